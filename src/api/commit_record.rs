@@ -1,0 +1,213 @@
+use super::{Time, is_default};
+use crate::object::Key;
+use crate::text;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// One link of a GitSync's hash chain.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "lockstep.dev", version = "v1alpha1", kind = "CommitRecord", namespaced)]
+#[kube(category = "lockstep", doc = "What happened to one commit")]
+#[kube(printcolumn = r#"{"name": "Outcome", "type": "string", "jsonPath": ".spec.outcome"}"#)]
+#[kube(printcolumn = r#"{"name": "Commit", "type": "string", "jsonPath": ".spec.commit"}"#)]
+#[kube(printcolumn = r#"{"name": "Subject", "type": "string", "jsonPath": ".spec.subject"}"#)]
+#[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub format: u32,
+    pub git_sync: String,
+    pub sequence: u64,
+    pub commit: String,
+    pub subject: String,
+    pub author: String,
+    pub outcome: Outcome,
+    pub started_at: Time,
+    pub finished_at: Time,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub steps: Vec<Step>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changes: Vec<Change>,
+    /// How many more changes there were than a record has room for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub omitted_changes: usize,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub problems: Vec<Problem>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interventions: Vec<Intervention>,
+    /// Fixes that moved up into this commit, and where this one did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moved_up: Vec<Move>,
+    /// The hash of the record before; empty in the first.
+    pub previous: String,
+    /// SHA-256 of this spec as compact JSON with sorted keys, without this field.
+    pub hash: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Outcome {
+    #[default]
+    Applied,
+    Rejected,
+    Failed,
+    Skipped,
+    Suspended,
+    Resumed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Step {
+    pub title: String,
+    pub state: StepState,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub detail: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub started_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub finished_at: Option<Time>,
+    /// What the step did, a line each: batches, or actions and the end of their output.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub log: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum StepState {
+    #[default]
+    Pending,
+    Running,
+    Done,
+    Failed,
+    Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Change {
+    pub action: ChangeAction,
+    pub object: String,
+    pub file: String,
+    /// A unified diff with Secret values masked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub diff: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum ChangeAction {
+    Create,
+    Update,
+    Delete,
+}
+
+/// Why a commit cannot go on.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Problem {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub file: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub line: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub object: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub field: Option<String>,
+    pub message: String,
+    /// What to do about it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hint: String,
+    #[serde(skip)]
+    pub key: Option<Key>,
+    #[serde(skip)]
+    pub blob: Option<git2::Oid>,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { message: text::head(&message.into(), 2000), hint: hint.into(), ..Self::default() }
+    }
+
+    pub fn in_file(self, file: &str, line: Option<u32>) -> Self {
+        Self { file: Some(file.into()), line, ..self }
+    }
+
+    pub fn about(self, key: &Key) -> Self {
+        Self { object: Some(key.to_string()), key: Some(key.clone()), ..self }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{file}:{line}: ")?,
+            (Some(file), None) => write!(f, "{file}: ")?,
+            (None, _) => {}
+        }
+        for part in [&self.object, &self.field].into_iter().flatten() {
+            write!(f, "{part}: ")?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// Something that a person asked for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Intervention {
+    pub action: Verb,
+    /// The caller's cluster identity.
+    pub by: String,
+    pub at: Time,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reason: String,
+    /// The commit that `expedite`, `resume --at` or `sync --from` names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rev: Option<String>,
+    /// What `resume --at` does with the operations on its way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub operations: Option<OnTheWay>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Verb {
+    Approve,
+    Retry,
+    Skip,
+    Cancel,
+    Expedite,
+    Suspend,
+    Resume,
+    Start,
+}
+
+impl fmt::Display for Verb {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum OnTheWay {
+    Run,
+    Skip,
+}
+
+/// A later commit whose content went into an earlier one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Move {
+    pub commit: String,
+    pub into: String,
+    pub cause: MoveCause,
+    /// The objects and files that moved.
+    pub what: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum MoveCause {
+    Revert,
+    Trailer,
+    Correction,
+    Expedite,
+    Confirmation,
+}

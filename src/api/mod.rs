@@ -1,0 +1,143 @@
+//! Our kinds as Rust types. The CRDs are generated from them.
+
+mod batch_rollout;
+mod commit_record;
+mod git_sync;
+mod ledger;
+mod ops_definition;
+mod ops_request;
+pub mod upstream;
+
+pub use batch_rollout::*;
+pub use commit_record::*;
+pub use git_sync::*;
+pub use ledger::*;
+pub use ops_definition::*;
+pub use ops_request::*;
+
+use crate::json::{Json, entries_mut, to_json};
+use jiff::{SignedDuration, Timestamp};
+use kube::CustomResourceExt;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::fmt;
+use std::time::Duration;
+
+pub const GROUP: &str = "lockstep.dev";
+pub const API_VERSION: &str = "lockstep.dev/v1alpha1";
+/// Changing this annotation on a GitSync fetches at once.
+pub const REFRESH: &str = "lockstep.dev/refresh";
+/// Holds what `sync --from` asks for. It comes with the GitSync, so that no daemon starts elsewhere first,
+/// and is removed once taken up, so that a copy of the GitSync replays nothing.
+pub const START: &str = "lockstep.dev/start";
+/// Labels records and ledger objects with their GitSync.
+pub const GIT_SYNC_LABEL: &str = "lockstep.dev/gitsync";
+
+pub fn crds() -> Vec<Value> {
+    let mut git_sync = to_json(&GitSync::crd());
+    for version in entries_mut(&mut git_sync, "spec.versions") {
+        // A GitSync's name is also a label value.
+        let name = json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
+        version.set("schema.openAPIV3Schema.properties.metadata", name);
+    }
+    let others = [CommitRecord::crd(), Ledger::crd(), OpsDefinition::crd(), OpsRequest::crd(), BatchRollout::crd()];
+    [git_sync].into_iter().chain(others.iter().map(to_json)).collect()
+}
+
+/// A moment, in RFC 3339.
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
+pub struct Time(#[schemars(with = "String")] pub Timestamp);
+
+impl Time {
+    pub fn now() -> Self {
+        Self(Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default())
+    }
+
+    /// How long after `earlier` this is; zero if it is not.
+    pub fn since(self, earlier: Self) -> Duration {
+        self.0.duration_since(earlier.0).max(SignedDuration::ZERO).unsigned_abs()
+    }
+
+    /// What is left at `now` of a period that began at this moment, or `None` once it is over.
+    pub fn left_of(self, seconds: u64, now: Self) -> Option<Duration> {
+        Duration::from_secs(seconds).checked_sub(now.since(self)).filter(|left| !left.is_zero())
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:.0}", self.0)
+    }
+}
+
+/// A standard Kubernetes condition.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    pub reason: String,
+    pub message: String,
+    pub last_transition_time: Time,
+}
+
+impl Condition {
+    /// Keeps the transition time from `previous` while the status is the same.
+    pub fn new(kind: &str, holds: bool, reason: &str, message: &str, previous: &[Self]) -> Self {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = previous.iter().find(|old| old.kind == kind && old.status == status);
+        Self {
+            kind: kind.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message: message.into(),
+            last_transition_time: unchanged.map_or_else(Time::now, |old| old.last_transition_time),
+        }
+    }
+}
+
+/// A number, or text such as `25%`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a whole number, or a percentage such as 25%")]
+pub enum Amount {
+    Count(u32),
+    Percent(String),
+}
+
+impl Amount {
+    /// The amount out of `total`, rounded up. `None` unless a percentage is from 0% to 100%.
+    pub fn of(&self, total: u32) -> Option<u32> {
+        match self {
+            Self::Count(count) => Some(*count),
+            Self::Percent(text) => {
+                let percent: u64 = text.strip_suffix('%')?.parse().ok().filter(|percent| *percent <= 100)?;
+                u32::try_from((percent * u64::from(total)).div_ceil(100)).ok()
+            }
+        }
+    }
+}
+
+impl JsonSchema for Amount {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "Amount".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-int-or-string": true})
+    }
+}
+
+fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+fn any_value(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,93 @@
+//! Upstream's spellings of our kinds. Real files mix API generations, so each field is converted on its own.
+
+use crate::json::Json;
+use serde_json::{Value, json};
+
+pub const GROUPS: [&str; 4] =
+    ["apps.kubeblocks.io", "operations.kubeblocks.io", "serverless.alipay.com", "koupleless.io"];
+
+/// Where a field is (`*` is each entry of a list), its old name, and ours. Applied in order.
+type Rename = (&'static str, &'static str, &'static str);
+
+const OPS_DEFINITION: &[Rename] = &[
+    ("", "targetPodTemplates", "podInfoExtractors"),
+    ("podInfoExtractors.*", "vars", "env"),
+    ("podInfoExtractors.*.podSelector", "selectionPolicy", "multiPodSelectionPolicy"),
+    ("podInfoExtractors.*.env.*.valueFrom.envRef", "containerName", "targetContainerName"),
+    ("", "componentDefinitionRefs", "componentInfos"),
+    ("componentInfos.*", "name", "componentDefinitionName"),
+    ("actions.*.workload", "targetPodTemplate", "podInfoExtractorName"),
+    ("actions.*.exec", "targetPodTemplate", "podInfoExtractorName"),
+];
+
+const OPS_REQUEST: &[Rename] = &[
+    ("", "clusterRef", "clusterName"),
+    ("", "customSpec", "custom"),
+    ("", "ttlSecondsBeforeAbort", "preConditionDeadlineSeconds"),
+    ("custom", "opsDefinitionRef", "opsDefinitionName"),
+    ("custom", "parallelism", "maxConcurrentComponents"),
+    ("custom.components.*", "name", "componentName"),
+];
+
+/// Whether a kind of this group is converted to our kind of the same name.
+pub fn is_converted(group: &str, kind: &str) -> bool {
+    match kind {
+        "OpsDefinition" | "OpsRequest" => GROUPS[..2].contains(&group),
+        _ => false,
+    }
+}
+
+/// Moves an object into our group, without the finalizers that only upstream's controllers would remove.
+pub fn adopt(object: &mut Value) {
+    object.set("apiVersion", super::API_VERSION);
+    let is_upstreams = |name: &str| ["kubeblocks.io", "alipay.com", "koupleless.io"].iter().any(|d| name.contains(d));
+    if let Some(Value::Array(mut finalizers)) = object.unset("metadata.finalizers") {
+        finalizers.retain(|finalizer| !finalizer.as_str().is_some_and(is_upstreams));
+        if !finalizers.is_empty() {
+            object.set("metadata.finalizers", finalizers);
+        }
+    }
+}
+
+/// Rewrites old spellings in a spec. Returns the pairs of names that are both set and disagree.
+pub fn respell(kind: &str, spec: &mut Value) -> Vec<(&'static str, &'static str)> {
+    let renames = match kind {
+        "OpsDefinition" => OPS_DEFINITION,
+        "OpsRequest" => OPS_REQUEST,
+        _ => &[],
+    };
+    let mut conflicts = Vec::new();
+    for &(place, old, new) in renames {
+        each(spec, place, &mut |parent| {
+            let Some(value) = parent.unset(old) else { return };
+            if parent[new].is_null() {
+                parent.set(new, value);
+            } else if parent[new] != value {
+                conflicts.push((old, new));
+            }
+        });
+    }
+    if kind == "OpsDefinition" {
+        each(spec, "podInfoExtractors.*.env.*.valueFrom.fieldPath", &mut |path| {
+            if path.is_string() {
+                *path = json!({"fieldPath": path});
+            }
+        });
+    }
+    conflicts
+}
+
+/// The names that a field of ours may have in a file, ours first.
+pub fn spellings(field: &str) -> impl Iterator<Item = &str> {
+    let renames = OPS_DEFINITION.iter().chain(OPS_REQUEST);
+    [field].into_iter().chain(renames.filter(move |(_, _, new)| *new == field).map(|(_, old, _)| *old))
+}
+
+fn each(value: &mut Value, place: &str, visit: &mut impl FnMut(&mut Value)) {
+    let (first, rest) = place.split_once('.').unwrap_or((place, ""));
+    match (first, value) {
+        ("", value) => visit(value),
+        ("*", Value::Array(entries)) => entries.iter_mut().for_each(|entry| each(entry, rest, visit)),
+        (field, value) => value.get_mut(field).into_iter().for_each(|inner| each(inner, rest, visit)),
+    }
+}

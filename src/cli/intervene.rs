@@ -1,0 +1,105 @@
+//! `approve`, `retry`, `skip` and the rest. Each leaves a request in the GitSync's status, for its writer to take up.
+
+use super::args::Target;
+use super::{Exit, Result, Session, Stop, print};
+use crate::api::{GitSyncStatus, Intervention, OnTheWay, Request, StepState, Time, Verb};
+use crate::cluster::{Lease, Resource};
+use crate::json::Json;
+use crate::text;
+use futures::StreamExt;
+use serde_json::json;
+use std::time::Duration;
+
+/// How long a writer is given to answer before the request is left to it.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// A request in the name of whoever the API server takes the caller for.
+pub async fn request(
+    session: &Session,
+    action: Verb,
+    reason: Option<String>,
+    rev: Option<String>,
+    operations: Option<OnTheWay>,
+    ticket: u64,
+) -> Result<Request> {
+    let review = Resource::SELF_REVIEW.at("", "");
+    let by = session.cluster.create(&review, &review.manifest()).await?.text("status.userInfo.username").into();
+    let reason = text::head(&reason.unwrap_or_default(), 1000);
+    Ok(Request { intervention: Intervention { action, by, at: Time::now(), reason, rev, operations }, ticket })
+}
+
+/// Why the status alone rules the request out, if it does.
+fn objection(verb: Verb, jumps: bool, status: &GitSyncStatus) -> Option<&'static str> {
+    let is_asked = |verb| status.requests.values().any(|request| request.intervention.action == verb);
+    let is_offered =
+        status.ways_on.iter().any(|way| way.action == verb && (verb != Verb::Resume || !way.command.contains("--at")));
+    match verb {
+        _ if is_offered || jumps => None,
+        Verb::Approve => Some("no rollout is at a gate"),
+        Verb::Skip if status.ways_on.iter().any(|way| way.action == Verb::Retry) => {
+            Some("a file that cannot be read cannot be skipped; push a commit that corrects it")
+        }
+        Verb::Retry | Verb::Skip => Some("no step has failed"),
+        Verb::Cancel => Some("no step is running"),
+        Verb::Resume if !is_asked(Verb::Suspend) => Some("it is not suspended; to jump to a commit, add --at"),
+        Verb::Resume | Verb::Suspend | Verb::Expedite | Verb::Start => None,
+    }
+}
+
+pub async fn ask(
+    session: &Session,
+    verb: Verb,
+    target: Target,
+    rev: Option<String>,
+    operations: Option<OnTheWay>,
+) -> Result<Exit> {
+    let name = &target.name;
+    let status = session.git_sync(name).await?.status.unwrap_or_default();
+    if let Some(objection) = objection(verb, rev.is_some(), &status) {
+        return Err(Stop::failed(format!(
+            "cannot {verb}: {objection}. {name} is {:?}: {}",
+            status.phase, status.message
+        )));
+    }
+    let is_served = Lease::is_live(&session.cluster, &status.holder).await;
+    if let Some(rev) = rev.as_deref().filter(|_| verb == Verb::Resume && !is_served) {
+        super::plan::check_jump(session, name, rev, operations).await?;
+    }
+    let request = request(session, verb, target.reason, rev, operations, status.ticket).await?;
+    let (id, place) = (request.id(), session.place(name));
+    if request.intervention.rev.is_some() {
+        session.cluster.merge(&place, &json!({"metadata": {"annotations": {crate::api::REFRESH: id}}})).await.ok();
+    }
+    session.cluster.merge_status(&place, &json!({"status": {"requests": {&id: request}}})).await?;
+
+    let mut answers = session.follow(name).filter_map(|sync| {
+        std::future::ready(sync.and_then(|sync| sync.status).filter(|it| !it.requests.contains_key(&id)))
+    });
+    let answer = if is_served { tokio::time::timeout(PATIENCE, answers.next()).await.ok().flatten() } else { None };
+    if let Some(refusal) = answer.iter().flat_map(|answer| &answer.refusals).find(|refusal| refusal.request == id) {
+        return Err(Stop::failed(&refusal.message));
+    }
+    print::line(match answer {
+        Some(_) => format!("{name}: {verb} accepted"),
+        None => format!(
+            "{name}: {verb} noted. No daemon has taken it up, so the next `lockstep sync {name} -n {}` will.",
+            session.namespace
+        ),
+    });
+    if verb == Verb::Skip {
+        print::lines(what_runs_next(&print::tame(status)));
+    }
+    Ok(Exit::Done)
+}
+
+fn what_runs_next(status: &GitSyncStatus) -> Vec<String> {
+    let steps =
+        status.steps.iter().filter(|step| step.state == StepState::Pending).flat_map(|step| print::step(step, false));
+    let behind = status.queue.iter().filter(|it| Some(&it.commit) != status.open_commit.as_ref());
+    let next: Vec<_> = steps.chain(behind.map(|it| format!("  {}", print::commit(&it.commit, &it.subject)))).collect();
+    if next.is_empty() {
+        vec!["Nothing else waits.".into()]
+    } else {
+        ["Next:".into()].into_iter().chain(next).collect()
+    }
+}

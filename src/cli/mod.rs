@@ -1,0 +1,111 @@
+//! The command line.
+
+mod args;
+mod install;
+mod intervene;
+mod offline;
+mod ops;
+mod plan;
+mod print;
+mod progress;
+mod report;
+mod session;
+mod sync;
+
+use crate::api::{OnTheWay, Verb};
+use args::{Cli, Command, Global, Ops};
+use clap::Parser;
+use session::Session;
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use tracing_subscriber::EnvFilter;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Waiting = 3,
+}
+
+/// Why a command ended early.
+struct Stop(Exit, String);
+
+type Result<T> = std::result::Result<T, Stop>;
+
+impl<E: std::error::Error> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::failed(error.to_string())
+    }
+}
+
+impl Stop {
+    fn failed(message: impl Into<String>) -> Self {
+        Self(Exit::Failed, message.into())
+    }
+}
+
+/// Runs the command that the process's arguments name.
+pub fn run() -> ExitCode {
+    let Cli { command, global } = Cli::parse();
+    let level = if matches!(command, Command::Run { .. }) { "lockstep=info" } else { "off" };
+    let filter = EnvFilter::try_from_env("LOCKSTEP_LOG").unwrap_or_else(|_| EnvFilter::new(level));
+    let is_terminal = std::io::stderr().is_terminal();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_ansi(is_terminal)
+        .with_writer(std::io::stderr)
+        .init();
+
+    let ended = tokio::runtime::Runtime::new().map_err(Stop::from).and_then(|runtime| {
+        let ended = runtime.block_on(Box::pin(dispatch(command, &global)));
+        // A fetch that hangs must not keep the process alive.
+        runtime.shutdown_background();
+        ended
+    });
+    let exit = ended.unwrap_or_else(|Stop(exit, message)| {
+        print::error(&message);
+        exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
+    let session = || Session::open(global);
+    let ask =
+        async |verb, target, rev, operations| intervene::ask(&session().await?, verb, target, rev, operations).await;
+    match command {
+        Command::Sync { name, source, timeout, lease, output } => {
+            sync::sync(&session().await?, &name, &source, timeout, &lease, &output).await
+        }
+        Command::Run { name, source, selector, lease } => {
+            sync::daemon(&session().await?, name, &source, selector, &lease).await
+        }
+        Command::Plan { name, source, rev, output, .. } => {
+            plan::plan(&session().await?, &name, &source, rev.as_deref(), output).await
+        }
+        Command::Validate { paths, output } => offline::validate(&paths, global, &output),
+        Command::Render { path, output } => offline::render(&path, global, output),
+        Command::Status { name: Some(name), output, .. } => report::status(&session().await?, &name, &output).await,
+        Command::Status { name: None, all_namespaces, output } => {
+            report::overview(&session().await?, all_namespaces, &output).await
+        }
+        Command::Log { name, output } => report::log(&session().await?, &name, &output).await,
+        Command::Show { name, rev, output } => report::show(&session().await?, &name, &rev, &output).await,
+        Command::Verify { name, output } => report::verify(&session().await?, &name, &output).await,
+        Command::Approve(target) => ask(Verb::Approve, target, None, None).await,
+        Command::Retry(target) => ask(Verb::Retry, target, None, None).await,
+        Command::Skip(target) => ask(Verb::Skip, target, None, None).await,
+        Command::Cancel(target) => ask(Verb::Cancel, target, None, None).await,
+        Command::Suspend(target) => ask(Verb::Suspend, target, None, None).await,
+        Command::Expedite { target, rev } => ask(Verb::Expedite, target, Some(rev), None).await,
+        Command::Resume { target, at, run_ops, skip_ops } => {
+            ask(Verb::Resume, target, at, run_ops.then_some(OnTheWay::Run).or(skip_ops.then_some(OnTheWay::Skip))).await
+        }
+        Command::Ops(Ops::List { output }) => ops::list(&session().await?, &output).await,
+        Command::Ops(Ops::New(request)) => ops::new(&request, global).await,
+        Command::Install { print: true, .. } => install::print(),
+        Command::Install { .. } => install::install(&session().await?).await,
+    }
+}

@@ -1,0 +1,178 @@
+//! `status`, `log`, `show` and `verify`.
+
+use super::args::Output;
+use super::{Exit, Result, Session, Stop, print};
+use crate::api::{GitSync, Record, StepState};
+use crate::cluster::{Lease, Resource};
+use crate::json::{Json, to_json};
+use crate::ledger::{self, Stored};
+use crate::{git, text};
+use console::style;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+fn summary(sync: &GitSync) -> Value {
+    let mut summary = to_json(&sync.status.clone().unwrap_or_default());
+    summary.set("name", sync.name_any());
+    summary.set("namespace", sync.namespace());
+    summary.set("repo", git::redact(&sync.spec.repo));
+    summary
+}
+
+pub async fn overview(session: &Session, all_namespaces: bool, output: &Output) -> Result<Exit> {
+    let listed =
+        match session.cluster.list(&Resource::GIT_SYNC, if all_namespaces { "" } else { &session.namespace }, "").await
+        {
+            Err(error) if error.is_not_found() => Vec::new(),
+            listed => listed?,
+        };
+    let syncs: Vec<GitSync> = serde_json::from_value(listed.into())?;
+    if output.is_json() {
+        return print::json(&syncs.iter().map(summary).collect::<Vec<_>>());
+    }
+    if syncs.is_empty() {
+        print::aside(format!("No GitSync in {}.", if all_namespaces { "any namespace" } else { &session.namespace }));
+        return Ok(Exit::Done);
+    }
+    let mut rows = vec![["NAMESPACE", "NAME", "PHASE", "APPLIED", "QUEUED", "MESSAGE"].map(String::from).to_vec()];
+    for sync in syncs {
+        let status = print::tame(sync.status.clone().unwrap_or_default());
+        let applied = text::short(status.applied_commit.as_deref().unwrap_or("none")).into();
+        let (phase, message) = (print::phase(status.phase).to_string(), text::head(&status.message, 100));
+        rows.push(vec![
+            sync.namespace().unwrap_or_default(),
+            sync.name_any(),
+            phase,
+            applied,
+            status.queued.to_string(),
+            message,
+        ]);
+    }
+    print::table(rows.into_iter().map(|mut row| row.split_off(usize::from(!all_namespaces))).collect());
+    Ok(Exit::Done)
+}
+
+pub async fn status(session: &Session, name: &str, output: &Output) -> Result<Exit> {
+    let sync = print::tame(session.git_sync(name).await?);
+    if output.is_json() {
+        return print::json(&summary(&sync));
+    }
+    let (spec, status) = (sync.spec, sync.status.unwrap_or_default());
+    print::line(print::headline(name, &status));
+    let settings = [("branch", &spec.branch), ("path", &spec.path), ("up to", &spec.up_to)];
+    let settings: String =
+        settings.iter().filter_map(|(what, value)| Some(format!(", {what} {}", value.as_ref()?))).collect();
+    print::line(format!("  source   {}{settings}", git::redact(&spec.repo)));
+    print::line(format!("  applied  {}", text::short(status.applied_commit.as_deref().unwrap_or("nothing"))));
+    if !Lease::is_live(&session.cluster, &status.holder).await {
+        print::line("  daemon   none, so this is as of the last sync");
+    }
+    for request in status.requests.values().map(|request| &request.intervention) {
+        print::line(format!("  asked    {} by {}, not taken up yet", request.action, request.by));
+    }
+    if let Some(open) = &status.open_commit {
+        let subject = status.queue.iter().find(|it| it.commit == *open).map_or("", |it| &it.subject);
+        print::line(format!("\n{}", print::commit(open, subject)));
+        let is_telling = |state| matches!(state, StepState::Running | StepState::Failed);
+        print::lines(status.steps.iter().flat_map(|step| print::step(step, is_telling(step.state))).collect());
+    }
+    print::lines(print::standing(&status));
+    Ok(Exit::Done)
+}
+
+/// Records outlive their GitSync, so it need exist only where there are none.
+async fn records(session: &Session, name: &str) -> Result<Vec<Record>> {
+    let records = match ledger::read_records(&session.cluster, &session.namespace, name, None).await {
+        Err(error) if error.is_not_found() => Vec::new(),
+        records => records?,
+    };
+    if records.is_empty() {
+        session.git_sync(name).await?;
+    }
+    Ok(records)
+}
+
+pub async fn log(session: &Session, name: &str, output: &Output) -> Result<Exit> {
+    let records = records(session, name).await?;
+    if output.is_json() {
+        return print::json(&records);
+    }
+    let mut rows = vec![["#", "FINISHED", "OUTCOME", "TOOK", "COMMIT"].map(String::from).to_vec()];
+    for record in print::tame(records) {
+        let people = record.interventions.iter().map(|it| format!("{} by {}", it.action, it.by));
+        let fixes = record.moved_up.iter().map(|it| match it.commit == record.commit {
+            true => format!("moved up into {}", text::short(&it.into)),
+            false => format!("with {}", text::short(&it.commit)),
+        });
+        let notes: String = people.chain(fixes).map(|note| format!(" ({note})")).collect();
+        rows.push(vec![
+            record.sequence.to_string(),
+            record.finished_at.to_string(),
+            print::outcome(record.outcome).to_string(),
+            print::duration(record.finished_at.since(record.started_at)),
+            format!("{}{}", print::commit(&record.commit, &record.subject), style(notes).dim()),
+        ]);
+    }
+    print::table(rows);
+    Ok(Exit::Done)
+}
+
+pub async fn show(session: &Session, name: &str, rev: &str, output: &Output) -> Result<Exit> {
+    let mut records = records(session, name).await?;
+    let prefix = match rev {
+        "HEAD" => records.last().map(|record| record.commit.clone()).unwrap_or_default(),
+        _ => rev.to_lowercase(),
+    };
+    records.retain(|record| record.commit.starts_with(&prefix));
+    let is_of_commit =
+        |record: &&Record| !matches!(record.outcome, crate::api::Outcome::Suspended | crate::api::Outcome::Resumed);
+    let Some(last) = records.iter().rfind(is_of_commit) else {
+        return Err(Stop::failed(format!(
+            "{name} has no record of {rev}: it has not had its turn, or it changed nothing"
+        )));
+    };
+    if records.iter().any(|record| record.commit != last.commit) {
+        return Err(Stop(Exit::Usage, format!("several commits start with {rev}; give more of the id")));
+    }
+    if output.is_json() {
+        return print::json(last);
+    }
+    let last = print::tame(last.clone());
+    print::line(print::commit(&last.commit, &last.subject));
+    print::line(format!("by {}", last.author));
+    for record in print::tame(records) {
+        let took = print::duration(record.finished_at.since(record.started_at));
+        print::line(format!(
+            "\n{} at {}, after {took} (record {})",
+            print::outcome(record.outcome),
+            record.finished_at,
+            record.sequence
+        ));
+        print::lines(print::influences(&record));
+        print::lines(record.steps.iter().flat_map(|step| print::step(step, true)).collect());
+        print::lines(
+            record.problems.iter().flat_map(print::problem).chain(record.warnings.iter().map(print::warning)).collect(),
+        );
+    }
+    print::lines(last.changes.iter().flat_map(print::change).collect());
+    if last.omitted_changes > 0 {
+        print::line(format!("\n  and {} more; see `git show {}`", last.omitted_changes, text::short(&last.commit)));
+    }
+    Ok(Exit::Done)
+}
+
+pub async fn verify(session: &Session, name: &str, output: &Output) -> Result<Exit> {
+    let stored = Stored::read_head(&session.cluster, &session.namespace, name).await?;
+    if stored.holder().is_empty() {
+        records(session, name).await?;
+    }
+    let verdict = ledger::verify(&session.cluster, &session.namespace, name, stored.head()).await?;
+    if output.is_json() {
+        print::json(
+            &json!({"whole": verdict.is_ok(), "records": verdict.as_ref().ok(), "problem": verdict.as_ref().err()}),
+        )?;
+    } else if let Ok(count) = verdict {
+        print::line(format!("{name}: the chain of {} is whole", text::count(count as usize, "record")));
+    }
+    verdict.map(|_| Exit::Done).map_err(|problem| Stop::failed(format!("{name}: {problem}")))
+}

@@ -1,0 +1,65 @@
+//! Which kinds the cluster serves, asked for one group version at a time.
+
+use super::client::{Call, found};
+use super::resource::group_version_path;
+use super::{Cluster, Place, Resource, Result};
+use crate::json::Json;
+use crate::locked::Locked;
+use crate::object::Key;
+use std::collections::HashMap;
+use std::sync::Arc;
+use tokio::sync::Mutex;
+
+/// Each group version has its own lock, so that one that is away holds up no other.
+#[derive(Default)]
+pub struct Discovery(Locked<HashMap<String, Arc<Mutex<Vec<Resource>>>>>);
+
+impl Cluster {
+    /// A kind that is not known yet is asked for each time, since a CRD may have arrived.
+    pub async fn resource(&self, api_version: &str, kind: &str) -> Result<Option<Resource>> {
+        let known = self.discovery.0.lock().entry(api_version.into()).or_default().clone();
+        let mut known = known.lock().await;
+        if !known.iter().any(|resource| resource.kind == kind) {
+            let listed = found(self.send(Call::get(group_version_path(api_version))).await)?.unwrap_or_default();
+            let resources = listed.list("resources").iter().filter(|resource| !resource.text("name").contains('/'));
+            *known = resources
+                .map(|resource| Resource {
+                    api_version: api_version.to_string().into(),
+                    kind: resource.text("kind").to_string().into(),
+                    plural: resource.text("name").to_string().into(),
+                    namespaced: resource["namespaced"] == true,
+                })
+                .collect();
+        }
+        Ok(known.iter().find(|resource| resource.kind == kind).cloned())
+    }
+
+    /// A kind in whichever version of its group serves it, the preferred one first.
+    pub async fn resource_in_group(&self, group: &str, kind: &str) -> Result<Option<Resource>> {
+        if group.is_empty() {
+            return self.resource("v1", kind).await;
+        }
+        let path = format!("/apis/{}", super::resource::escape(group));
+        let listed = found(self.send(Call::get(path)).await)?.unwrap_or_default();
+        for version in listed.list("versions") {
+            if let Some(resource) = self.resource(version.text("groupVersion"), kind).await? {
+                return Ok(Some(resource));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Where an object that was applied in `api_version` is now, even if that version is no longer served.
+    pub async fn place_of(&self, key: &Key, api_version: &str) -> Result<Option<Place>> {
+        let resource = match self.resource(api_version, key.kind()).await? {
+            Some(resource) => Some(resource),
+            None => self.resource_in_group(key.group(), key.kind()).await?,
+        };
+        Ok(resource.map(|resource| resource.of(key)))
+    }
+
+    /// For when a CRD has changed or gone.
+    pub fn forget_kinds(&self) {
+        self.discovery.0.lock().clear();
+    }
+}

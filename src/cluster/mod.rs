@@ -1,0 +1,17 @@
+//! Kubernetes access: discovery, apply, health, shared watches, exec.
+
+mod client;
+mod discovery;
+mod error;
+pub mod health;
+mod lease;
+pub mod ownership;
+pub mod pod;
+mod resource;
+mod watch;
+
+pub use client::{Cluster, Expect};
+pub use error::{Error, Result};
+pub use lease::{Fence, Lease};
+pub use resource::{Place, Resource};
+pub use watch::{Feed, Inbox, Trigger, Watches};

@@ -1,0 +1,62 @@
+//! Who owns an object, read from the API server's `managedFields`. Unlike labels, operators do not copy those.
+
+use super::client::HELPER;
+use super::{Cluster, Place, Result};
+use crate::digest::Digest;
+use crate::json::Json;
+use serde_json::{Value, json};
+
+/// On everything that lockstep applies, so that one watch a kind sees it all.
+pub const MANAGED_LABEL: &str = "lockstep.dev/managed";
+const PREFIX: &str = "lockstep/";
+
+/// The field manager that a GitSync applies as.
+pub fn manager(namespace: &str, name: &str) -> String {
+    let manager = format!("{PREFIX}{namespace}/{name}");
+    // The API server takes 128 bytes at most.
+    if manager.len() <= 128 { manager } else { format!("{PREFIX}{namespace}/{}", Digest::of_text(name)) }
+}
+
+/// Each GitSync's manager on an object, with the fields that it owns.
+pub fn owners(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    let entries = object.list("metadata.managedFields").iter();
+    let applied = entries.filter(|entry| entry.text("operation") == "Apply");
+    applied.map(|entry| (entry.text("manager"), &entry["fieldsV1"])).filter(|(manager, _)| manager.starts_with(PREFIX))
+}
+
+pub fn owned_fields<'a>(object: &'a Value, manager: &str) -> Option<&'a Value> {
+    owners(object).find(|(owner, _)| *owner == manager).map(|(_, fields)| fields)
+}
+
+/// Whoever changes or removes a field takes it from its owner. So this changes exactly when something that Git
+/// sets is touched, and never for defaults, ordering or status.
+pub fn fingerprint(object: &Value, manager: &str) -> Option<Digest> {
+    owned_fields(object, manager).map(Digest::of)
+}
+
+/// Whether a person has freed this live object from lockstep.
+pub fn is_freed(object: &Value) -> bool {
+    object.annotation("lockstep.dev/reconcile").or(object.label("lockstep.dev/reconcile")) == Some("disabled")
+}
+
+impl Cluster {
+    /// Ends a manager's claim on an object's fields, and changes none of them.
+    pub async fn disown(&self, place: &Place, live: &Value, manager: &str) -> Result<()> {
+        let entries = live.list("metadata.managedFields");
+        let mut kept: Vec<_> = entries.iter().filter(|entry| entry.text("manager") != manager).cloned().collect();
+        if kept.len() == entries.len() {
+            return Ok(());
+        }
+        if kept.is_empty() {
+            // An empty list would mean "leave them as they are".
+            kept.push(json!({}));
+        }
+        let patch = json!({"metadata": {"resourceVersion": live.version(), "managedFields": kept}});
+        self.merge(place, &patch).await.map(drop)
+    }
+
+    /// Ends the claim that our own patches left, so that dropping a field from Git removes it.
+    pub async fn disown_patches(&self, place: &Place, live: &Value) -> Result<()> {
+        self.disown(place, live, HELPER).await
+    }
+}

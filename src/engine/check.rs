@@ -1,0 +1,139 @@
+//! The checks that need the API server. They write nothing.
+
+use super::outgoing::{Examined, Refusal};
+use super::{Result, Scope, each};
+use crate::api::{OpsDefinitionSpec, OpsRequestSpec, Problem, RequestType};
+use crate::cluster::{Error, Resource};
+use crate::object::{Flaw, Key, Object, Objects};
+use crate::ops::{self, Component};
+use crate::plan::{self, Facts, Plan, Step};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub struct Checked {
+    pub problems: Vec<Problem>,
+    /// An object that is missing here has its dry run just before its turn.
+    pub examined: HashMap<Key, Examined>,
+}
+
+pub struct Checker<'a> {
+    pub scope: &'a Scope,
+    pub facts: &'a Facts,
+    /// What will be applied by the time that it is needed, and may not be in the cluster yet.
+    pub pending: &'a Objects,
+}
+
+impl Checker<'_> {
+    pub async fn check(&self, plan: &Plan) -> Result<Checked> {
+        let objects: Vec<_> = plan.objects().filter(|object| !self.facts.is_finished(&object.key)).cloned().collect();
+        let mut checked = Checked::default();
+        let results = each(objects.clone(), |object| async move { self.check_object(&object).await }).await;
+        for (object, result) in objects.iter().zip(results) {
+            let (examined, flaws) = result?;
+            checked.examined.extend(examined.map(|examined| (object.key.clone(), examined)));
+            checked.problems.extend(flaws.into_iter().map(|flaw| object.problem(flaw)));
+        }
+        let requests: Vec<Arc<Object>> = plan.steps.iter().filter_map(Step::runs).cloned().collect();
+        for request in requests {
+            if let Some(spec) = plan::native_request(&request) {
+                let flaws = self.check_request(&request.key, &spec).await?;
+                checked.problems.extend(flaws.into_iter().map(|flaw| request.problem(flaw)));
+            }
+        }
+        Ok(checked)
+    }
+
+    async fn check_object(&self, object: &Object) -> Result<(Option<Examined>, Vec<Flaw>)> {
+        let mut flaws = Vec::new();
+        if let Some(definition) = object.key.is_ours("OpsDefinition").then(|| object.spec()).flatten() {
+            flaws = self.check_pod_specs(object, &definition).await?;
+        }
+        match self.scope.examine(object, self.facts.held.contains_key(&object.key)).await? {
+            Ok(examined) => return Ok((Some(examined), flaws)),
+            Err(refusal) if plan::pending_need(object, refusal.code, self.pending) => {}
+            // Only a preview can find our own CRDs missing, and a sync would install them.
+            Err(Refusal { code: None, .. }) if object.key.group() == crate::api::GROUP => {}
+            Err(refusal) => flaws.extend(refusal.flaws),
+        }
+        Ok((None, flaws))
+    }
+
+    /// A dry run of each workload action's Job.
+    async fn check_pod_specs(&self, object: &Object, definition: &OpsDefinitionSpec) -> Result<Vec<Flaw>> {
+        let mut flaws = Vec::new();
+        for (i, sample) in ops::samples(definition).collect::<Vec<_>>() {
+            let (place, job) = sample.manifest(object.key.namespace(), "lockstep-dry-run");
+            let Err(error) = self.scope.cluster.dry_run(&place, &job, &self.scope.manager).await else { continue };
+            // Its requests may be in other namespaces, where the rights are other ones.
+            if matches!(error.code(), Some(403 | 404)) {
+                continue;
+            }
+            for flaw in error.into_flaws(false)? {
+                let within = flaw.field.strip_prefix("spec.template.spec").unwrap_or_default();
+                flaws.push(Flaw { field: format!("spec.actions[{i}].workload.podSpec{within}"), ..flaw });
+            }
+        }
+        Ok(flaws)
+    }
+
+    async fn check_request(&self, key: &Key, request: &OpsRequestSpec) -> Result<Vec<Flaw>> {
+        let mut flaws = Vec::new();
+        // With a deadline, a request waits for what another queue has yet to make. One that has lapsed needs nothing.
+        let has_lapsed = request.not_after.is_some_and(|lapse| lapse < crate::api::Time::now());
+        if request.pre_condition_deadline_seconds > 0 || has_lapsed || self.facts.begun.contains(key) {
+            return Ok(flaws);
+        }
+        for (i, name) in request.component_names().into_iter().enumerate() {
+            let is_it = |object: &Arc<Object>| {
+                object.key.namespace() == key.namespace()
+                    && ops::component_of(&object.body) == Some((&request.cluster_name, name))
+            };
+            if self.pending.values().any(is_it) {
+                continue;
+            }
+            match Component::find(&self.scope.cluster, key.namespace(), &request.cluster_name, name).await {
+                Err(error @ Error::Refused(_)) => {
+                    let hint = "A component's pods have the labels app.kubernetes.io/instance and app.kubernetes.io/component.";
+                    flaws.push(Flaw::new(
+                        format!("{}[{i}].componentName", request.components_field()),
+                        error.to_string(),
+                        hint,
+                    ));
+                }
+                found => drop(found?),
+            }
+        }
+        let Some(custom) = request.custom.as_ref().filter(|_| request.kind == RequestType::Custom) else {
+            return Ok(flaws);
+        };
+        for (i, component) in custom.components.iter().enumerate() {
+            for (j, parameter) in component.parameters.iter().enumerate().filter(|(_, it)| it.value.is_empty()) {
+                let Some(from) = &parameter.value_from else { continue };
+                for (resource, source) in
+                    [(Resource::SECRET, &from.secret_key_ref), (Resource::CONFIG_MAP, &from.config_map_key_ref)]
+                {
+                    let Some(source) = source.as_ref().filter(|source| !source.optional) else { continue };
+                    if !self.has_key(&resource, &key.sibling("", &resource.kind, &source.name), &source.key).await? {
+                        let field = format!("spec.custom.components[{i}].parameters[{j}].valueFrom");
+                        let message =
+                            format!("there is no {} {} with the key {}", resource.kind, source.name, source.key);
+                        flaws.push(Flaw::new(field, message, "Correct the reference, or add what it names."));
+                    }
+                }
+            }
+        }
+        Ok(flaws)
+    }
+
+    async fn has_key(&self, resource: &Resource, object: &Key, key: &str) -> Result<bool> {
+        let has = |body: &serde_json::Value| ["data", "stringData"].iter().any(|field| !body[field][key].is_null());
+        if let Some(pending) = self.pending.get(object) {
+            return Ok(has(&pending.body));
+        }
+        match self.scope.cluster.get(&resource.of(object)).await {
+            Err(Error::Refused(_)) => Ok(false),
+            live => Ok(live?.as_ref().is_some_and(has)),
+        }
+    }
+}

@@ -1,0 +1,275 @@
+//! Which later commit moves up into the open one, and what of it. Pure.
+
+use crate::api::MoveCause;
+use crate::git::{Commit, CommitId};
+use crate::json::Json;
+use crate::object::{Key, Object, Objects};
+use crate::plan::{self, Content, Pin, Pins, Until, is_within};
+use crate::render::Rendered;
+use crate::text;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+type Side = Option<Arc<Object>>;
+
+/// What a commit changes.
+#[derive(Clone, Default)]
+pub struct Delta {
+    /// Before and after. Those of files that do not parse on one side are left out.
+    pub objects: BTreeMap<Key, (Side, Side)>,
+    pub files: BTreeMap<Arc<str>, ChangedFile>,
+}
+
+#[derive(Clone, Default)]
+pub struct ChangedFile {
+    pub was_broken: bool,
+    pub is_broken: bool,
+    pub objects: Vec<Arc<Object>>,
+}
+
+impl Delta {
+    pub fn between(before: &Rendered, after: &Rendered) -> Self {
+        let mut delta = Self::default();
+        for file in
+            before.files.keys().chain(after.files.keys()).filter(|it| before.files.get(*it) != after.files.get(*it))
+        {
+            let (was_broken, is_broken) = (before.is_broken(file), after.is_broken(file));
+            delta.files.insert(file.clone(), ChangedFile { was_broken, is_broken, objects: Vec::new() });
+        }
+        for object in after.objects.values() {
+            delta.files.get_mut(&object.origin.file).into_iter().for_each(|file| file.objects.push(object.clone()));
+        }
+        let is_readable =
+            |object: &Arc<Object>| !before.is_broken(&object.origin.file) && !after.is_broken(&object.origin.file);
+        for key in before.objects.keys().chain(after.objects.keys()) {
+            let (old, new) = (before.objects.get(key), after.objects.get(key));
+            if old.map(|it| it.digest) != new.map(|it| it.digest) && old.into_iter().chain(new).all(is_readable) {
+                delta.objects.insert(key.clone(), (old.cloned(), new.cloned()));
+            }
+        }
+        delta
+    }
+
+    /// The requests that it adds, or may.
+    fn new_requests(&self) -> impl Iterator<Item = &Arc<Object>> {
+        let added = self.objects.values().filter(|(old, _)| old.is_none()).filter_map(|(_, new)| new.as_ref());
+        let mended = self.files.values().filter(|file| file.was_broken).flat_map(|file| &file.objects);
+        added.chain(mended).filter(|object| object.key.is_request())
+    }
+}
+
+/// A commit behind the open one.
+#[derive(Clone)]
+pub struct Later {
+    pub commit: Commit,
+    pub delta: Arc<Delta>,
+}
+
+/// What moves up from one commit.
+#[derive(Debug, Default, PartialEq)]
+pub struct Lift {
+    /// Whether the commit holds each object, or has dropped it.
+    pub objects: BTreeMap<Key, bool>,
+    pub files: BTreeSet<String>,
+    /// A request that is gone, and the one that takes its place.
+    pub replaced: Vec<(Key, Key)>,
+}
+
+pub enum Correction {
+    Moves(usize, Lift),
+    /// This commit would correct the fault, but would take a workload past an operation.
+    Blocked(usize),
+}
+
+/// The open commit.
+pub struct Situation<'a> {
+    pub wanted: &'a Objects,
+    pub pins: &'a Pins,
+    /// The requests that it has yet to finish.
+    pub operations: Vec<&'a Arc<Object>>,
+    /// The commits that have moved up into it already.
+    pub moved: BTreeSet<String>,
+    pub keys_at_fault: &'a BTreeSet<Key>,
+    pub files_at_fault: &'a BTreeSet<String>,
+    /// Whether the checks found the fault. Only then can a change of labels or annotations be a correction.
+    pub in_checks: bool,
+}
+
+/// Whether `later` says that it mends one of `mended`: the open commit, and those that moved up into it.
+pub fn declared_cause(later: &Commit, mended: &[Commit]) -> Option<MoveCause> {
+    let names = |ids: &[String]| mended.iter().any(|commit| commit.is_among(ids) && commit.id != later.id);
+    // A revert of a commit that the same merge brings in is no news to the queue.
+    names(&later.reverts).then_some(MoveCause::Revert).or(names(&later.fixes).then_some(MoveCause::Trailer))
+}
+
+impl Lift {
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.files.is_empty()
+    }
+
+    pub fn describe(&self) -> String {
+        text::list(self.files.iter().cloned().chain(self.objects.keys().map(Key::to_string)))
+    }
+
+    pub fn pin(&self, pins: &mut Pins, commit: CommitId) {
+        for (key, is_held) in &self.objects {
+            let content = if *is_held { Content::From(commit) } else { Content::Absent };
+            pins.objects.insert(key.clone(), Pin { content, until: Until::Reached(commit) });
+        }
+        for path in &self.files {
+            pins.files.retain(|pinned, _| !is_within(pinned, path));
+            pins.files.insert(path.clone(), commit);
+        }
+    }
+}
+
+impl Situation<'_> {
+    /// All of a commit. Its new requests stay behind, unless `with_requests` or they take an unfinished one's place.
+    pub fn whole(&self, queue: &[Later], index: usize, with_requests: bool) -> Lift {
+        let delta = &queue[index].delta;
+        let mut lift = Lift { replaced: self.replacements(delta), ..Lift::default() };
+        for (key, (_, new)) in &delta.objects {
+            let is_new_request = key.is_request() && new.is_some() && !self.wanted.contains_key(key);
+            if with_requests || !is_new_request || lift.replaced.iter().any(|(_, heir)| heir == key) {
+                lift.objects.insert(key.clone(), new.is_some());
+            }
+        }
+        let unreadable = delta.files.iter().filter(|(_, file)| file.was_broken || file.is_broken);
+        lift.files.extend(unreadable.map(|(path, _)| path.to_string()));
+        lift.files.extend(
+            self.files_at_fault.iter().filter(|path| delta.files.keys().any(|it| is_within(it, path))).cloned(),
+        );
+        self.without_regress(lift, queue, index)
+    }
+
+    /// The first later commit that changes what is at fault, or what that refers to.
+    pub fn correction(&self, queue: &[Later]) -> Option<Correction> {
+        let mut blocked = None;
+        for index in (0..queue.len()).filter(|i| !self.moved.contains(&queue[*i].commit.id.to_string())) {
+            let lift = self.without_regress(self.mending(&queue[index].delta), queue, index);
+            if lift.is_empty() {
+                continue;
+            }
+            if !self.passes_operation(&lift, queue, index) {
+                return Some(Correction::Moves(index, lift));
+            }
+            blocked = blocked.or(Some(Correction::Blocked(index)));
+        }
+        blocked
+    }
+
+    fn mending(&self, delta: &Delta) -> Lift {
+        let mut lift = Lift::default();
+        for path in self.files_at_fault {
+            let changed: Vec<_> = delta.files.iter().filter(|(file, _)| is_within(file, path)).collect();
+            if changed.iter().any(|(_, file)| !file.is_broken) {
+                lift.files.insert(path.clone());
+            }
+        }
+        let mut concerned = self.keys_at_fault.clone();
+        for key in self.keys_at_fault {
+            let Some((Some(old), None)) = delta.objects.get(key) else { continue };
+            // A misspelt name or kind is corrected by another object in the same file.
+            let added =
+                delta.objects.values().filter(|(before, _)| before.is_none()).filter_map(|(_, new)| new.as_ref());
+            let heirs = added.filter(|new| new.origin.file == old.origin.file && !new.key.is_request());
+            concerned.extend(heirs.map(|new| new.key.clone()).filter(|_| !key.is_request()));
+        }
+        lift.replaced = self.replacements(delta);
+        lift.replaced.retain(|(old, _)| self.keys_at_fault.contains(old));
+        concerned.extend(lift.replaced.iter().map(|(_, new)| new.clone()));
+        // Twice, for the objects that a request's definition refers to.
+        for _ in 0..2 {
+            let after = |key: &Key| delta.objects.get(key).and_then(|(_, new)| new.as_ref());
+            let objects: Vec<_> =
+                concerned.iter().flat_map(|key| [self.wanted.get(key), after(key)]).flatten().collect();
+            let defines = |crd: &&Arc<Object>| objects.iter().any(|object| plan::defines(crd, &object.key));
+            let crds =
+                delta.objects.values().filter_map(|(_, new)| new.as_ref()).filter(defines).map(|crd| crd.key.clone());
+            let referred: Vec<_> = objects.iter().flat_map(|object| plan::references(object)).chain(crds).collect();
+            concerned.extend(referred);
+        }
+        for (key, (old, new)) in delta.objects.iter().filter(|(key, _)| concerned.contains(key)) {
+            let matters = match (old, new) {
+                (Some(old), Some(new)) => self.in_checks || old.differs_in_substance(new),
+                // Dropping what the faulty object refers to corrects nothing, unless that object goes with it.
+                (_, None) => self.keys_at_fault.contains(key),
+                (None, Some(_)) => true,
+            };
+            if matters {
+                lift.objects.insert(key.clone(), new.is_some());
+            }
+        }
+        lift
+    }
+
+    /// An unfinished request that a commit drops, paired with one that it adds to the same file.
+    fn replacements(&self, delta: &Delta) -> Vec<(Key, Key)> {
+        let mut pairs: Vec<(Key, Key)> = Vec::new();
+        for old in self.operations.iter().filter(|old| matches!(delta.objects.get(&old.key), Some((_, None)))) {
+            let prefix = |request: &Object| request.body.text("metadata.generateName").to_string();
+            let is_heir = |new: &&Arc<Object>| {
+                let is_free = !self.wanted.contains_key(&new.key) && pairs.iter().all(|(_, heir)| *heir != new.key);
+                new.origin.file == old.origin.file && is_free && (self.in_checks || !prefix(old).is_empty())
+            };
+            let heir =
+                delta.new_requests().filter(is_heir).min_by_key(|new| (prefix(new) != prefix(old), new.origin.line));
+            pairs.extend(heir.map(|new| (old.key.clone(), new.key.clone())));
+        }
+        pairs
+    }
+
+    /// What is pinned to a commit at or behind this one stays so.
+    fn without_regress(&self, mut lift: Lift, queue: &[Later], index: usize) -> Lift {
+        let is_behind = |commit: CommitId| !queue[..index].iter().any(|later| later.commit.id == commit);
+        let is_file_ahead = |file: &str| self.pins.file_pin(file).is_some_and(is_behind);
+        lift.files.retain(|file| !is_file_ahead(file));
+        lift.objects.retain(|key, _| match self.pins.objects.get(key).and_then(|pin| pin.until.commit()) {
+            Some(commit) => !is_behind(commit),
+            _ => !self.wanted.get(key).is_some_and(|object| is_file_ahead(&object.origin.file)),
+        });
+        lift
+    }
+
+    fn passes_operation(&self, lift: &Lift, queue: &[Later], index: usize) -> bool {
+        let delta = &queue[index].delta;
+        let is_lifted = |object: &Object| {
+            lift.objects.contains_key(&object.key) || lift.files.iter().any(|path| is_within(&object.origin.file, path))
+        };
+        let changed = delta.objects.values().filter_map(|(old, new)| new.as_ref().or(old.as_ref()));
+        let in_files =
+            delta.files.values().flat_map(|file| &file.objects).filter(|it| !lift.objects.contains_key(&it.key));
+        let mut workloads = changed.chain(in_files).filter(|object| object.key.is_workload() && is_lifted(object));
+        // A file that does not parse may hold a request.
+        let may_add = |later: &Later| {
+            let is_other = |path: &str| !lift.files.iter().any(|lifted| is_within(path, lifted));
+            let breaks = later.delta.files.iter().any(|(path, file)| file.is_broken && is_other(path));
+            breaks || later.delta.new_requests().any(|request| !self.wanted.contains_key(&request.key))
+        };
+        let between = queue[..index].iter().any(may_add);
+        workloads.any(|workload| {
+            let own_earlier = delta
+                .new_requests()
+                .any(|it| it.wave() < workload.wave() && !is_lifted(it) && !self.wanted.contains_key(&it.key));
+            between || own_earlier || self.operations.iter().any(|it| it.wave() >= workload.wave() && !is_lifted(it))
+        })
+    }
+}
+
+/// The first later commit that sets `confirmBatchNum` to `batch`, and comes before the next change of the template.
+pub fn confirmation(
+    queue: &[Later],
+    moved: &BTreeSet<String>,
+    owner: &Key,
+    workload: &Key,
+    batch: u32,
+) -> Option<usize> {
+    let number = |object: &Option<Arc<Object>>| object.as_ref().and_then(|it| it.body.int("spec.confirmBatchNum"));
+    let template = |object: &Option<Arc<Object>>| object.as_ref().and_then(|it| it.template_digest());
+    let keeps_template =
+        |later: &&Later| later.delta.objects.get(workload).is_none_or(|(old, new)| template(old) == template(new));
+    queue.iter().take_while(keeps_template).position(|later| {
+        let confirms = |(old, new): &(_, _)| number(old) != number(new) && number(new) == Some(batch.into());
+        later.delta.objects.get(owner).is_some_and(confirms) && !moved.contains(&later.commit.id.to_string())
+    })
+}

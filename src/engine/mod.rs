@@ -1,0 +1,64 @@
+//! A GitSync's queue and its drift repair. Decisions are pure functions; one worker a GitSync acts on them.
+
+mod advance;
+mod check;
+mod drift;
+mod fix;
+mod follow;
+mod intervene;
+mod jump;
+mod mend;
+mod outgoing;
+mod preview;
+mod publish;
+mod queue;
+mod scope;
+mod source;
+mod status;
+mod steps;
+mod supervisor;
+mod survey;
+mod worker;
+
+pub use jump::objection_to_jump;
+pub use preview::{Preview, preview};
+pub use scope::Scope;
+pub use supervisor::{Serving, Settings, serve};
+
+use crate::{cluster, git};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Cluster(#[from] cluster::Error),
+    #[error(transparent)]
+    Git(#[from] git::Error),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// Whether waiting alone will not end it.
+    fn needs_a_person(&self) -> bool {
+        match self {
+            Self::Cluster(error) => error.code().is_some_and(|code| code != 409),
+            Self::Git(error) => matches!(error, git::Error::Refused(_)),
+        }
+    }
+}
+
+/// Runs `work` on each item, many at a time, and keeps the order. The cluster client bounds the requests in flight.
+async fn each<I, F: Future + Send>(items: impl IntoIterator<Item = I>, work: impl Fn(I) -> F) -> Vec<F::Output> {
+    use futures::stream::{FuturesOrdered, StreamExt};
+    let (mut items, mut running, mut results) = (items.into_iter(), FuturesOrdered::new(), Vec::new());
+    loop {
+        running.extend(items.by_ref().take(64 - running.len()).map(&work));
+        match running.next().await {
+            Some(result) => results.push(result),
+            None => return results,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

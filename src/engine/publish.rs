@@ -1,0 +1,97 @@
+//! Writes a GitSync's status and Events in the background, so that the queue never waits for them.
+
+use crate::api::{self, GitSync, GitSyncStatus, Phase, Problem, Time};
+use crate::backoff::Backoff;
+use crate::cluster::{Cluster, Error, Place, Resource};
+use crate::json::{Json, to_json};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use std::time::Duration;
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+
+/// Progress is shown at most this often. A queue that comes to rest is shown at once.
+const PROGRESS_PERIOD: Duration = Duration::from_millis(150);
+
+#[derive(Clone, Default, PartialEq)]
+struct Shown {
+    status: GitSyncStatus,
+    /// The requests to take out of the status.
+    handled: Vec<String>,
+}
+
+pub struct Publisher {
+    shown: watch::Sender<Shown>,
+    _task: AbortOnDropHandle<()>,
+}
+
+fn place(sync: &GitSync) -> Place {
+    Resource::GIT_SYNC.at(&sync.namespace().unwrap_or_default(), &sync.name_any())
+}
+
+impl Publisher {
+    pub fn start(cluster: Cluster, sync: &GitSync) -> Self {
+        let status = GitSyncStatus { requests: Default::default(), ..sync.status.clone().unwrap_or_default() };
+        let (shown, receiver) = watch::channel(Shown { status, handled: Vec::new() });
+        Self { shown, _task: AbortOnDropHandle::new(tokio::spawn(keep_shown(cluster, sync.clone(), receiver))) }
+    }
+
+    pub fn latest(&self) -> GitSyncStatus {
+        self.shown.borrow().status.clone()
+    }
+
+    pub fn show(&self, status: GitSyncStatus, handled: Vec<String>, seen: &GitSync) {
+        // A writer that was deposed may have had the last word.
+        let is_overwritten = seen.status.as_ref().is_none_or(|seen| seen.holder != status.holder);
+        let new = Shown { status, handled };
+        self.shown.send_if_modified(|old| std::mem::replace(old, new.clone()) != new || is_overwritten);
+    }
+}
+
+async fn keep_shown(cluster: Cluster, sync: GitSync, mut shown: watch::Receiver<Shown>) {
+    let mut announced = sync.status.as_ref().map(|status| (status.phase, status.ticket));
+    let mut backoff = Backoff::up_to(Duration::from_secs(5));
+    while shown.changed().await.is_ok() {
+        let is_due = |shown: &Shown| shown.status.phase != Phase::Applying || !shown.handled.is_empty();
+        drop(tokio::time::timeout(PROGRESS_PERIOD, shown.wait_for(is_due)).await);
+        let Shown { status, handled } = shown.borrow_and_update().clone();
+        let mut patch = json!({"status": status});
+        handled.iter().for_each(|id| patch.put("status.requests", id, Value::Null));
+        match cluster.merge_status(&place(&sync), &patch).await {
+            Ok(_) => backoff.reset(),
+            Err(Error::Deposed) => return,
+            Err(error) => {
+                tracing::info!(gitsync = sync.name_any(), %error, "cannot write the status");
+                tokio::time::sleep(backoff.pause()).await;
+                shown.mark_changed();
+            }
+        }
+        let needs_a_person = matches!(status.phase, Phase::Halted | Phase::Waiting | Phase::Suspended);
+        if needs_a_person && announced.replace((status.phase, status.ticket)) != Some((status.phase, status.ticket)) {
+            announce(&cluster, &sync, &status).await;
+        }
+    }
+}
+
+/// An Event that is lost loses nothing: the status and the ledger say the same.
+async fn announce(cluster: &Cluster, sync: &GitSync, status: &GitSyncStatus) {
+    let (namespace, name, now) = (sync.namespace().unwrap_or_default(), sync.name_any(), Time::now().to_string());
+    let place = Resource::EVENT.at(&namespace, &format!("{name}.{:x}", fastrand::u64(..)));
+    let event = json!({
+        "metadata": {"name": place.name},
+        "involvedObject": {"apiVersion": api::API_VERSION, "kind": "GitSync", "namespace": namespace, "name": name, "uid": sync.uid()},
+        "type": if status.phase == Phase::Halted { "Warning" } else { "Normal" },
+        "reason": status.phase, "message": status.message,
+        "source": {"component": "lockstep"}, "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+    });
+    drop(cluster.create(&place, &event).await);
+}
+
+/// For a GitSync that no worker can start on.
+pub async fn report_unusable(cluster: &Cluster, sync: &GitSync, problem: Problem) {
+    let status = json!({
+        "phase": Phase::Halted, "message": problem.to_string(), "problems": [to_json(&problem)], "waysOn": [],
+        "observedGeneration": sync.metadata.generation, "observedRefresh": sync.annotations().get(api::REFRESH),
+    });
+    drop(cluster.merge_status(&place(sync), &json!({"status": status})).await);
+}

@@ -1,0 +1,105 @@
+//! Deletes what Git has dropped, if it is still lockstep's to delete.
+
+use super::{Flow, Scratch, Wait};
+use crate::api::{Problem, Time};
+use crate::cluster::{self, ownership};
+use crate::engine::worker::Worker;
+use crate::engine::{Result, Scope, each};
+use crate::json::Json;
+use crate::object::{Key, directive};
+use crate::text;
+use serde_json::{Value, json};
+use std::time::Duration;
+
+pub enum Pruned {
+    Gone,
+    Going,
+    /// Left in the cluster, and why.
+    Kept(&'static str),
+}
+
+/// Why a live object that Git has dropped must stay, if it must.
+fn reason_to_keep(live: &Value, manager: &str) -> Option<&'static str> {
+    let options = directive(live, "sync-options").unwrap_or_default();
+    match () {
+        () if ownership::owned_fields(live, manager).is_none() => Some("it is not the object that lockstep applied"),
+        () if ownership::owners(live).any(|(owner, _)| owner != manager) => Some("another GitSync applies it"),
+        () if ownership::is_freed(live) => Some("its reconcile is disabled"),
+        () if options.split(',').any(|option| option.trim() == "Prune=false") => Some("it has Prune=false"),
+        () => None,
+    }
+}
+
+impl Scope {
+    pub async fn prune(&self, key: &Key, api_version: &str) -> cluster::Result<Pruned> {
+        let Some(place) = self.own.place_of(key, api_version).await? else { return Ok(Pruned::Gone) };
+        let Some(live) = self.cluster.get_metadata(&place).await? else { return Ok(Pruned::Gone) };
+        if let Some(why) = reason_to_keep(&live, &self.manager) {
+            self.cluster.disown(&place, &live, &self.manager).await?;
+            return Ok(Pruned::Kept(why));
+        }
+        if !live.is_terminating() {
+            self.cluster.delete_if(&place, json!({"uid": live.uid(), "resourceVersion": live.version()})).await?;
+        }
+        let remains = self.cluster.get_metadata(&place).await?.is_some_and(|now| now.uid() == live.uid());
+        Ok(if remains { Pruned::Going } else { Pruned::Gone })
+    }
+}
+
+impl Worker {
+    pub(super) async fn prune(&mut self, groups: &[Vec<Key>], scratch: &mut Scratch) -> Result<Flow> {
+        for group in groups {
+            let entry = |key: &Key| Some((key.clone(), self.ledger.inventory().get(key)?.api_version.clone()));
+            let due: Vec<_> = group.iter().filter_map(entry).collect();
+            // Dirty, so that an object which comes back to Git before it is seen to be gone is applied again.
+            due.iter().for_each(|(key, _)| self.ledger.edit(key, |entry| entry.dirty = true));
+            self.ledger.save().await?;
+            let scope = &self.scope;
+            let results = each(due.clone(), |(key, version)| async move { scope.prune(&key, &version).await }).await;
+            let (mut going, mut refused, mut trouble) = (Vec::new(), Vec::new(), None);
+            for ((key, _), result) in due.iter().zip(results) {
+                match result {
+                    Ok(Pruned::Going) => {
+                        going.push(Problem::new("it is still being deleted", "See its finalizers.").about(key))
+                    }
+                    Ok(pruned) => {
+                        if let Pruned::Kept(why) = pruned {
+                            scratch.log.push(format!("kept {key}: {why}"));
+                        }
+                        self.ledger.set(key, None);
+                        self.ledger.head.holds.remove(key);
+                    }
+                    Err(error) if error.code().is_some_and(|code| code != 409) => {
+                        refused.push(Problem::new(error.to_string(), "").about(key))
+                    }
+                    Err(error) => trouble = Some(error),
+                }
+            }
+            if group.iter().any(Key::is_crd) {
+                self.scope.own.forget_kinds();
+            }
+            if let Some(error) = trouble {
+                return Err(error.into());
+            }
+            let is_late = scratch.began.left_of(self.scope.health_timeout(), Time::now()).is_none();
+            if !refused.is_empty() || (is_late && !going.is_empty()) {
+                return Ok(Flow::failed(if refused.is_empty() { going } else { refused }));
+            }
+            if !going.is_empty() {
+                let detail =
+                    format!("deleting {}", text::list(going.iter().filter_map(|problem| problem.object.as_ref())));
+                return Ok(Flow::Wait(Wait {
+                    detail,
+                    on: going,
+                    look_again_in: Some(Duration::from_secs(1)),
+                    ..Wait::default()
+                }));
+            }
+        }
+        Ok(Flow::Done {
+            state: crate::api::StepState::Done,
+            detail: String::new(),
+            log: std::mem::take(&mut scratch.log),
+        })
+    }
+}

@@ -1,0 +1,123 @@
+//! One process's part: a Lease, and a worker for each GitSync that it serves.
+
+use super::{Result, worker};
+use crate::api::GitSync;
+use crate::backoff::Backoff;
+use crate::cluster::{Cluster, Lease, Resource, Watches};
+use crate::git::Remotes;
+use crate::json::to_json;
+use futures::StreamExt;
+use kube::ResourceExt;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::{self, Event};
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+#[derive(Clone)]
+pub enum Serving {
+    /// The GitSync of this name in the process's own namespace.
+    One(String),
+    /// Those of all namespaces that match this label selector.
+    All(String),
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub namespace: String,
+    pub serving: Serving,
+    pub cache: PathBuf,
+    pub lease_seconds: u64,
+}
+
+/// What the workers of one Lease share.
+pub struct Host {
+    /// Fenced by the Lease.
+    pub cluster: Cluster,
+    pub namespace: String,
+    pub lease: Lease,
+    pub remotes: Arc<Remotes>,
+    pub watches: Watches,
+}
+
+/// Serves until `stop`, and then hands over at once. If the Lease is lost, it takes a new one and queues up again.
+pub async fn serve(cluster: Cluster, settings: Settings, stop: CancellationToken) -> Result<()> {
+    let remotes = Arc::new(Remotes::new(settings.cache.clone()));
+    let mut backoff = Backoff::up_to(Duration::from_secs(5));
+    while !stop.is_cancelled() {
+        let lease =
+            match stop.run_until_cancelled(Lease::take(&cluster, &settings.namespace, settings.lease_seconds)).await {
+                Some(Ok(lease)) => lease,
+                Some(Err(error)) if error.code().is_some() => return Err(error.into()),
+                Some(Err(error)) => {
+                    tracing::warn!(%error, "cannot take a Lease; will try again");
+                    stop.run_until_cancelled(tokio::time::sleep(backoff.pause())).await;
+                    continue;
+                }
+                None => break,
+            };
+        let (fence, namespace) = (lease.fence(), settings.namespace.clone());
+        let watches = Watches::new(cluster.clone(), matches!(settings.serving, Serving::All(_)));
+        let host = Arc::new(Host {
+            cluster: cluster.fenced(lease.fence()),
+            namespace,
+            lease,
+            remotes: remotes.clone(),
+            watches,
+        });
+        tokio::select! {
+            () = supervise(&host, &settings.serving) => {}
+            () = fence.lost() => tracing::warn!("lost the Lease"),
+            () = stop.cancelled() => {}
+        }
+        host.lease.release().await;
+    }
+    Ok(())
+}
+
+async fn supervise(host: &Arc<Host>, serving: &Serving) {
+    let (namespace, config) = match serving {
+        Serving::One(name) => (&*host.namespace, watcher::Config::default().fields(&format!("metadata.name={name}"))),
+        Serving::All(selector) => ("", watcher::Config::default().labels(selector)),
+    };
+    let mut events = watcher::watcher(host.cluster.api(&Resource::GIT_SYNC, namespace), config)
+        .backoff(Backoff::for_watches())
+        .boxed();
+    let mut workers: HashMap<String, (watch::Sender<Arc<GitSync>>, AbortOnDropHandle<()>)> = HashMap::new();
+    let mut listed = HashSet::new();
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Apply(object) | Event::InitApply(object)) => {
+                let uid = object.uid().unwrap_or_default();
+                listed.insert(uid.clone());
+                match (serde_json::from_value::<GitSync>(to_json(&object)).map(Arc::new), workers.get(&uid)) {
+                    (Ok(sync), Some((sender, _))) => drop(sender.send_replace(sync)),
+                    (Ok(sync), None) => {
+                        // One that was deleted and made again while the watch was away has the same ledger.
+                        let is_namesake =
+                            |old: &GitSync| old.namespace() == sync.namespace() && old.name_any() == sync.name_any();
+                        workers.retain(|_, (old, _)| !is_namesake(&old.borrow()));
+                        let (sender, receiver) = watch::channel(sync);
+                        workers.insert(
+                            uid,
+                            (sender, AbortOnDropHandle::new(tokio::spawn(worker::work(host.clone(), receiver)))),
+                        );
+                    }
+                    (Err(error), _) => tracing::warn!(gitsync = object.name_any(), %error, "cannot read this GitSync"),
+                }
+            }
+            Ok(Event::Delete(object)) => {
+                let uid = object.uid().unwrap_or_default();
+                listed.remove(&uid);
+                workers.remove(&uid);
+            }
+            Ok(Event::Init) => listed.clear(),
+            Ok(Event::InitDone) => workers.retain(|uid, _| listed.contains(uid)),
+            Err(error) => tracing::warn!(%error, "cannot watch GitSyncs; will try again"),
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Reads what the planner needs to know of the ledger and the cluster.
+
+use super::{Result, Scope, each};
+use crate::api::{self, Remembered};
+use crate::cluster::Resource;
+use crate::ledger::Head;
+use crate::object::{Key, Object};
+use crate::plan::{self, Definition, Facts, Input};
+use crate::rollout::Workload;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub async fn survey(scope: &Scope, input: &Input<'_>, head: &Head) -> Result<Facts> {
+    let changed: Vec<_> = input.changed().cloned().collect();
+    let held = head.holds.iter().map(|(key, held)| (key.clone(), (held.spec.clone(), held.restarted_by.clone())));
+    let requests = changed.iter().map(|object| &object.key).filter(|key| key.is_request());
+    let mut facts = Facts {
+        remembered: recall(scope, requests.cloned().collect()).await?,
+        held: held.collect(),
+        begun: head.operations.keys().cloned().collect(),
+        order: head.open.iter().flat_map(|open| open.order.clone()).collect(),
+        ..Facts::default()
+    };
+    for object in &changed {
+        let (key, wanted) = (&object.key, &input.wanted.objects);
+        let rollout = plan::rollout_for(wanted, key).map(|(rollout, _)| rollout);
+        if rollout.is_some()
+            && input.inventory.get(key).is_none_or(|entry| entry.adopted)
+            && scope.cluster.get_metadata(&Workload::place(key)).await.or_else(unless_refused)?.is_some()
+        {
+            facts.adopted.insert(key.clone());
+        }
+        let held_check = facts.held.get(key).and_then(|(spec, _)| spec.after_batch.as_ref());
+        let named = match rollout {
+            Some(rollout) => plan::definition_name(rollout).map(|name| (&rollout.key, name)),
+            None => {
+                plan::definition_name(object).or(held_check.map(|it| &*it.ops_definition_name)).map(|name| (key, name))
+            }
+        };
+        if let Some((user, name)) = named.filter(|_| !facts.is_finished(key))
+            && let Some(definition) = definition(scope, input, user, name).await?
+        {
+            facts.definitions.insert(user.clone(), definition);
+        }
+        if is_ambiguous(scope, object).await? {
+            facts.ambiguous.insert(key.clone());
+        }
+    }
+    Ok(facts)
+}
+
+/// The dry run reports a refusal, with the file and line.
+fn unless_refused<T>(error: crate::cluster::Error) -> crate::cluster::Result<Option<T>> {
+    if error.code().is_some() { Ok(None) } else { Err(error) }
+}
+
+pub async fn recall(scope: &Scope, requests: Vec<Key>) -> Result<BTreeMap<Key, Remembered>> {
+    let recall = |key: Key| async move { scope.memory().recall(&key).await.map(|found| found.map(|it| (key, it))) };
+    Ok(each(requests, recall)
+        .await
+        .into_iter()
+        .filter_map(|it| it.transpose())
+        .collect::<std::result::Result<_, _>>()?)
+}
+
+/// Looks in the user's namespace, then the daemon's; in each, what Git holds comes before what the cluster does.
+async fn definition(scope: &Scope, input: &Input<'_>, user: &Key, name: &str) -> Result<Option<Definition>> {
+    for (namespace, cluster) in [(user.namespace(), &scope.cluster), (&scope.home, &scope.own)] {
+        let key = Key::new(api::GROUP, "OpsDefinition", namespace, name);
+        let spec = match input.wanted.objects.get(&key) {
+            Some(object) => object.spec(),
+            None => match cluster.get(&Resource::OPS_DEFINITION.of(&key)).await.or_else(unless_refused)? {
+                Some(mut live) => serde_json::from_value(live["spec"].take()).ok(),
+                None => continue,
+            },
+        };
+        return Ok(spec.map(Arc::new));
+    }
+    Ok(None)
+}
+
+async fn is_ambiguous(scope: &Scope, object: &Object) -> Result<bool> {
+    let Some(original) = object.upstream.as_ref().filter(|_| scope.spec.upstream.is_none()) else { return Ok(false) };
+    Ok(scope.own.resource(original.api_version(), original.key.kind()).await?.is_some())
+}

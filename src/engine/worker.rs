@@ -1,0 +1,199 @@
+//! The one task that writes for a GitSync.
+
+use super::advance::Active;
+use super::drift::Drift;
+use super::follow::{Block, Branch};
+use super::publish::Publisher;
+use super::source::Source;
+use super::supervisor::Host;
+use super::{Error, Result, Scope};
+use crate::action::Runner;
+use crate::api::{GitSync, Problem, Refusal};
+use crate::backoff::Backoff;
+use crate::cluster::{self, Inbox};
+use crate::ledger::{Ledger, Stored};
+use crate::plan::Desired;
+use kube::ResourceExt;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::watch;
+
+/// What the loop does after a turn.
+pub enum Pace {
+    Busy,
+    /// Until something happens, or for this long at most.
+    Rest(Option<Duration>),
+}
+
+pub struct Worker {
+    pub host: Arc<Host>,
+    /// As last seen.
+    pub sync: Arc<GitSync>,
+    pub scope: Scope,
+    pub source: Source,
+    pub ledger: Ledger,
+    pub branch: Branch,
+    pub block: Option<Block>,
+    /// The applied commit with its pins. Read when first needed.
+    pub baseline: Option<Arc<Desired>>,
+    /// The open commit's plan. It is made again after anything that may change it.
+    pub active: Option<Active>,
+    pub runner: Runner,
+    pub inbox: Arc<Inbox>,
+    pub drift: Drift,
+    pub publisher: Publisher,
+    pub refusals: Vec<Refusal>,
+    /// Why the last turn failed.
+    pub trouble: Option<Error>,
+}
+
+/// Serves one GitSync until the task is dropped, stepping aside whenever another process holds its ledger.
+pub async fn work(host: Arc<Host>, mut syncs: watch::Receiver<Arc<GitSync>>) {
+    let mut backoff = Backoff::up_to(Duration::from_secs(10));
+    loop {
+        let sync = syncs.borrow_and_update().clone();
+        match Worker::take_over(host.clone(), sync.clone()).await {
+            Ok(Some(worker)) => worker.run(&mut syncs).await,
+            Ok(None) | Err(Error::Cluster(cluster::Error::Deposed)) => tokio::task::yield_now().await,
+            Err(error) => {
+                tracing::warn!(gitsync = sync.name_any(), %error, "cannot start");
+                if error.needs_a_person() {
+                    let problem = Problem::new(error.to_string(), "");
+                    super::publish::report_unusable(&host.cluster, &sync, problem).await;
+                }
+                drop(tokio::time::timeout(backoff.pause(), syncs.changed()).await);
+            }
+        }
+        if let Err(cluster::Error::Deposed) = host.cluster.check_fence().await {
+            return;
+        }
+    }
+}
+
+impl Worker {
+    /// `None` after waiting for another holder to go, since the ledger must then be read again.
+    async fn take_over(host: Arc<Host>, sync: Arc<GitSync>) -> Result<Option<Self>> {
+        let (namespace, name) = (sync.namespace().unwrap_or_default(), sync.name_any());
+        let stored = Stored::read(&host.cluster, &namespace, &name).await?;
+        if !stored.holder().is_empty()
+            && stored.holder() != host.lease.holder()
+            && !host.lease.is_gone(stored.holder()).await?
+        {
+            let holder = stored.holder().to_string();
+            drop(stored);
+            tracing::debug!(gitsync = name, holder, "another process writes");
+            host.lease.outlive(&holder).await;
+            return Ok(None);
+        }
+        let scope = Scope::new(host.cluster.clone(), &host.namespace, &namespace, &name, sync.spec.clone())?;
+        let ledger = Ledger::take(host.cluster.clone(), &namespace, &name, stored, host.lease.holder()).await?;
+        let (source, inbox) = (Source::new(&scope, &host.remotes), host.watches.inbox(&scope.manager));
+        Ok(Some(Self {
+            branch: Branch::new(&scope, &source, &sync),
+            publisher: Publisher::start(host.cluster.clone(), &sync),
+            runner: Runner::new(inbox.wake.clone()),
+            drift: Drift::new(ledger.inventory()),
+            refusals: sync.status.iter().flat_map(|status| status.refusals.clone()).collect(),
+            block: None,
+            baseline: None,
+            active: None,
+            trouble: None,
+            host,
+            sync,
+            scope,
+            source,
+            ledger,
+            inbox,
+        }))
+    }
+
+    async fn run(mut self, syncs: &mut watch::Receiver<Arc<GitSync>>) {
+        let mut backoff = Backoff::up_to(Duration::from_secs(5));
+        loop {
+            self.sync = syncs.borrow_and_update().clone();
+            let pace = match self.turn().await {
+                Ok(pace) => {
+                    backoff.reset();
+                    self.trouble = None;
+                    pace
+                }
+                Err(Error::Cluster(cluster::Error::Deposed)) => {
+                    return tracing::warn!(gitsync = self.scope.name, "another process has taken over");
+                }
+                // Someone changed an object between our read and our write.
+                Err(Error::Cluster(error)) if error.is_conflict() => {
+                    tokio::time::sleep(backoff.pause() / 10).await;
+                    Pace::Busy
+                }
+                Err(error) => {
+                    tracing::warn!(gitsync = self.scope.name, %error, "will try again");
+                    self.trouble = Some(error);
+                    Pace::Rest(Some(backoff.pause()))
+                }
+            };
+            self.publish(matches!(pace, Pace::Rest(_)));
+            let Pace::Rest(pause) = pace else { continue };
+            // In trouble only the pause counts, or a busy cluster would defeat the backoff.
+            let is_calm = self.trouble.is_none();
+            tokio::select! {
+                () = self.inbox.wake.notified(), if is_calm => {}
+                () = self.branch.news(&self.source), if is_calm => {}
+                Ok(()) = syncs.changed(), if is_calm => {}
+                () = tokio::time::sleep(pause.unwrap_or(Duration::from_secs(3600))) => {}
+            }
+        }
+    }
+
+    async fn turn(&mut self) -> Result<Pace> {
+        // Nothing acts on a head that is not stored.
+        self.ledger.save().await?;
+        self.adopt_spec()?;
+        if !self.follow().await? {
+            return Ok(Pace::Rest(None));
+        }
+        if let Some(pace) = self.take_requests().await? {
+            return Ok(pace);
+        }
+        if self.ledger.head.suspended.is_some() {
+            return Ok(Pace::Rest(None));
+        }
+        let repair_in = self.repair_drift().await?;
+        let pace = if self.block.is_some() { Pace::Rest(None) } else { self.advance().await? };
+        self.ledger.save().await?;
+        Ok(match pace {
+            Pace::Rest(pause) => Pace::Rest(pause.into_iter().chain(repair_in).min()),
+            Pace::Busy => Pace::Busy,
+        })
+    }
+
+    fn adopt_spec(&mut self) -> Result<()> {
+        if self.sync.spec != self.scope.spec {
+            let Scope { own, home, namespace, name, .. } = &self.scope;
+            self.scope = Scope::new(own.clone(), home, namespace, name, self.sync.spec.clone())?;
+            self.source = Source::new(&self.scope, &self.host.remotes);
+            self.branch = Branch::new(&self.scope, &self.source, &self.sync);
+            (self.baseline, self.active) = (None, None);
+        }
+        Ok(())
+    }
+
+    pub async fn baseline(&mut self) -> Result<Arc<Desired>> {
+        if let Some(baseline) = &self.baseline {
+            return Ok(baseline.clone());
+        }
+        let head = &self.ledger.head;
+        let desired = match head.applied {
+            Some(applied) if self.has_commits(applied).await? => {
+                self.source.desired(applied, head.applied_pins()).await?
+            }
+            _ => Desired::default(),
+        };
+        Ok(self.baseline.insert(Arc::new(desired)).clone())
+    }
+
+    /// After a force-push, a new clone lacks what was applied.
+    async fn has_commits(&self, applied: crate::git::CommitId) -> Result<bool> {
+        let mut commits = self.ledger.head.applied_pins().files.values().copied().chain([applied]);
+        Ok(self.source.remote.read(|history| Ok(commits.all(|commit| history.has(commit)))).await?)
+    }
+}

@@ -1,0 +1,92 @@
+//! One round with a remote: list its refs, and download the branches that moved.
+
+use super::{CommitId, Error, Refs, Result};
+use git2::{AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, ProxyOptions, RemoteCallbacks, Repository};
+use std::collections::BTreeSet;
+use std::path::Path;
+
+/// The branches to download. `None` is the remote's HEAD.
+pub type Wanted = BTreeSet<Option<String>>;
+
+/// `alive` is called as data arrives; returning false abandons the transfer.
+pub fn fetch(url: &str, clone: &Path, wanted: &Wanted, alive: &dyn Fn() -> bool) -> Result<Refs> {
+    let repository = Repository::open_bare(clone)?;
+    let callbacks = || {
+        let mut callbacks = RemoteCallbacks::new();
+        callbacks.transfer_progress(|_| alive()).sideband_progress(|_| alive());
+        callbacks
+    };
+    let mut proxy = ProxyOptions::new();
+    proxy.auto();
+    let mut remote = repository.remote_anonymous(url).map_err(|error| Error::Refused(error.message().into()))?;
+    let mut connection = remote.connect_auth(Direction::Fetch, Some(callbacks()), Some(proxy)).map_err(classify)?;
+
+    let mut refs = Refs::default();
+    for head in connection.list().map_err(classify)? {
+        // An annotated tag is listed again with `^{}`, after itself, as the commit that it names.
+        refs.tips.insert(head.name().trim_end_matches("^{}").into(), CommitId(head.oid()));
+        if head.name() == "HEAD" {
+            refs.default_branch =
+                head.symref_target().and_then(|name| name.strip_prefix("refs/heads/")).map(Into::into);
+        }
+    }
+
+    let local = |name: &str| format!("refs/lockstep/{}", name.trim_start_matches("refs/"));
+    let has = |tip: &CommitId| repository.find_commit(tip.0).is_ok();
+    let moved: Vec<(String, CommitId)> = wanted
+        .iter()
+        .filter_map(|branch| Some((Refs::name_of(branch.as_deref()), refs.tip(branch.as_deref())?)))
+        .filter(|(name, tip)| repository.refname_to_id(&local(name)).ok() != Some(tip.0) || !has(tip))
+        .collect();
+    if !moved.is_empty() {
+        let names: Vec<&str> = moved.iter().map(|(name, _)| name.as_str()).collect();
+        let mut options = FetchOptions::new();
+        options.remote_callbacks(callbacks()).download_tags(AutotagOption::None);
+        connection.remote().download(&names, Some(&mut options)).map_err(classify)?;
+        for (name, tip) in &moved {
+            repository.find_commit(tip.0)?;
+            repository.reference(&local(name), tip.0, true, "fetch")?;
+        }
+    }
+    Ok(refs)
+}
+
+/// The refs of a repository on this machine, which is read in place.
+pub fn read_local(path: &Path) -> Result<Refs> {
+    let read = || {
+        let repository = Repository::open(path)?;
+        let mut refs = Refs::default();
+        let head = repository.find_reference("HEAD")?;
+        let target = String::from_utf8_lossy(head.symbolic_target_bytes().unwrap_or_default()).into_owned();
+        refs.default_branch = target.strip_prefix("refs/heads/").map(Into::into);
+        for reference in [Ok(head)].into_iter().chain(repository.references()?) {
+            let reference = reference?;
+            if let Ok(commit) = reference.peel_to_commit() {
+                refs.tips.insert(String::from_utf8_lossy(reference.name_bytes()).into(), CommitId(commit.id()));
+            }
+        }
+        Ok(refs)
+    };
+    read().map_err(|error: git2::Error| Error::Refused(error.message().into()))
+}
+
+fn classify(error: git2::Error) -> Error {
+    let message = error.message().trim().to_string();
+    let refusals = [
+        "status code: 401",
+        "status code: 403",
+        "status code: 404",
+        "authentication",
+        "remote error",
+        "unsupported URL protocol",
+        "invalid content-type",
+    ];
+    match (error.class(), error.code()) {
+        (_, ErrorCode::Auth | ErrorCode::Certificate) => Error::Refused(message),
+        _ if refusals.iter().any(|refusal| message.contains(refusal)) => Error::Refused(message),
+        (ErrorClass::Odb | ErrorClass::Object | ErrorClass::Reference | ErrorClass::Zlib, _) => Error::Damaged(message),
+        // A thin pack builds on objects that the clone claimed to have.
+        (ErrorClass::Indexer, _) if message.contains("missing") => Error::Damaged(message),
+        _ => Error::Away(message),
+    }
+}

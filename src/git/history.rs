@@ -1,0 +1,141 @@
+//! Reading commits and trees.
+
+use super::{Commit, CommitId, Result};
+use crate::text;
+use git2::{ErrorCode, FileMode, Oid, Repository, Tree};
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+/// How many of the commits that a merge brings in are searched for reverts and trailers.
+const MERGED_COMMITS: usize = 250;
+
+/// Blobs by their path from the repository's root.
+pub type Files = BTreeMap<Arc<str>, Oid>;
+
+#[derive(Clone, Default)]
+pub struct Listing {
+    pub files: Files,
+    /// The paths in `files` that are symbolic links; their blobs hold the targets.
+    pub links: Vec<Arc<str>>,
+    pub submodules: Vec<Arc<str>>,
+}
+
+pub struct History<'a>(pub &'a Repository);
+
+impl History<'_> {
+    pub fn has(&self, id: CommitId) -> bool {
+        self.0.find_commit(id.0).is_ok()
+    }
+
+    /// A commit id, whole or abbreviated, or `HEAD~2` and the like in a local repository.
+    pub fn resolve(&self, rev: &str) -> Option<CommitId> {
+        Some(CommitId(self.0.revparse_single(rev).ok()?.peel_to_commit().ok()?.id()))
+    }
+
+    pub fn commit(&self, id: CommitId) -> Result<Commit> {
+        let found = self.0.find_commit(id.0)?;
+        let text = |bytes: &[u8]| text::head(&String::from_utf8_lossy(bytes), 200);
+        let mut commit = Commit {
+            id,
+            parent: found.parent_ids().next().map(CommitId),
+            subject: text(found.summary_bytes().unwrap_or_default()),
+            author: format!("{} <{}>", text(found.author().name_bytes()), text(found.author().email_bytes())),
+            ids: Vec::new(),
+            reverts: Vec::new(),
+            fixes: Vec::new(),
+        };
+        commit.include(id, &String::from_utf8_lossy(found.message_bytes()));
+        if found.parent_count() > 1 {
+            let mut walk = self.0.revwalk()?;
+            walk.hide(found.parent_id(0)?)?;
+            for parent in found.parent_ids().skip(1) {
+                walk.push(parent)?;
+            }
+            for merged in walk.take(MERGED_COMMITS) {
+                let merged = self.0.find_commit(merged?)?;
+                commit.include(CommitId(merged.id()), &String::from_utf8_lossy(merged.message_bytes()));
+            }
+        }
+        Ok(commit)
+    }
+
+    /// The first-parent history after `base` up to `tip`, oldest first. `None` if `tip` does not descend from `base`.
+    pub fn after(&self, base: Option<CommitId>, tip: CommitId) -> Result<Option<Vec<CommitId>>> {
+        let mut line = Vec::new();
+        let mut next = Some(tip);
+        while let Some(id) = next.filter(|_| next != base) {
+            line.push(id);
+            next = self.0.find_commit(id.0)?.parent_ids().next().map(CommitId);
+        }
+        line.reverse();
+        match base {
+            // Merging the branch into another and pushing that moves `base` to a second parent. Nothing was lost.
+            Some(base) if next.is_none() && self.contains(tip, base)? => {
+                let before = line.partition_point(|id| !self.contains(*id, base).unwrap_or(true));
+                Ok(Some(line.split_off(before)))
+            }
+            Some(_) if next.is_none() => Ok(None),
+            _ => Ok(Some(line)),
+        }
+    }
+
+    /// Whether `commit` is `tip` or one of its ancestors.
+    pub fn contains(&self, tip: CommitId, commit: CommitId) -> Result<bool> {
+        Ok(tip == commit || (self.has(commit) && self.0.graph_descendant_of(tip.0, commit.0)?))
+    }
+
+    pub fn merge_base(&self, one: CommitId, other: CommitId) -> Option<CommitId> {
+        self.0.merge_base(one.0, other.0).ok().map(CommitId)
+    }
+
+    /// The id of the tree or blob at `path`, which is empty for the root.
+    pub fn entry(&self, commit: CommitId, path: &str) -> Result<Option<Oid>> {
+        let commit = self.0.find_commit(commit.0)?;
+        if path.is_empty() {
+            return Ok(Some(commit.tree_id()));
+        }
+        match commit.tree()?.get_path(Path::new(path)) {
+            Ok(entry) => Ok(Some(entry.id())),
+            Err(error) if error.code() == ErrorCode::NotFound && error.class() == git2::ErrorClass::Tree => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Everything at or below `path`. Empty if there is no such path.
+    pub fn list(&self, commit: CommitId, path: &str) -> Result<Listing> {
+        let mut listing = Listing::default();
+        let Some(id) = self.entry(commit, path)? else { return Ok(listing) };
+        let mut folders: Vec<(String, Tree)> = Vec::new();
+        match self.0.find_object(id, None)?.into_tree() {
+            Ok(tree) => folders.push((if path.is_empty() { String::new() } else { format!("{path}/") }, tree)),
+            Err(_) => drop(listing.files.insert(path.into(), id)),
+        }
+        while let Some((prefix, tree)) = folders.pop() {
+            for entry in &tree {
+                let path: Arc<str> = format!("{prefix}{}", String::from_utf8_lossy(entry.name_bytes())).into();
+                match entry.filemode() {
+                    mode if mode == i32::from(FileMode::Tree) => {
+                        folders.push((format!("{path}/"), self.0.find_tree(entry.id())?));
+                    }
+                    mode if mode == i32::from(FileMode::Commit) => listing.submodules.push(path),
+                    mode => {
+                        if mode == i32::from(FileMode::Link) {
+                            listing.links.push(path.clone());
+                        }
+                        listing.files.insert(path, entry.id());
+                    }
+                }
+            }
+        }
+        Ok(listing)
+    }
+
+    /// A blob's content, or `None` if it is larger than `limit`.
+    pub fn blob(&self, id: Oid, limit: usize) -> Result<Option<Vec<u8>>> {
+        if self.0.odb()?.read_header(id)?.0 > limit {
+            return Ok(None);
+        }
+        Ok(Some(self.0.find_blob(id)?.content().to_vec()))
+    }
+}

@@ -1,0 +1,31 @@
+//! Git access: one shared clone a remote, first-parent history, and noticing a push.
+
+mod commit;
+mod fetch;
+mod history;
+mod remote;
+
+pub use commit::{Commit, CommitId};
+pub use history::{Files, History, Listing};
+pub use remote::{Refs, Remote, Remotes, Snapshot, local_path, redact};
+
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    /// Worth waiting out: the remote is away or slow.
+    #[error("{0}")]
+    Away(String),
+    /// Needs a person: no such repository, or no access.
+    #[error("{0}")]
+    Refused(String),
+    /// An object that the clone should hold cannot be read.
+    #[error("cannot read the repository: {0}")]
+    Damaged(String),
+}
+
+impl From<git2::Error> for Error {
+    fn from(error: git2::Error) -> Self {
+        Self::Damaged(error.message().into())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

@@ -1,0 +1,317 @@
+//! A repository that GitSyncs share, kept current by one background task.
+
+use super::fetch::{self, Wanted};
+use super::{CommitId, Error, History, Result};
+use crate::backoff::Backoff;
+use crate::digest::Digest;
+use crate::locked::Locked;
+use git2::Repository;
+use notify::{RecursiveMode, Watcher};
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+use tokio::sync::{Mutex, Notify, mpsc, watch};
+use tokio::task::block_in_place;
+use tokio::time::timeout;
+
+/// A fetch that receives nothing for this long is abandoned and tried again.
+const STALL: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Refs {
+    pub tips: BTreeMap<String, CommitId>,
+    pub default_branch: Option<String>,
+}
+
+impl Refs {
+    pub(super) fn name_of(branch: Option<&str>) -> String {
+        branch.map_or("HEAD".into(), |branch| format!("refs/heads/{branch}"))
+    }
+
+    pub fn tip(&self, branch: Option<&str>) -> Option<CommitId> {
+        self.tips.get(&Self::name_of(branch)).copied()
+    }
+
+    /// The commit of a tag or a branch.
+    pub fn find(&self, name: &str) -> Option<CommitId> {
+        ["refs/tags/", "refs/heads/", ""].iter().find_map(|prefix| self.tips.get(&format!("{prefix}{name}"))).copied()
+    }
+
+    pub fn branches(&self) -> impl Iterator<Item = &str> {
+        self.tips.keys().filter_map(|name| name.strip_prefix("refs/heads/"))
+    }
+}
+
+/// The last refs that were fetched whole, and why the latest attempt failed if it did.
+#[derive(Clone, Default, PartialEq)]
+pub struct Snapshot {
+    pub refs: Option<Arc<Refs>>,
+    pub error: Option<Error>,
+}
+
+/// Hands out one [`Remote`] for each URL.
+pub struct Remotes {
+    cache: PathBuf,
+    open: Locked<HashMap<String, Weak<Remote>>>,
+}
+
+impl Remotes {
+    pub fn new(cache: PathBuf) -> Self {
+        Self { cache, open: Locked::default() }
+    }
+
+    /// Clones are shared within a `tenant` only.
+    pub fn get(&self, url: &str, tenant: &str) -> Arc<Remote> {
+        let id = Digest::of_text(&format!("{tenant} {url}")).to_string();
+        let mut open = self.open.lock();
+        open.retain(|_, remote| remote.strong_count() > 0);
+        open.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let remote = Remote::start(url, self.cache.join(&id));
+            open.insert(id, Arc::downgrade(&remote));
+            remote
+        })
+    }
+}
+
+pub struct Remote {
+    url: String,
+    cache: PathBuf,
+    store: Mutex<Store>,
+    wanted: Locked<Wanted>,
+    poll_seconds: AtomicU64,
+    damaged: AtomicBool,
+    requested: AtomicU64,
+    wake: Arc<Notify>,
+    /// The newest request that an attempt began after.
+    served: watch::Sender<u64>,
+    snapshot: watch::Sender<Snapshot>,
+}
+
+#[derive(Default)]
+struct Store {
+    repository: Option<Repository>,
+    /// The clone's folder, and the lock that keeps other processes out of it.
+    slot: Option<(PathBuf, File)>,
+}
+
+impl Remote {
+    fn start(url: &str, cache: PathBuf) -> Arc<Self> {
+        let remote = Arc::new(Self {
+            url: url.into(),
+            cache,
+            store: Mutex::default(),
+            wanted: Locked::default(),
+            poll_seconds: AtomicU64::new(u64::MAX),
+            damaged: AtomicBool::new(false),
+            requested: AtomicU64::new(0),
+            wake: Arc::default(),
+            served: watch::Sender::new(0),
+            snapshot: watch::Sender::default(),
+        });
+        tokio::spawn(keep_current(Arc::downgrade(&remote), remote.wake.clone()));
+        remote
+    }
+
+    /// Keeps a branch current from the next fetch on, polling at least every `poll_seconds`.
+    pub fn follow(&self, branch: Option<&str>, poll_seconds: u64) {
+        self.wanted.lock().insert(branch.map(Into::into));
+        self.poll_seconds.fetch_min(poll_seconds.max(1), SeqCst);
+    }
+
+    /// Asks for a fetch. Requests that arrive together share one.
+    pub fn request(&self) -> u64 {
+        let ticket = self.requested.fetch_add(1, SeqCst) + 1;
+        self.wake.notify_one();
+        ticket
+    }
+
+    pub fn has_served(&self, ticket: u64) -> bool {
+        *self.served.borrow() >= ticket
+    }
+
+    pub async fn served(&self, ticket: u64) {
+        drop(self.served.subscribe().wait_for(|served| *served >= ticket).await);
+    }
+
+    pub fn snapshots(&self) -> watch::Receiver<Snapshot> {
+        self.snapshot.subscribe()
+    }
+
+    /// Fetches now, for a command that runs once.
+    pub async fn fetch_once(&self, branch: Option<&str>) -> Result<Arc<Refs>> {
+        self.follow(branch, u64::MAX);
+        self.served(self.request()).await;
+        let Snapshot { refs, error } = self.snapshot.borrow().clone();
+        error.map_or(Ok(refs.unwrap_or_default()), Err)
+    }
+
+    /// Runs `read` on the repository. If it finds the clone damaged, the next fetch clones again.
+    pub async fn read<T>(&self, read: impl FnOnce(&History) -> Result<T>) -> Result<T> {
+        let mut store = self.store.lock().await;
+        let result = block_in_place(|| read(&History(self.open(&mut store)?)));
+        if matches!(result, Err(Error::Damaged(_))) {
+            store.repository = None;
+            self.damaged.store(true, SeqCst);
+            self.request();
+        }
+        result
+    }
+
+    fn open<'a>(&self, store: &'a mut Store) -> Result<&'a Repository> {
+        let repository = match (store.repository.take(), local_path(&self.url)) {
+            (Some(repository), _) => repository,
+            (None, Some(path)) => Repository::open(path).map_err(|error| Error::Refused(error.message().into()))?,
+            (None, None) => {
+                let folder = self.folder(store)?;
+                if folder.exists() { Repository::open_bare(folder)? } else { Repository::init_bare(folder)? }
+            }
+        };
+        Ok(store.repository.insert(repository))
+    }
+
+    /// The first clone of this remote that no other process is using.
+    fn folder(&self, store: &mut Store) -> Result<PathBuf> {
+        let unusable = |error| {
+            Error::Refused(format!("cannot keep a clone in {}: {error}. Set --cache-dir", self.cache.display()))
+        };
+        let mut number = 0;
+        loop {
+            if let Some((folder, _)) = &store.slot {
+                return Ok(folder.clone());
+            }
+            fs::create_dir_all(&self.cache).map_err(unusable)?;
+            let lock = File::create(self.cache.join(format!("{number}.lock"))).map_err(unusable)?;
+            match lock.try_lock() {
+                Ok(()) => store.slot = Some((self.cache.join(format!("{number}.git")), lock)),
+                Err(fs::TryLockError::WouldBlock) => number += 1,
+                Err(fs::TryLockError::Error(error)) => return Err(unusable(error)),
+            }
+        }
+    }
+
+    async fn update(&self) -> Result<Refs> {
+        if let Some(path) = local_path(&self.url) {
+            return block_in_place(|| fetch::read_local(path));
+        }
+        match self.download().await {
+            Err(Error::Damaged(_)) => {
+                self.damaged.store(true, SeqCst);
+                self.download().await
+            }
+            result => result,
+        }
+    }
+
+    async fn download(&self) -> Result<Refs> {
+        let mut store = self.store.lock().await;
+        let folder = self.folder(&mut store)?;
+        let afresh = self.damaged.swap(false, SeqCst);
+        if afresh {
+            tracing::warn!(repo = redact(&self.url), "the local clone is damaged; cloning again");
+            store.repository = None;
+            drop(fs::remove_dir_all(&folder));
+            self.snapshot.send_modify(|snapshot| snapshot.refs = None);
+        }
+        self.open(&mut store)?;
+        drop(store);
+
+        // libgit2 has no timeout, so the fetch gets a thread that can be left behind.
+        let (news, mut heard) = mpsc::unbounded_channel();
+        let (url, wanted) = (self.url.clone(), self.wanted.lock().clone());
+        std::thread::spawn(move || news.send(Some(fetch::fetch(&url, &folder, &wanted, &|| news.send(None).is_ok()))));
+        loop {
+            match timeout(STALL, heard.recv()).await {
+                Ok(Some(None)) => {}
+                Ok(Some(Some(result))) => return result,
+                _ => return Err(Error::Away(format!("no answer for {} s", STALL.as_secs()))),
+            }
+        }
+    }
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        self.wake.notify_one();
+    }
+}
+
+async fn keep_current(remote: Weak<Remote>, wake: Arc<Notify>) {
+    let mut backoff = Backoff::up_to(Duration::from_secs(30));
+    let mut watcher = None;
+    let mut pause = Duration::MAX;
+    loop {
+        drop(timeout(pause, wake.notified()).await);
+        let Some(remote) = remote.upgrade() else { return };
+        let ticket = remote.requested.load(SeqCst);
+        if watcher.is_none() {
+            watcher = local_path(&remote.url).and_then(|path| watch_refs(path, wake.clone()));
+        }
+        let mut snapshot = remote.snapshot.borrow().clone();
+        pause = Duration::from_secs(remote.poll_seconds.load(SeqCst));
+        match remote.update().await {
+            Ok(refs) => {
+                snapshot = Snapshot { refs: Some(Arc::new(refs)), error: None };
+                backoff.reset();
+            }
+            Err(error) => {
+                tracing::info!(repo = redact(&remote.url), %error, "cannot fetch");
+                snapshot.refs.clone_from(&remote.snapshot.borrow().refs);
+                snapshot.error = Some(error);
+                pause = pause.min(backoff.pause());
+            }
+        }
+        remote.snapshot.send_if_modified(|current| std::mem::replace(current, snapshot.clone()) != snapshot);
+        remote.served.send_replace(ticket);
+    }
+}
+
+/// Without a watcher, polling still notices a push.
+fn watch_refs(path: &Path, wake: Arc<Notify>) -> Option<notify::RecommendedWatcher> {
+    let folder = Repository::open(path).ok()?.commondir().to_owned();
+    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
+        if !event.is_ok_and(|event| event.kind.is_access()) {
+            wake.notify_one();
+        }
+    })
+    .ok()?;
+    watcher.watch(&folder, RecursiveMode::NonRecursive).ok()?;
+    watcher.watch(&folder.join("refs"), RecursiveMode::Recursive).ok()?;
+    Some(watcher)
+}
+
+/// The path, unless `url` names another machine as `scheme://host/path` or `host:path` does.
+pub fn local_path(url: &str) -> Option<&Path> {
+    let before_slash = url.split('/').next().unwrap_or_default();
+    url.strip_prefix("file://").or((!before_slash.contains(':')).then_some(url)).map(Path::new)
+}
+
+/// A URL without the credentials that it may hold.
+pub fn redact(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| scheme.starts_with("http")) else {
+        return url.into();
+    };
+    let authority = rest.split('/').next().unwrap_or_default();
+    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urls_are_told_from_paths() {
+        for url in ["https://example.com/a.git", "git://example.com/a", "git@example.com:a/b.git"] {
+            assert_eq!(local_path(url), None);
+        }
+        assert_eq!(local_path("file:///srv/a:b"), Some(Path::new("/srv/a:b")));
+        assert_eq!(local_path("./a:b"), Some(Path::new("./a:b")));
+    }
+
+    #[test]
+    fn credentials_are_not_shown() {
+        assert_eq!(redact("https://bot:hunter2@example.com/a@b.git"), "https://example.com/a@b.git");
+    }
+}

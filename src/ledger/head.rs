@@ -1,0 +1,225 @@
+//! Where a queue stands. It moves by compare-and-swap, and holds all that a successor needs to carry on.
+
+use super::FORMAT;
+use crate::api::{BatchRolloutSpec, Change, Intervention, Move, OpsPhase, Outcome, Problem, Record, Step, Time};
+use crate::digest::Digest;
+use crate::git::{Commit, CommitId};
+use crate::object::Key;
+use crate::ops::Run;
+use crate::plan::Pins;
+use crate::rollout::{Hold, Release};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Head {
+    pub applied: Option<CommitId>,
+    /// With nothing applied yet: start at the first commit, not the newest.
+    pub from_root: bool,
+    /// The GitSync's settings that `applied` was rendered with. `None` once the cluster may hold something else.
+    pub settings: Option<Digest>,
+    pub open: Option<Open>,
+    pub pins: Pins,
+    /// Operations that have begun and are not finished. These and the next two outlive a force-pushed commit.
+    pub operations: BTreeMap<Key, Operation>,
+    pub releases: BTreeMap<Key, Rolling>,
+    pub holds: BTreeMap<Key, Held>,
+    /// Moves that the later commit's own record has yet to tell.
+    pub moved: Vec<Move>,
+    /// Interventions that no record tells yet.
+    pub interventions: Vec<Intervention>,
+    pub suspended: Option<Intervention>,
+    /// The latest requests taken up, so that one that is seen again does nothing.
+    pub handled: Vec<String>,
+    pub ticket: u64,
+    pub sequence: u64,
+    pub hash: String,
+    /// Records that are part of the chain, and may not be objects of their own yet.
+    pub outbox: Vec<Record>,
+}
+
+/// The commit that is being applied.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Open {
+    pub commit: CommitId,
+    /// With `Head::applied`, what the cluster held before.
+    pub pins_before: Pins,
+    /// What its record will say.
+    pub story: Story,
+    /// Whether anything may have been written.
+    #[serde(default)]
+    pub written: bool,
+    #[serde(default)]
+    pub failure: Option<Failure>,
+    /// The objects whose pods cannot start.
+    #[serde(default)]
+    pub stuck: BTreeSet<Key>,
+    /// A person asked to stop waiting.
+    #[serde(default)]
+    pub cancelled: bool,
+    /// What an expedited commit changes. It goes before the rest.
+    #[serde(default)]
+    pub urgent: BTreeSet<Key>,
+    /// Failed Jobs and Pods to make anew.
+    #[serde(default)]
+    pub recreate: BTreeSet<Key>,
+    /// The requests on the way of a jump, in the order of their commits.
+    #[serde(default)]
+    pub order: Vec<Key>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Story {
+    pub subject: String,
+    pub author: String,
+    pub began: Time,
+    pub steps: Vec<Step>,
+    pub changes: Vec<Change>,
+    pub omitted_changes: usize,
+    pub warnings: Vec<String>,
+    pub moved_up: Vec<Move>,
+    /// Whether a person gave up a step.
+    pub skipped: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Failure {
+    /// Found by the checks, not by a step. Checks write nothing, so they are repeated without being asked.
+    pub in_checks: bool,
+    pub problems: Vec<Problem>,
+    /// The objects at fault.
+    pub keys: BTreeSet<Key>,
+    /// The files at fault, where they hold no object to blame.
+    pub files: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Operation {
+    pub run: Run,
+    /// Of the request and its definition. A failed operation runs again when a fix changes this.
+    pub content: Digest,
+    /// The attempt for which the operation's memory was last claimed.
+    #[serde(default)]
+    pub claimed: Option<u32>,
+    /// A request that is passed through may have been created.
+    #[serde(default)]
+    pub sent: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rolling {
+    pub release: Release,
+    /// The run of `afterBatch` for the current batch.
+    #[serde(default)]
+    pub check: Option<Run>,
+}
+
+/// A workload that Kubernetes is kept from rolling by itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Held {
+    pub hold: Hold,
+    /// Stays in force if the BatchRollout goes before the rollout ends.
+    pub spec: BatchRolloutSpec,
+    /// The request that restarts the workload, if that is why it is held.
+    #[serde(default)]
+    pub restarted_by: Option<Key>,
+}
+
+impl Operation {
+    /// A change of content has the operation run again, unless its work is running or may have been done.
+    pub fn notice(&mut self, content: Digest) {
+        let run = &mut self.run;
+        let is_idle = run.ending.is_some() || run.stuck || run.started.is_none();
+        if content != self.content && is_idle && !run.is_unknown() && run.phase() != OpsPhase::Succeed {
+            run.end(OpsPhase::Cancelled, "corrected");
+            run.again = true;
+        }
+    }
+}
+
+impl Failure {
+    pub fn new(problems: Vec<Problem>, in_checks: bool) -> Self {
+        let keys = problems.iter().filter_map(|problem| problem.key.clone()).collect();
+        let files = problems.iter().filter(|it| it.object.is_none()).filter_map(|it| it.file.clone()).collect();
+        let shown = problems.into_iter().take(50).map(|problem| Problem { key: None, blob: None, ..problem });
+        Self { in_checks, problems: shown.collect(), keys, files }
+    }
+
+    pub fn is_skippable(&self) -> bool {
+        self.files.is_empty() && !self.keys.is_empty()
+    }
+}
+
+impl Open {
+    pub fn outcome_of_failure(&self) -> Outcome {
+        if self.written { Outcome::Failed } else { Outcome::Rejected }
+    }
+
+    pub fn record(&self, outcome: Outcome) -> Record {
+        let story = self.story.clone();
+        Record {
+            commit: self.commit.to_string(),
+            subject: story.subject,
+            author: story.author,
+            outcome,
+            started_at: story.began,
+            steps: story.steps,
+            changes: story.changes,
+            omitted_changes: story.omitted_changes,
+            problems: self.failure.iter().flat_map(|failure| failure.problems.clone()).collect(),
+            warnings: story.warnings,
+            moved_up: story.moved_up,
+            ..Record::default()
+        }
+    }
+}
+
+impl Head {
+    pub fn begin(&mut self, commit: &Commit) {
+        let pins_before = self.pins.clone();
+        self.pins.reach(commit.id);
+        let own = self.moved.extract_if(.., |moved| moved.commit == commit.id.to_string()).collect();
+        self.open = Some(Open {
+            commit: commit.id,
+            pins_before,
+            story: Story {
+                subject: commit.subject.clone(),
+                author: commit.author.clone(),
+                began: Time::now(),
+                moved_up: own,
+                ..Story::default()
+            },
+            written: false,
+            failure: None,
+            stuck: BTreeSet::new(),
+            cancelled: false,
+            urgent: BTreeSet::new(),
+            recreate: BTreeSet::new(),
+            order: Vec::new(),
+        });
+    }
+
+    /// The pins that go with `applied`.
+    pub fn applied_pins(&self) -> &Pins {
+        self.open.as_ref().map_or(&self.pins, |open| &open.pins_before)
+    }
+
+    /// Adds a record to the chain, with the interventions since the last.
+    pub fn append(&mut self, git_sync: &str, record: Record) {
+        self.sequence += 1;
+        let mut record = Record {
+            format: FORMAT,
+            git_sync: git_sync.into(),
+            sequence: self.sequence,
+            finished_at: Time::now(),
+            interventions: std::mem::take(&mut self.interventions),
+            previous: self.hash.clone(),
+            ..record
+        };
+        record.hash = super::records::hash(&crate::json::to_json(&record));
+        self.hash.clone_from(&record.hash);
+        self.outbox.push(record);
+    }
+}

@@ -1,0 +1,256 @@
+//! Reading and writing one queue's head and inventory.
+//!
+//! The inventory is immutable pages plus an overlay of changes in the head, so one write moves both.
+
+use super::{FORMAT, Head, check_format, records, unreadable};
+use crate::api::{GIT_SYNC_LABEL, LedgerSpec};
+use crate::cluster::{Cluster, Error, Place, Resource, Result};
+use crate::json::{Json, to_json};
+use crate::object::Key;
+use crate::plan::{Entry, Inventory};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use futures::future::try_join_all;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+
+/// With names of the greatest length and no likeness, a page still fits in an object.
+const PAGE_ENTRIES: usize = 2500;
+const OVERLAY_ENTRIES: usize = 300;
+const PAGE_LABEL: &str = "lockstep.dev/page-of";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Root {
+    /// The writer's Lease.
+    holder: String,
+    /// Tells this writer's own lost answers from a successor's writes.
+    session: u64,
+    generation: u64,
+    pages: Vec<String>,
+    /// `None` removes an entry of the pages.
+    overlay: BTreeMap<Key, Option<Entry>>,
+    head: Head,
+}
+
+/// A ledger as it was read.
+#[derive(Default)]
+pub struct Stored {
+    root: Root,
+    /// The head's resource version; empty if there is no head yet.
+    version: String,
+    pub inventory: Inventory,
+}
+
+/// A ledger that this process writes.
+pub struct Ledger {
+    cluster: Cluster,
+    namespace: String,
+    name: String,
+    pub head: Head,
+    inventory: Inventory,
+    /// Its `head` is as last written.
+    root: Root,
+    version: String,
+    unsaved: bool,
+}
+
+fn head_place(namespace: &str, name: &str) -> Place {
+    Resource::LEDGER.at(namespace, &format!("head.{name}"))
+}
+
+fn encode(value: &impl Serialize) -> String {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let bytes = encoder.write_all(&serde_json::to_vec(value).unwrap_or_default()).and_then(|()| encoder.finish());
+    BASE64_STANDARD.encode(bytes.unwrap_or_default())
+}
+
+fn decode<T: DeserializeOwned>(object: &Value) -> Result<T> {
+    let name = object.name();
+    let spec = LedgerSpec::deserialize(&object["spec"]).map_err(|error| unreadable(name, error))?;
+    check_format(name, spec.format)?;
+    let (bytes, mut json) = (BASE64_STANDARD.decode(spec.data).map_err(|error| unreadable(name, error))?, Vec::new());
+    GzDecoder::new(&*bytes).take(256 << 20).read_to_end(&mut json).map_err(|error| unreadable(name, error))?;
+    serde_json::from_slice(&json).map_err(|error| unreadable(name, error))
+}
+
+impl Stored {
+    /// The head alone, without the inventory.
+    pub async fn read_head(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self> {
+        let Some(object) = cluster.get(&head_place(namespace, name)).await? else { return Ok(Self::default()) };
+        Ok(Self { root: decode(&object)?, version: object.version().into(), inventory: Inventory::new() })
+    }
+
+    pub async fn read(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self> {
+        let mut stored = Self::read_head(cluster, namespace, name).await?;
+        for page in &stored.root.pages {
+            match cluster.get(&Resource::LEDGER.at(namespace, page)).await? {
+                Some(object) => stored.inventory.extend(decode::<Vec<(Key, Entry)>>(&object)?),
+                None if Self::read_head(cluster, namespace, name).await?.version != stored.version => {
+                    return Err(Error::Unavailable("the ledger moved while it was read".into()));
+                }
+                None => return Err(unreadable(page, "it is missing; restore it from a backup")),
+            }
+        }
+        for (key, entry) in &stored.root.overlay {
+            match entry {
+                Some(entry) => stored.inventory.insert(key.clone(), entry.clone()),
+                None => stored.inventory.remove(key),
+            };
+        }
+        Ok(stored)
+    }
+
+    pub fn holder(&self) -> &str {
+        &self.root.holder
+    }
+
+    pub fn head(&self) -> &Head {
+        &self.root.head
+    }
+}
+
+impl Ledger {
+    /// Makes this process the writer. Fails with `Deposed` if the head has moved since `stored` was read.
+    pub async fn take(cluster: Cluster, namespace: &str, name: &str, stored: Stored, holder: String) -> Result<Self> {
+        let Stored { root, version, inventory } = stored;
+        let mut head = root.head.clone();
+        if version.is_empty() {
+            (head.sequence, head.hash) = records::end_of_chain(&cluster, namespace, name).await?;
+        }
+        let root = Root { holder, session: fastrand::u64(..), ..root };
+        let (namespace, name) = (namespace.into(), name.into());
+        let mut ledger = Self { cluster, namespace, name, head, inventory, root, version, unsaved: true };
+        ledger.save().await?;
+        Ok(ledger)
+    }
+
+    pub fn inventory(&self) -> &Inventory {
+        &self.inventory
+    }
+
+    pub fn set(&mut self, key: &Key, entry: Option<Entry>) {
+        let old = match &entry {
+            Some(entry) => self.inventory.insert(key.clone(), entry.clone()),
+            None => self.inventory.remove(key),
+        };
+        if old != entry {
+            self.root.overlay.insert(key.clone(), entry);
+            self.unsaved = true;
+        }
+    }
+
+    pub fn edit(&mut self, key: &Key, edit: impl FnOnce(&mut Entry)) {
+        if let Some(mut entry) = self.inventory.get(key).cloned() {
+            edit(&mut entry);
+            self.set(key, Some(entry));
+        }
+    }
+
+    pub fn is_saved(&self) -> bool {
+        !self.unsaved && self.head == self.root.head
+    }
+
+    /// The sequence number of the newest record that can be read as an object.
+    pub fn published(&self) -> u64 {
+        self.head.sequence - self.head.outbox.len() as u64
+    }
+
+    /// Stores what has changed, then makes an object of each new record.
+    pub async fn save(&mut self) -> Result<()> {
+        if !self.is_saved() {
+            let compacting = self.root.overlay.len() > OVERLAY_ENTRIES;
+            if compacting {
+                self.write_pages().await?;
+            }
+            self.unsaved = true;
+            self.root.head.clone_from(&self.head);
+            self.write_head().await?;
+            self.unsaved = false;
+            if compacting {
+                self.delete_old_pages().await?;
+            }
+        }
+        for record in &self.head.outbox {
+            records::create(&self.cluster, &self.namespace, record).await?;
+        }
+        // The stored head keeps them until its next write. Creating one again is harmless.
+        self.head.outbox.clear();
+        self.root.head.outbox.clear();
+        Ok(())
+    }
+
+    fn object(&self, place: &Place, data: &impl Serialize) -> Value {
+        let mut object = place.manifest();
+        object.put("metadata.labels", GIT_SYNC_LABEL, self.name.as_str());
+        object.set("spec", to_json(&LedgerSpec { format: FORMAT, data: encode(data), operation: None }));
+        object
+    }
+
+    async fn write_head(&mut self) -> Result<()> {
+        let place = head_place(&self.namespace, &self.name);
+        let mut object = self.object(&place, &self.root);
+        loop {
+            let written = if self.version.is_empty() {
+                self.cluster.create(&place, &object).await
+            } else {
+                object.set("metadata.resourceVersion", self.version.as_str());
+                self.cluster.replace(&place, &object).await
+            };
+            match written {
+                Ok(written) => {
+                    self.version = written.version().into();
+                    return Ok(());
+                }
+                Err(error) if error.is_conflict() || (error.is_not_found() && !self.version.is_empty()) => {
+                    let now = Stored::read_head(&self.cluster, &self.namespace, &self.name).await?;
+                    match now.root.session == self.root.session {
+                        true if now.version != self.version => self.version = now.version,
+                        false if now.version != self.version => return Err(Error::Deposed),
+                        _ => return Err(error),
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn write_pages(&mut self) -> Result<()> {
+        let generation = self.root.generation + 1;
+        let entries: Vec<_> = self.inventory.iter().collect();
+        let write = async |page: &[(&Key, &Entry)]| {
+            let name = format!("page.{}.{generation}-{:08x}", self.name, fastrand::u32(..));
+            let place = Resource::LEDGER.at(&self.namespace, &name);
+            let mut object = self.object(&place, &page);
+            object.put("metadata.labels", PAGE_LABEL, self.name.as_str());
+            self.cluster.create_or_adopt(&place, &object).await.map(|_| name)
+        };
+        let mut writes = Vec::new();
+        for page in entries.chunks(PAGE_ENTRIES) {
+            writes.push(write(page));
+        }
+        self.root.pages = try_join_all(writes).await?;
+        self.root.generation = generation;
+        self.root.overlay.clear();
+        self.unsaved = true;
+        Ok(())
+    }
+
+    /// Only earlier generations go, so a writer that was deposed meanwhile cannot touch its successor's pages.
+    async fn delete_old_pages(&self) -> Result<()> {
+        let selector = format!("{PAGE_LABEL}={}", self.name);
+        for page in self.cluster.list_metadata(&Resource::LEDGER, &self.namespace, &selector).await? {
+            let generation = page.name().rsplit('.').next().and_then(|end| end.split('-').next()?.parse::<u64>().ok());
+            if generation.is_some_and(|generation| generation < self.root.generation) {
+                self.cluster.delete(&Resource::LEDGER.at(&self.namespace, page.name()), page.uid()).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,22 @@
+//! lockstep applies a Git branch to a Kubernetes cluster one commit at a time, in order.
+
+mod action;
+mod api;
+mod backoff;
+mod cli;
+mod cluster;
+mod digest;
+mod engine;
+mod git;
+mod json;
+mod ledger;
+mod locked;
+mod object;
+mod ops;
+mod plan;
+mod render;
+mod rollout;
+mod template;
+mod text;
+
+pub use cli::run;

@@ -1,0 +1,197 @@
+//! A Kubernetes object as Git holds it.
+
+use crate::api::{self, Problem};
+use crate::digest::Digest;
+use crate::json::Json;
+use git2::Oid;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+pub type Objects = BTreeMap<Key, Arc<Object>>;
+
+/// What makes an object the same object across commits and API versions: `group/kind/namespace/name`.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key(Arc<str>);
+
+impl Key {
+    /// The namespace is empty for a cluster-scoped object.
+    pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
+        Self(format!("{group}/{kind}/{namespace}/{name}").into())
+    }
+
+    fn part(&self, index: usize) -> &str {
+        self.0.splitn(4, '/').nth(index).unwrap_or_default()
+    }
+
+    pub fn group(&self) -> &str {
+        self.part(0)
+    }
+
+    pub fn kind(&self) -> &str {
+        self.part(1)
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.part(2)
+    }
+
+    pub fn name(&self) -> &str {
+        self.part(3)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind() == kind && self.group() == group
+    }
+
+    pub fn is_ours(&self, kind: &str) -> bool {
+        self.is(api::GROUP, kind)
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    /// An operation: our OpsRequest, or upstream's where it is passed through.
+    pub fn is_request(&self) -> bool {
+        self.kind() == "OpsRequest" && (self.group() == api::GROUP || api::upstream::GROUPS.contains(&self.group()))
+    }
+
+    /// Something that keeps pods or modules running.
+    pub fn is_workload(&self) -> bool {
+        let built_in = matches!(self.kind(), "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet");
+        (built_in && self.group() == "apps") || self.is("", "Pod") || self.is_ours("ModuleDeployment")
+    }
+
+    /// Another object of the same namespace.
+    pub fn sibling(&self, group: &str, kind: &str, name: &str) -> Self {
+        Self::new(group, kind, self.namespace(), name)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.namespace() {
+            "" => write!(f, "{} {}", self.kind(), self.name()),
+            namespace => write!(f, "{} {namespace}/{}", self.kind(), self.name()),
+        }
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub file: Arc<str>,
+    pub line: u32,
+    /// The file's content, to find a field's line in when there is an error to report.
+    pub blob: Option<Oid>,
+}
+
+/// Something wrong with an object, not yet tied to a file.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Flaw {
+    pub field: String,
+    pub message: String,
+    pub hint: String,
+}
+
+impl Flaw {
+    pub fn new(field: impl Into<String>, message: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { field: field.into(), message: message.into(), hint: hint.into() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub key: Key,
+    /// The manifest without `metadata.namespace`, which the key holds.
+    pub body: Arc<Value>,
+    pub digest: Digest,
+    pub origin: Origin,
+    /// An object with flaws rejects its commit.
+    pub flaws: Vec<Flaw>,
+    pub warnings: Vec<String>,
+    /// The object as written, if it was converted from one of upstream's groups.
+    pub upstream: Option<Arc<Object>>,
+}
+
+impl Object {
+    pub fn new(mut body: Value, default_namespace: &str, origin: Origin) -> Self {
+        let written = body.unset("metadata.namespace");
+        let namespace = written.as_ref().and_then(Value::as_str).filter(|n| !n.is_empty());
+        let group = group_of(body.text("apiVersion"));
+        let key = Key::new(group, body.text("kind"), namespace.unwrap_or(default_namespace), body.name());
+        let digest = Digest::of(&body);
+        Self { key, body: Arc::new(body), digest, origin, flaws: Vec::new(), warnings: Vec::new(), upstream: None }
+    }
+
+    pub fn api_version(&self) -> &str {
+        self.body.text("apiVersion")
+    }
+
+    /// The whole manifest, namespace included.
+    pub fn manifest(&self) -> Value {
+        let mut manifest = Value::clone(&self.body);
+        if !self.key.namespace().is_empty() {
+            manifest.set("metadata.namespace", self.key.namespace());
+        }
+        manifest
+    }
+
+    /// The spec of one of our kinds. `None` if the object is flawed.
+    pub fn spec<T: DeserializeOwned>(&self) -> Option<T> {
+        T::deserialize(self.body.at("spec")).ok()
+    }
+
+    /// An annotation that Argo CD defines and that `lockstep.dev/` spells the same.
+    pub fn directive(&self, name: &str) -> Option<&str> {
+        directive(&self.body, name)
+    }
+
+    pub fn wave(&self) -> i32 {
+        self.directive("sync-wave").and_then(|wave| wave.trim().parse().ok()).unwrap_or(0)
+    }
+
+    pub fn template_digest(&self) -> Option<Digest> {
+        self.key.is_workload().then(|| Digest::of(self.body.at("spec.template")))
+    }
+
+    /// Whether the two differ in more than labels and annotations.
+    pub fn differs_in_substance(&self, other: &Self) -> bool {
+        let mut fields = [self, other].into_iter().filter_map(|object| object.body.as_object()).flatten();
+        fields.any(|(field, _)| field != "metadata" && self.body[field] != other.body[field])
+    }
+
+    pub fn problem(&self, flaw: Flaw) -> Problem {
+        Problem {
+            file: Some(self.origin.file.to_string()),
+            line: Some(self.origin.line),
+            object: Some(self.key.to_string()),
+            field: Some(flaw.field).filter(|field| !field.is_empty()),
+            key: Some(self.key.clone()),
+            blob: self.origin.blob,
+            ..Problem::new(flaw.message, flaw.hint)
+        }
+    }
+}
+
+pub fn directive<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
+    let annotations = object.at("metadata.annotations").as_object()?;
+    [api::GROUP, "argocd.argoproj.io"].iter().find_map(|prefix| annotations.get(&format!("{prefix}/{name}"))?.as_str())
+}

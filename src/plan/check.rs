@@ -1,0 +1,218 @@
+//! What can be found wrong with a commit without asking the API server.
+
+use super::references::{crd_kind, defines, kind_of, rollout_target, rollouts_for};
+use super::{Definition, Facts, Input, definition_name, native_request, references};
+use crate::api::{self, BatchRolloutSpec, OpsDefinitionSpec, OpsRequestSpec, Problem, RequestType};
+use crate::json::Json;
+use crate::object::{Flaw, Key, Object, Objects};
+use crate::{ops, rollout, text};
+use serde_json::Value;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+#[derive(Default)]
+struct Findings {
+    problems: Vec<Problem>,
+    warnings: Vec<String>,
+}
+
+impl Findings {
+    fn flaws(&mut self, object: &Object, flaws: impl IntoIterator<Item = Flaw>) {
+        self.problems.extend(flaws.into_iter().map(|flaw| object.problem(flaw)));
+    }
+
+    fn warn(&mut self, object: &Object, message: impl Into<String>) {
+        self.warnings.push(object.problem(Flaw::new("", message, "")).to_string());
+    }
+}
+
+pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (Vec<Problem>, Vec<String>) {
+    let (mut found, wanted) = (Findings::default(), &input.wanted.objects);
+    if input.only.is_empty() && !input.wanted.problems.is_empty() {
+        return (input.wanted.problems.clone(), Vec::new());
+    }
+    let mut rollouts = BTreeSet::new();
+    for object in changed.iter().filter(|object| !facts.is_finished(&object.key)) {
+        let definition = facts.definitions.get(&object.key);
+        check_object(&mut found, object, definition, wanted);
+        found.flaws(object, absent_reference(object, definition, wanted));
+        if facts.ambiguous.contains(&object.key) {
+            let hint =
+                "Set upstream in the GitSync: Native has lockstep run it, PassThrough leaves it to that controller.";
+            found.flaws(object, [Flaw::new("apiVersion", "the cluster itself serves this kind", hint)]);
+        }
+        if let Some(request) = native_request(object) {
+            warn_of_shared_wave(&mut found, object, &request, changed, input);
+        }
+        rollouts.extend(rollouts_for(wanted, &object.key).map(|rollout| &rollout.key));
+    }
+    // A workload's change is held against its BatchRollout, even where that has not changed.
+    let unchanged = rollouts.into_iter().filter(|key| !changed.iter().any(|object| object.key == **key));
+    for rollout in unchanged.filter_map(|key| wanted.get(key)) {
+        let definition = facts.definitions.get(&rollout.key);
+        check_object(&mut found, rollout, definition, wanted);
+        found.flaws(rollout, missing_definition(rollout, definition, wanted));
+    }
+    found.problems.extend(input.dropped().filter_map(|(key, _)| check_deletion(input, key)));
+    found.problems.dedup_by(|a, b| a.object.is_none() && a == b);
+    (found.problems, found.warnings)
+}
+
+/// For files on their own, where a reference to something absent only warns.
+pub fn check_offline(objects: &Objects) -> (Vec<Problem>, Vec<String>) {
+    let mut found = Findings::default();
+    for object in objects.values() {
+        let definition = definition_name(object).and_then(|name| {
+            let key = object.key.sibling(api::GROUP, "OpsDefinition", name);
+            objects.get(&key)?.spec().map(Arc::new)
+        });
+        check_object(&mut found, object, definition.as_ref(), objects);
+        if let Some(flaw) = absent_reference(object, definition.as_ref(), objects) {
+            found.warn(object, format!("{} in these files", flaw.message));
+        }
+    }
+    (found.problems, found.warnings)
+}
+
+fn check_object(found: &mut Findings, object: &Object, definition: Option<&Definition>, wanted: &Objects) {
+    object.warnings.iter().for_each(|warning| found.warn(object, warning));
+    if !object.flaws.is_empty() || object.key.group() != api::GROUP {
+        return found.flaws(object, object.flaws.clone());
+    }
+    let definition = definition.map(Arc::as_ref);
+    let flaws = match object.key.kind() {
+        "OpsDefinition" => object.spec().map(|spec| ops::check_definition(&spec)),
+        "OpsRequest" => object.spec().map(|spec| check_request(object, &spec, definition, wanted)),
+        "BatchRollout" => object.spec().map(|spec| check_rollout(object, &spec, definition, wanted)),
+        _ => None,
+    };
+    found.flaws(object, flaws.unwrap_or_default());
+}
+
+fn missing_definition(object: &Object, definition: Option<&Definition>, wanted: &Objects) -> Option<Flaw> {
+    let name = definition_name(object).filter(|_| definition.is_none() && object.flaws.is_empty())?;
+    // One that is there but flawed is reported on its own.
+    if wanted.contains_key(&object.key.sibling(api::GROUP, "OpsDefinition", name)) {
+        return None;
+    }
+    let field =
+        if object.key.is_request() { "spec.custom.opsDefinitionName" } else { "spec.afterBatch.opsDefinitionName" };
+    let known = wanted.keys().filter(|key| key.is_ours("OpsDefinition")).map(Key::name);
+    Some(Flaw::new(field, format!("there is no OpsDefinition {name}"), text::suggest(name, known)))
+}
+
+fn absent_reference(object: &Object, definition: Option<&Definition>, wanted: &Objects) -> Option<Flaw> {
+    let target = rollout_target(object).filter(|target| object.flaws.is_empty() && !wanted.contains_key(target));
+    let Some(target) = target else { return missing_definition(object, definition, wanted) };
+    let known = wanted.keys().filter(|key| kind_of(key) == kind_of(&target)).map(Key::name);
+    let message = format!("there is no {} {}", target.kind(), target.name());
+    Some(Flaw::new("spec.workloadRef.name", message, text::suggest(target.name(), known)))
+}
+
+fn check_request(
+    object: &Object,
+    request: &OpsRequestSpec,
+    definition: Option<&OpsDefinitionSpec>,
+    wanted: &Objects,
+) -> Vec<Flaw> {
+    let mut flaws = ops::check_request(request, definition);
+    if object.directive("hook").is_some() {
+        flaws.push(Flaw::new("metadata.annotations", "an OpsRequest cannot be a hook", "Order it with sync-wave."));
+    }
+    let Some((definition, custom)) = definition.zip(request.custom.as_ref()) else { return flaws };
+    for component in custom.components.iter().filter(|_| request.kind == RequestType::Custom) {
+        for (action, target, path) in ops::patched_fields(&object.key, request, definition, component) {
+            if wanted.get(&target).is_some_and(|target| sets(&target.body, &path)) {
+                let message = format!(
+                    "action {action} patches {path} of {target}, which Git sets, so drift repair would undo it"
+                );
+                flaws.push(Flaw::new(
+                    "spec.custom.opsDefinitionName",
+                    message,
+                    "Change the field in Git, or take it out of Git.",
+                ));
+            }
+        }
+    }
+    flaws
+}
+
+/// Whether a patch at this JSON pointer would take a field from the manifest. Adding to a list is counted as one.
+fn sets(manifest: &Value, pointer: &str) -> bool {
+    let in_list = || manifest.pointer(pointer.rsplit_once('/')?.0).filter(|parent| parent.is_array());
+    manifest.pointer(pointer).or_else(in_list).is_some()
+}
+
+fn check_rollout(
+    object: &Object,
+    spec: &BatchRolloutSpec,
+    definition: Option<&OpsDefinitionSpec>,
+    wanted: &Objects,
+) -> Vec<Flaw> {
+    let mut flaws = rollout::check_strategy(&spec.operation_strategy);
+    if let Some(target) = rollout_target(object) {
+        flaws.extend(wanted.get(&target).and_then(|workload| rollout::check_workload(&workload.body)));
+        if let Some(other) = rollouts_for(wanted, &target).find(|other| other.key != object.key) {
+            flaws.push(Flaw::new("spec.workloadRef", format!("{} rolls the same workload", other.key), "Keep one."));
+        }
+    }
+    if let Some((check, definition)) = spec.after_batch.as_ref().zip(definition) {
+        let within = |flaw: Flaw| Flaw { field: format!("spec.afterBatch.parameters{}", flaw.field), ..flaw };
+        flaws.extend(ops::bind(definition, &check.parameters).err().into_iter().flatten().map(within));
+    }
+    flaws
+}
+
+fn warn_of_shared_wave(
+    found: &mut Findings,
+    object: &Object,
+    request: &OpsRequestSpec,
+    changed: &[Arc<Object>],
+    input: &Input,
+) {
+    let is_update = |other: &Object| input.inventory.get(&other.key).is_some_and(|entry| entry.digest.is_some());
+    for other in changed
+        .iter()
+        .filter(|it| it.wave() == object.wave() && is_update(it) && ops::targets(&object.key, request, it))
+    {
+        let wave = i64::from(object.wave()) - 1;
+        found.warn(
+            object,
+            format!(
+                "runs after the change to {}, in the same wave; to run it before, give it sync-wave {wave}",
+                other.key
+            ),
+        );
+    }
+}
+
+fn check_deletion(input: &Input, key: &Key) -> Option<Problem> {
+    let before = input.previous.get(key);
+    let file = before.map(|object| &object.origin.file);
+    if let Some((file, why)) = file.and_then(|file| input.wanted.tree.passed_over.get_key_value(file)) {
+        let message = format!("this file held objects, and is no longer a manifest ({why})");
+        return Some(Problem::new(message, "Correct it, or delete it to prune its objects.").in_file(file, None));
+    }
+    let defined = before.and_then(|object| crd_kind(object));
+    let depends =
+        |other: &&Key| (key.is("", "Namespace") && other.namespace() == key.name()) || defined == Some(kind_of(other));
+    let kept = (key.is("", "Namespace") || key.is_crd()).then(|| input.wanted.objects.keys().find(depends))??;
+    let message = format!("pruning it would delete {kept}, which Git still holds");
+    let problem = Problem::new(message, "Put it back, or remove what depends on it too.").about(key);
+    Some(if let Some(before) = before {
+        problem.in_file(&before.origin.file, Some(before.origin.line))
+    } else {
+        problem
+    })
+}
+
+/// Whether the API server cannot judge `object` until another of `pending` is applied. `code` is its refusal, if any.
+pub fn pending_need(object: &Object, code: Option<u16>, pending: &Objects) -> bool {
+    let brings_kind = |other: &Arc<Object>| {
+        let serves =
+            other.key.is("apiregistration.k8s.io", "APIService") && other.body.text("spec.group") == object.key.group();
+        serves || defines(other, &object.key)
+    };
+    let is_absence = matches!(code, Some(403 | 404));
+    (is_absence && references(object).iter().any(|key| pending.contains_key(key))) || pending.values().any(brings_kind)
+}

@@ -1,0 +1,65 @@
+//! What a commit changes, as people read it.
+
+use super::Input;
+use crate::api::{Change, ChangeAction};
+use crate::object::Object;
+use serde_json::Value;
+use similar::TextDiff;
+use std::sync::Arc;
+use std::time::Duration;
+
+const MASK: &str = "(secret)";
+
+/// The manifest with a Secret's values hidden. A value that differs from the one in `before` is marked as changed.
+pub fn masked(object: &Object, before: Option<&Object>) -> Value {
+    let mut manifest = object.manifest();
+    for field in ["data", "stringData"].into_iter().filter(|_| object.key.kind() == "Secret") {
+        match manifest.get_mut(field) {
+            Some(Value::Object(values)) => {
+                for (name, value) in values {
+                    let changed = before.and_then(|it| it.body[field].get(name)).is_some_and(|old| old != value);
+                    *value = if changed { "(secret, changed)" } else { MASK }.into();
+                }
+            }
+            Some(other) => *other = MASK.into(),
+            None => {}
+        }
+    }
+    if object.key.kind() == "Secret" {
+        // Whatever else a Secret holds is a misspelt `data`.
+        let is_plain = |field: &str| {
+            ["apiVersion", "kind", "metadata", "type", "immutable", "data", "stringData"].contains(&field)
+        };
+        let fields = manifest.as_object_mut().into_iter().flatten();
+        fields.filter(|(field, _)| !is_plain(field)).for_each(|(_, value)| *value = MASK.into());
+    }
+    manifest
+}
+
+fn diff(before: Option<&Object>, after: &Object) -> String {
+    let text = |manifest: Option<Value>| manifest.and_then(|it| serde_yaml::to_string(&it).ok()).unwrap_or_default();
+    let (old, new) = (text(before.map(|it| masked(it, None))), text(Some(masked(after, before))));
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
+    diff.unified_diff().context_radius(3).to_string()
+}
+
+/// Deletions first, since they matter most if the list is cut.
+pub fn changes(input: &Input, changed: &[Arc<Object>]) -> Vec<Change> {
+    let deletions = input.dropped().map(|(key, _)| Change {
+        action: ChangeAction::Delete,
+        object: key.to_string(),
+        file: input.previous.get(key).map(|object| object.origin.file.to_string()).unwrap_or_default(),
+        diff: String::new(),
+    });
+    let writes = changed.iter().map(|object| {
+        let before = input.previous.get(&object.key).map(Arc::as_ref);
+        let is_new = input.inventory.get(&object.key).is_none_or(|entry| entry.digest.is_none());
+        Change {
+            action: if is_new { ChangeAction::Create } else { ChangeAction::Update },
+            object: object.key.to_string(),
+            file: object.origin.file.to_string(),
+            diff: diff(before, object),
+        }
+    });
+    deletions.chain(writes).collect()
+}

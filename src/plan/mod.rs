@@ -1,0 +1,208 @@
+//! Pure, no I/O: what is applied and what is wanted become ordered steps. Previews and real runs share it.
+
+mod check;
+mod diff;
+mod order;
+mod pins;
+mod references;
+mod step;
+
+pub use check::{check_offline, pending_need};
+pub use diff::masked;
+pub use order::tier;
+pub use pins::{Content, Desired, Pin, Pins, Until, is_within};
+pub use references::{defines, definition_name, references, rollout_for};
+pub use step::{Definition, Step};
+
+use crate::api::{self, BatchRolloutSpec, Change, OpsRequestSpec, Problem, Remembered};
+use crate::digest::Digest;
+use crate::object::{Key, Object, Objects};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+/// What a GitSync has applied, or is about to.
+pub type Inventory = BTreeMap<Key, Entry>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    pub api_version: String,
+    pub wave: i32,
+    /// Of the content that last became healthy.
+    pub digest: Option<Digest>,
+    /// Of that content's pod template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<Digest>,
+    /// Of the template that was completed before that one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier_template: Option<Digest>,
+    /// Of the fields that the last apply owned.
+    pub print: Option<Digest>,
+    /// The cluster may hold other content than `digest` says.
+    pub dirty: bool,
+    /// It ran before it was first applied from here, and is not healthy since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
+}
+
+impl Entry {
+    pub fn settle(&mut self, object: &Object) {
+        if self.template != object.template_digest() {
+            self.earlier_template = self.template;
+        }
+        (self.digest, self.template) = (Some(object.digest), object.template_digest());
+        (self.dirty, self.adopted) = (false, false);
+        (self.api_version, self.wave) = (object.api_version().into(), object.wave());
+    }
+}
+
+/// What the planner needs to know of the ledger and the cluster, beyond the inventory.
+#[derive(Clone, Default)]
+pub struct Facts {
+    pub remembered: BTreeMap<Key, Remembered>,
+    /// The definition that each changed request or BatchRollout names, where there is one.
+    pub definitions: BTreeMap<Key, Definition>,
+    /// Workloads that run already, but were never applied from here.
+    pub adopted: BTreeSet<Key>,
+    /// Converted objects whose original kind the cluster serves, while the GitSync has made no choice.
+    pub ambiguous: BTreeSet<Key>,
+    /// The strategy of each held workload, and the request that restarts it, if one does.
+    pub held: BTreeMap<Key, (BatchRolloutSpec, Option<Key>)>,
+    /// Requests that have begun and are not finished.
+    pub begun: BTreeSet<Key>,
+    /// Requests that run in this order, before the others of their wave.
+    pub order: Vec<Key>,
+}
+
+pub struct Input<'a> {
+    pub inventory: &'a Inventory,
+    /// What was wanted before.
+    pub previous: &'a Objects,
+    pub wanted: &'a Desired,
+    /// Plans only these, unless it is empty.
+    pub only: &'a BTreeSet<Key>,
+}
+
+#[derive(Clone, Default)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    pub changes: Vec<Change>,
+    /// With any, the commit is rejected.
+    pub problems: Vec<Problem>,
+    pub warnings: Vec<String>,
+}
+
+impl Input<'_> {
+    fn covers(&self, key: &Key) -> bool {
+        self.only.is_empty() || self.only.contains(key)
+    }
+
+    pub fn changed(&self) -> impl Iterator<Item = &Arc<Object>> {
+        let is_applied = |object: &Object| {
+            self.inventory.get(&object.key).is_some_and(|entry| !entry.dirty && entry.digest == Some(object.digest))
+        };
+        self.wanted.objects.values().filter(move |object| self.covers(&object.key) && !is_applied(object))
+    }
+
+    /// A file that cannot be read has dropped nothing.
+    fn dropped(&self) -> impl Iterator<Item = (&Key, &Entry)> {
+        let is_kept = |key: &Key| self.wanted.objects.contains_key(key) || self.wanted.untouched.contains(key);
+        let is_certain = self.wanted.problems.is_empty() || !self.only.is_empty();
+        self.inventory.iter().filter(move |(key, _)| is_certain && self.covers(key) && !is_kept(key))
+    }
+}
+
+impl Facts {
+    pub fn is_finished(&self, request: &Key) -> bool {
+        self.remembered.get(request).is_some_and(|remembered| remembered.state.is_finished())
+    }
+}
+
+impl Plan {
+    /// Everything that the steps write.
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.steps.iter().flat_map(Step::writes)
+    }
+}
+
+pub fn plan(input: &Input, facts: &Facts) -> Plan {
+    let changed: Vec<_> = input.changed().cloned().collect();
+    let (problems, warnings) = check::check(input, facts, &changed);
+    if !input.wanted.problems.is_empty() && input.only.is_empty() {
+        return Plan { problems, ..Plan::default() };
+    }
+    let mut steps = clearing_steps(input, facts);
+    for (wave, objects) in order::waves(&changed) {
+        steps.extend(wave_steps(input, facts, wave, objects));
+    }
+    let dropped = order::prune_groups(input.dropped());
+    if !dropped.is_empty() {
+        steps.push(Step::Prune(dropped));
+    }
+    Plan { steps, changes: diff::changes(input, &changed), problems, warnings }
+}
+
+/// Stops the operations that were given up, and takes back their restarts.
+fn clearing_steps(input: &Input, facts: &Facts) -> Vec<Step> {
+    let is_given_up = |request: &Key| !input.wanted.objects.contains_key(request) || facts.is_finished(request);
+    let stops = facts.begun.iter().filter(|request| is_given_up(request)).cloned().map(Step::Withdraw);
+    let restarted = facts.held.iter().filter(|(_, (_, by))| by.as_ref().is_some_and(is_given_up));
+    let steps = stops.chain(restarted.map(|(workload, _)| Step::Unwind(workload.clone())));
+    steps.filter(|_| input.only.is_empty()).collect()
+}
+
+fn wave_steps(input: &Input, facts: &Facts, wave: i32, objects: Vec<Arc<Object>>) -> Vec<Step> {
+    let (mut requests, state): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| object.key.is_request());
+    let (mut plain, mut rollouts) = (Vec::new(), Vec::new());
+    for object in &state {
+        match rollout_step(input, facts, object) {
+            Some(step) => rollouts.push(step),
+            None => plain.push(object.clone()),
+        }
+    }
+    let mut steps = Vec::new();
+    if !plain.is_empty() {
+        plain.sort_by_key(|object| tier(&object.key));
+        steps.push(Step::Apply { wave, objects: plain });
+    }
+    steps.extend(rollouts);
+    let assessed: Vec<_> =
+        state.into_iter().filter(|object| crate::cluster::health::is_assessed(&object.key)).collect();
+    if !assessed.is_empty() {
+        steps.push(Step::Health(assessed));
+    }
+    let place = |request: &Object| facts.order.iter().position(|key| *key == request.key).unwrap_or(usize::MAX);
+    requests.sort_by_cached_key(|request| (place(request), request.origin.file.clone(), request.origin.line));
+    steps.extend(requests.into_iter().map(|request| Step::Operation {
+        definition: facts.definitions.get(&request.key).cloned(),
+        finished: facts.remembered.get(&request.key).filter(|it| it.state.is_finished()).cloned(),
+        request,
+    }));
+    steps
+}
+
+/// A first creation needs no batches, nor does a change that leaves the template alone.
+fn rollout_step(input: &Input, facts: &Facts, workload: &Arc<Object>) -> Option<Step> {
+    let key = &workload.key;
+    let held = facts.held.get(key).map(|(spec, _)| spec);
+    let completed = input.inventory.get(key).and_then(|entry| entry.template);
+    let replaces_pods = facts.adopted.contains(key) || (completed.is_some() && completed != workload.template_digest());
+    if held.is_none() && !replaces_pods {
+        return None;
+    }
+    let (owner, spec) = match rollout_for(&input.wanted.objects, key) {
+        Some((owner, spec)) => (Some(owner.key.clone()), spec),
+        None => (None, held?.clone()),
+    };
+    let check = owner.as_ref().or(Some(key)).and_then(|owner| facts.definitions.get(owner)).cloned();
+    Some(Step::Rollout { workload: workload.clone(), owner, spec: Box::new(spec), check })
+}
+
+/// The spec of a request that lockstep runs itself.
+pub fn native_request(object: &Object) -> Option<OpsRequestSpec> {
+    object.key.is(api::GROUP, "OpsRequest").then(|| object.spec()).flatten()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,122 @@
+//! The steps of a plan, and how they read.
+
+use super::native_request;
+use crate::api::{BatchRolloutSpec, Fate, OpsDefinitionSpec, Parameter, Remembered, RequestType};
+use crate::cluster::pod;
+use crate::object::{Key, Object};
+use crate::{rollout, text};
+use std::sync::Arc;
+
+pub type Definition = Arc<OpsDefinitionSpec>;
+
+#[derive(Clone)]
+pub enum Step {
+    /// Stops an operation that has begun, and that was skipped or taken out of Git.
+    Withdraw(Key),
+    /// Takes a workload back from a restart that was given up.
+    Unwind(Key),
+    /// In order of tier.
+    Apply {
+        wave: i32,
+        objects: Vec<Arc<Object>>,
+    },
+    Rollout {
+        workload: Arc<Object>,
+        /// The BatchRollout, unless it has gone since the rollout began.
+        owner: Option<Key>,
+        spec: Box<BatchRolloutSpec>,
+        /// What `afterBatch` names.
+        check: Option<Definition>,
+    },
+    Health(Vec<Arc<Object>>),
+    Operation {
+        request: Arc<Object>,
+        definition: Option<Definition>,
+        finished: Option<Remembered>,
+    },
+    /// Each group is gone before the next is deleted.
+    Prune(Vec<Vec<Key>>),
+}
+
+fn name_or_count<'a>(keys: impl IntoIterator<Item = &'a Key>) -> String {
+    match keys.into_iter().collect::<Vec<_>>()[..] {
+        [key] => key.to_string(),
+        ref keys => text::count(keys.len(), "object"),
+    }
+}
+
+impl Step {
+    pub fn writes(&self) -> &[Arc<Object>] {
+        match self {
+            Self::Apply { objects, .. } => objects,
+            Self::Rollout { workload: object, .. } | Self::Operation { request: object, .. } => {
+                std::slice::from_ref(object)
+            }
+            Self::Withdraw(_) | Self::Unwind(_) | Self::Health(_) | Self::Prune(_) => &[],
+        }
+    }
+
+    /// The request, if this step runs one.
+    pub fn runs(&self) -> Option<&Arc<Object>> {
+        if let Self::Operation { request, finished: None, .. } = self { Some(request) } else { None }
+    }
+
+    pub fn title(&self) -> String {
+        match self {
+            Self::Withdraw(request) => format!("stop {request}"),
+            Self::Unwind(workload) => format!("take back the restart of {workload}"),
+            Self::Apply { wave: 0, objects } => format!("apply {}", name_or_count(objects.iter().map(|it| &it.key))),
+            Self::Apply { wave, objects } => {
+                format!("apply {} in wave {wave}", name_or_count(objects.iter().map(|it| &it.key)))
+            }
+            Self::Rollout { workload, .. } => format!("roll out {}", workload.key),
+            Self::Health(objects) => format!("wait for {}", name_or_count(objects.iter().map(|it| &it.key))),
+            Self::Operation { request, .. } => format!("run {}", request.key),
+            Self::Prune(groups) => format!("prune {}", name_or_count(groups.iter().flatten())),
+        }
+    }
+
+    /// What a reviewer wants to know before it runs.
+    pub fn detail(&self) -> String {
+        match self {
+            Self::Rollout { workload, spec, .. } => {
+                let strategy = &spec.operation_strategy;
+                let targets = rollout::targets(strategy, pod::replicas(&workload.body));
+                let gates = match () {
+                    () if strategy.need_confirm => ", with a gate after each",
+                    () if strategy.use_beta => ", with a gate after the first",
+                    () => "",
+                };
+                let check =
+                    spec.after_batch.iter().map(|check| format!(", each checked by {}", check.ops_definition_name));
+                format!("in batches up to {} pods{gates}{}", text::list(targets), check.collect::<String>())
+            }
+            Self::Operation { finished: Some(Remembered { state, commit, .. }), .. } => {
+                let fate = if *state == Fate::Skipped { "was skipped" } else { "ran" };
+                format!("nothing runs: it {fate} in {}. To repeat it, give it a new name", text::short(commit))
+            }
+            Self::Operation { request, .. } => describe_request(request),
+            _ => String::new(),
+        }
+    }
+}
+
+fn describe_request(request: &Object) -> String {
+    let Some(spec) = native_request(request) else { return "passed through to its own controller".into() };
+    let Some(custom) = spec.custom.as_ref().filter(|_| spec.kind == RequestType::Custom) else {
+        return format!("{:?} of {}/{}", spec.kind, spec.cluster_name, spec.component_names().join(", "));
+    };
+    let targets = custom.components.iter().map(|component| {
+        let parameters: String = component.parameters.iter().map(|it| format!(" {}", describe_parameter(it))).collect();
+        format!("{}/{}{parameters}", spec.cluster_name, component.component_name)
+    });
+    format!("{} on {}", custom.ops_definition_name, targets.collect::<Vec<_>>().join("; "))
+}
+
+fn describe_parameter(parameter: &Parameter) -> String {
+    let source = parameter.value_from.as_ref().filter(|_| parameter.value.is_empty());
+    match source.and_then(|source| source.secret_key_ref.as_ref().or(source.config_map_key_ref.as_ref())) {
+        Some(source) => format!("{}=<{}/{}>", parameter.name, source.name, source.key),
+        None => format!("{}={:?}", parameter.name, text::head(&parameter.value, 60)),
+    }
+}

@@ -1,0 +1,109 @@
+//! A held StatefulSet or Deployment.
+
+use super::hold::STAMP;
+use super::{Census, Hold, as_held, deployment, is_held, stateful_set};
+use crate::api::Time;
+use crate::cluster::{Cluster, Error, Place, Resource, Result, pod};
+use crate::json::Json;
+use crate::object::{Flaw, Key};
+use serde_json::{Value, json};
+
+/// Why a BatchRollout cannot roll this manifest.
+pub fn check_workload(manifest: &Value) -> Option<Flaw> {
+    let cause = match () {
+        () if manifest.text("spec.strategy.type") == "Recreate" => "the strategy Recreate",
+        () if manifest.at("spec.paused") == true => "paused: true",
+        () if manifest.int("spec.updateStrategy.rollingUpdate.partition") > Some(0) => "a partition",
+        () => return None,
+    };
+    let message = format!("{} has {cause}, which rules out batches", manifest.name());
+    Some(Flaw::new("spec.workloadRef", message, "Remove that, or this BatchRollout."))
+}
+
+/// One look at a workload and its pods.
+pub struct Workload<'a> {
+    pub(super) cluster: &'a Cluster,
+    pub key: &'a Key,
+    pub place: Place,
+    pub live: Value,
+    /// The pods of the latest template, and those of earlier ones. Neither has any that is being deleted.
+    pub updated: Vec<Value>,
+    pub old: Vec<Value>,
+    /// A Deployment's ReplicaSets of earlier templates.
+    pub(super) superseded: Vec<Value>,
+}
+
+impl<'a> Workload<'a> {
+    pub fn place(key: &Key) -> Place {
+        if key.kind() == "StatefulSet" { Resource::STATEFUL_SET.of(key) } else { Resource::DEPLOYMENT.of(key) }
+    }
+
+    /// `None` if there is no such workload.
+    pub async fn look(cluster: &'a Cluster, key: &'a Key) -> Result<Option<Self>> {
+        let place = Self::place(key);
+        let Some(live) = cluster.get(&place).await? else { return Ok(None) };
+        let mut pods = cluster.list(&Resource::POD, key.namespace(), &pod::selector(&live)).await?;
+        pods.retain(|pod| !pod.is_terminating() && !matches!(pod.text("status.phase"), "Succeeded" | "Failed"));
+        let mut workload = Self { cluster, key, place, live, updated: vec![], old: vec![], superseded: vec![] };
+        match key.kind() {
+            "StatefulSet" => stateful_set::sort(&mut workload, pods),
+            _ => deployment::sort(&mut workload, pods).await?,
+        }
+        Ok(Some(workload))
+    }
+
+    pub async fn census(&self, min_ready_seconds: u64) -> Result<Census> {
+        let now = Time::now();
+        let ready = self.updated.iter().filter(|pod| pod::is_available(pod, min_ready_seconds, now));
+        let refused = self.live.condition("ReplicaFailure", "True").map(|condition| condition.text("message").into());
+        Ok(Census {
+            replicas: pod::replicas(&self.live),
+            updated: self.updated.len() as u32,
+            ready: ready.count() as u32,
+            old: self.old.len() as u32,
+            trouble: self.cluster.trouble(self.key.namespace(), &self.updated).await?.or(refused),
+        })
+    }
+
+    /// Takes a step towards `target` updated pods. Returns what stands in the way, if anything does.
+    pub async fn advance(&self, census: &Census, target: u32) -> Result<Option<String>> {
+        match self.key.kind() {
+            "StatefulSet" => stateful_set::advance(self, census, target).await,
+            _ => deployment::advance(self, census, target).await.map(|()| None),
+        }
+    }
+
+    /// Patches the workload as it was seen, or fails with a conflict.
+    pub(super) async fn patch(&self, mut patch: Value) -> Result<Value> {
+        patch.set("metadata.resourceVersion", self.live.version());
+        self.cluster.merge(&self.place, &patch).await
+    }
+
+    /// Holds a StatefulSet, which an apply cannot. A Deployment is held by the write that brings its template.
+    pub async fn prepare(&mut self) -> Result<()> {
+        if self.key.kind() == "StatefulSet" && !is_held(self.key, &self.live) {
+            let strategy = json!({"type": "OnDelete", "rollingUpdate": null});
+            self.live = self.patch(json!({"spec": {"updateStrategy": strategy}})).await?;
+        }
+        Ok(())
+    }
+
+    pub fn stamp(&self) -> Option<&str> {
+        self.live.at("spec.template").annotation(STAMP)
+    }
+
+    /// Changes the template without changing what it runs, so that each pod is replaced.
+    pub async fn restamp(&self, stamp: Option<&str>, held: bool) -> Result<()> {
+        if self.live.text("spec.strategy.type") == "Recreate" && held {
+            return Err(Error::refusal(&format!("{} has the strategy Recreate, which rules out batches", self.key)));
+        }
+        let patch = json!({"spec": {"template": {"metadata": {"annotations": {STAMP: stamp}}}}});
+        self.patch(if held { as_held(self.key, patch) } else { patch }).await.map(drop)
+    }
+
+    /// Hands the workload back to Kubernetes. Call it only when every pod runs the template.
+    pub async fn lift(&self, hold: &Hold, manifest: Option<&Value>) -> Result<()> {
+        let lifted = self.cluster.json_patch(&self.place, &hold.lifting(&self.live, manifest)).await?;
+        self.cluster.disown_patches(&self.place, &lifted).await
+    }
+}

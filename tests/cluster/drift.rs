@@ -1,0 +1,65 @@
+//! Between commits, what is changed by hand is put back.
+
+use crate::support::manifests::*;
+use crate::support::proxy::Proxy;
+use crate::support::{Json, World, until};
+use serde_json::json;
+
+#[test]
+fn sync_puts_back_edits_and_deletions_but_not_other_fields_or_a_finished_job() {
+    let job = "apiVersion: batch/v1\nkind: Job\nmetadata: {name: once}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: 'busybox:1.36', command: ['true']}]}}}\n";
+    let world = World::with(&[("a.yaml", &config("a", 1)), ("b.yaml", &config("b", 1)), ("job.yaml", job)]);
+    world.patch("configmaps", "a", json!({"data": {"value": "edited", "other": "mine"}}));
+    world.delete("configmaps", "b");
+    world.delete("jobs", "once");
+    world.sync().ok();
+    assert_eq!(world.get("configmaps", "a")["data"], json!({"value": "1", "other": "mine"}));
+    assert_eq!((world.value("b"), world.list("jobs").len()), ("1".into(), 0));
+}
+
+#[test]
+fn the_daemon_repairs_during_a_halt_but_not_when_suspended_or_disabled() {
+    let world = World::with(
+        &["a", "b", "c"].map(|name| (format!("{name}.yaml"), config(name, 1))).each_ref().map(|(a, b)| (&**a, &**b)),
+    );
+    let proxy = Proxy::start(&world);
+    let _daemon = world.start(&mut proxy.daemon(&world));
+    let edit = |name| world.patch("configmaps", name, json!({"data": {"value": "edited"}}));
+    world.ask("sync", &[]).ok();
+    assert!(
+        !proxy.requests().iter().any(|request| request.starts_with("PATCH /api/v1/")),
+        "it wrote with nothing to repair"
+    );
+
+    world.push("Bad", &[("c.yaml", &config("c", 2)), ("d.yaml", &config("Not A Name", 1))]);
+    world.await_phase("Halted", "d.yaml");
+    world.patch("configmaps", "b", json!({"metadata": {"annotations": {"lockstep.dev/reconcile": "disabled"}}}));
+    ["c", "b", "a"].into_iter().for_each(edit);
+    until("the repair", || world.value("a") == "1");
+    world.await_status("the report", |status| status.text("drift.0").contains("reconcile is disabled"));
+    assert_eq!((world.value("b"), world.value("c")), ("edited".into(), "edited".into()));
+
+    world.ask("suspend", &["--reason", "incident"]).ok();
+    edit("a");
+    world.ask("sync", &[]).exits(3).says("suspended by").says("incident");
+    assert_eq!(world.value("a"), "edited");
+    world.ask("resume", &[]).ok();
+    until("the repair", || world.value("a") == "1");
+    assert_eq!(world.story(), ["Rejected Bad", "Suspended incident", "Resumed "]);
+}
+
+#[test]
+fn replicas_are_left_to_an_autoscaler() {
+    let autoscaler = "apiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {name: web}
+spec: {minReplicas: 1, maxReplicas: 5, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}\n";
+    let world = World::with(&[("web.yaml", &workload("Deployment", "web", 2, V1, "")), ("hpa.yaml", autoscaler)]);
+    let replicas = || world.get("deployments", "web").at("spec.replicas").clone();
+    world.push("Leave replicas out", &[("web.yaml", &web(V1).replace("  replicas: 1\n", ""))]);
+    world.sync().ok();
+    assert_eq!(replicas(), 2);
+    world.patch("deployments", "web/scale", json!({"spec": {"replicas": 3}}));
+    world.push("Name them again", &[("web.yaml", &web(V1))]);
+    world.sync().ok();
+    assert_eq!(replicas(), 3);
+}

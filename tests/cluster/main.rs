@@ -1,0 +1,14 @@
+//! lockstep's binary against a real cluster. Each test has a namespace of its own. `tests/run` sets all of it up.
+
+mod batches;
+mod chaos;
+mod corpus;
+mod drift;
+mod failure;
+mod history;
+mod offline;
+mod operations;
+mod remotes;
+mod support;
+mod sync;
+mod writers;

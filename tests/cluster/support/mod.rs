@@ -1,0 +1,57 @@
+//! What the tests share.
+
+pub mod api;
+pub mod manifests;
+mod process;
+pub mod proxy;
+mod repo;
+mod world;
+
+pub use api::Json;
+pub use process::{Daemon, Outcome, run};
+pub use repo::Repo;
+pub use world::World;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+/// Only there so that a test which would wait for ever fails instead.
+const PATIENCE: Duration = Duration::from_secs(240);
+
+#[track_caller]
+pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < patience(), "gave up waiting for {what}");
+        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(250)));
+    }
+}
+
+fn patience() -> Duration {
+    std::env::var("LOCKSTEP_TEST_PATIENCE").map_or(PATIENCE, |seconds| Duration::from_secs(seconds.parse().unwrap()))
+}
+
+#[track_caller]
+pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(what, || holds().then_some(()));
+}
+
+pub fn project(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+pub fn read(path: &str) -> String {
+    std::fs::read_to_string(project(path)).unwrap()
+}
+
+/// A path in the collection of real files, which is not part of this repository. `tests/run` says when it is missing.
+pub fn corpus(path: &str) -> Option<PathBuf> {
+    std::env::var_os("LOCKSTEP_CORPUS").map(|folder| PathBuf::from(folder).join(path))
+}
+
+pub fn read_corpus(path: &str) -> Option<String> {
+    corpus(path).map(|path| std::fs::read_to_string(path).unwrap())
+}

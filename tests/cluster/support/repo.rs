@@ -1,0 +1,59 @@
+//! A repository, made with Git itself. Commits land on `work`, and reach `main` when they are pushed.
+
+use super::run;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+pub struct Repo {
+    /// The bare repository that lockstep reads.
+    pub remote: PathBuf,
+    pub work: PathBuf,
+}
+
+impl Repo {
+    pub fn new(folder: &std::path::Path, name: &str) -> Self {
+        let repo = Self { remote: folder.join(format!("{name}.git")), work: folder.join(name) };
+        fs::create_dir(&repo.work).unwrap();
+        repo.git(&["init", "-q", "-b", "work"]);
+        repo.git(&["init", "-q", "--bare", "-b", "main", repo.url()]);
+        repo
+    }
+
+    pub fn url(&self) -> &str {
+        self.remote.to_str().unwrap()
+    }
+
+    #[track_caller]
+    pub fn git(&self, arguments: &[&str]) -> String {
+        let mut git = Command::new("git");
+        git.current_dir(&self.work).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        git.args(["-c", "user.name=Test", "-c", "user.email=test@example.com"]).args(arguments);
+        run(&mut git, "").ok().stdout.trim().into()
+    }
+
+    /// Empty content deletes a file.
+    pub fn commit(&self, message: &str, files: &[(&str, &str)]) -> String {
+        for (name, content) in files {
+            let path = self.work.join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            if content.is_empty() { fs::remove_file(path).unwrap() } else { fs::write(path, content).unwrap() }
+        }
+        self.git(&["add", "-A"]);
+        self.git(&["commit", "-q", "--allow-empty", "-m", message]);
+        self.head()
+    }
+
+    pub fn revert(&self, commit: &str) -> String {
+        self.git(&["revert", "--no-edit", commit]);
+        self.head()
+    }
+
+    pub fn head(&self) -> String {
+        self.git(&["rev-parse", "HEAD"])
+    }
+
+    pub fn push(&self) {
+        self.git(&["push", "-q", "--force", "--tags", self.url(), "HEAD:refs/heads/main"]);
+    }
+}
