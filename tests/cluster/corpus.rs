@@ -1,1 +1,75 @@
+//! Real files from other projects, unedited.
 
+use crate::support::manifests::request;
+use crate::support::{Json, World, corpus, read, read_corpus, run};
+use std::process::Command;
+
+#[test]
+fn each_file_is_valid_on_its_own() {
+    for folder in ["kubeblocks/OpsDefinition", "kubeblocks/OpsRequest"] {
+        let files: Vec<_> = std::fs::read_dir(corpus(folder)).unwrap().map(|entry| entry.unwrap().path()).collect();
+        assert!(!files.is_empty());
+        for file in files {
+            let lockstep = |verb| run(Command::new(env!("CARGO_BIN_EXE_lockstep")).args([verb, "-o", "json"]).arg(&file), "");
+            lockstep("validate").ok();
+            assert_eq!(lockstep("render").ok().json().text("0.apiVersion"), "lockstep.dev/v1alpha1", "{file:?}");
+        }
+    }
+}
+
+#[test]
+fn the_api_server_accepts_each_definition() {
+    let world = World::new();
+    for file in std::fs::read_dir(corpus("kubeblocks/OpsDefinition")).unwrap().map(|entry| entry.unwrap().path()) {
+        let name = file.file_stem().unwrap().to_str().unwrap();
+        world.commit(name, &[("definition.yaml", &std::fs::read_to_string(&file).unwrap())]);
+    }
+    world.repo.push();
+    world.sync_with(&["--from", "root"]).ok();
+}
+
+#[test]
+fn the_switchover_moves_a_real_primary_once() {
+    let definition = read_corpus("must-run/switchover-definition.yaml");
+    let world = World::with(&[("redis.yaml", &read("tests/fixtures/switchover-target.yaml")), ("definition.yaml", &definition)]);
+    let redis = |pod: u32, command: &str| {
+        world.kubectl(&["exec", &format!("mysql-mysql-{pod}"), "-c", "redis", "--", "sh", "-c", &format!("redis-cli {command} | head -1")], "").ok().stdout
+    };
+    assert_eq!(redis(0, "role"), "master\n");
+    let (jobs, request) = (world.watch("jobs"), read_corpus("must-run/switchover-request.yaml"));
+    let commit = world.push("Switch over", &[("request.yaml", &request)]);
+    world.sync().ok();
+    world.ask("show", &[&commit]).ok().says("switchover successfully, mysql-mysql-2 is primary");
+    assert_eq!((redis(0, "role"), redis(2, "role")), ("slave\n".into(), "master\n".into()));
+
+    world.sync().ok();
+    world.kubectl(&["delete", "jobs,opsrequests.lockstep.dev", "--all"], "").ok();
+    world.push("Move the file", &[("request.yaml", ""), ("done/request.yaml", &request)]);
+    world.sync().ok();
+    assert_eq!(redis(2, "get switchovers"), "1\n");
+    assert_eq!(jobs.events().iter().filter(|event| event["type"] == "ADDED").count(), 1);
+}
+
+#[test]
+fn the_account_operation_reaches_every_replica() {
+    let env = "          env:
+            - {name: CLUSTER_NAME, valueFrom: {fieldRef: {fieldPath: \"metadata.labels['app.kubernetes.io/instance']\"}}}
+            - {name: CLUSTER_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: REDIS_POD_FQDN_LIST, value: 'redis-0.redis.$(CLUSTER_NAMESPACE),redis-1.redis,redis-2.redis'}
+            - {name: SERVICE_PORT, value: '6379'}
+          envFrom: [{prefix: REDIS_DEFAULT_, secretRef: {name: account}}]
+          readinessProbe:";
+    let account = "apiVersion: v1\nkind: Secret\nmetadata: {name: account}\nstringData: {USER: keeper, PASSWORD: hunter2}\n";
+    let users = "echo 'user keeper on >hunter2 ~* +@all' >/data/users.acl\n              exec redis-server --aclfile /data/users.acl";
+    let redis = read("examples/redis/redis.yaml").replace("          readinessProbe:", env).replace("exec redis-server", users);
+    let definition = read_corpus("kubeblocks/OpsDefinition/main--redis-master-account-ops.yaml");
+    let world = World::with(&[("redis.yaml", &redis), ("account.yaml", account), ("definition.yaml", &definition)]);
+    let parameters = "{name: ACL_COMMAND, value: 'ACL SETUSER alice on >wonder +@all'}, {name: REPLICAS, value: '3'}";
+    let request = request("alice", "redis-master-account-ops", parameters, "").replace("componentName: db", "componentName: redis");
+    let commit = world.push("Add an account", &[("request.yaml", &request)]);
+    world.sync().ok();
+    world.ask("show", &[&commit]).ok().says("ALL HOSTS SUCCESS").hides("hunter2");
+    for pod in ["redis-0", "redis-1", "redis-2"] {
+        assert_eq!(world.exec(pod, "redis-cli --user alice --pass wonder acl whoami"), "alice");
+    }
+}

@@ -1,1 +1,320 @@
+//! When a commit goes wrong: halts, fixes that move up, and what people can ask for.
 
+use crate::support::manifests::*;
+use crate::support::{Json, World, until};
+
+fn image(world: &World, plural: &str, name: &str) -> String {
+    world.get(plural, name).text("spec.template.spec.containers.0.image").into()
+}
+
+/// A goes wrong, B is unrelated, and `fix` makes C.
+fn a_b_c(a: &str, phase: &str, cause: &str, fix: impl Fn(&World, &str) -> String) -> World {
+    // A's timeout is far longer than the test waits.
+    let world = World::with(&[("web.yaml", &web(V1))]);
+    let _daemon = world.daemon();
+    let a = world.commit("A", &[("web.yaml", a)]);
+    let b = world.push("B", &[("b.yaml", &config("b", 1))]);
+    let status = world.await_phase(phase, cause);
+    assert_eq!(status.each("queue", "commit"), [&a, &b]);
+    world
+        .ask("status", &[])
+        .ok()
+        .says(cause)
+        .says("Behind it:")
+        .says(&format!("{}  B", &b[..7]))
+        .says("Lockstep-Fixes");
+    assert_eq!(world.value("b"), "");
+
+    let c = fix(&world, &a);
+    world.repo.push();
+    world.await_synced(&c);
+    let applied: Vec<_> = world.records().into_iter().skip(1).filter(|it| it["outcome"] == "Applied").collect();
+    assert_eq!(applied.iter().map(|it| it.text("commit")).collect::<Vec<_>>(), [&a, &b, &c]);
+    for record in [&applied[0], &applied[2]] {
+        assert_eq!((record.text("movedUp.0.commit"), record.text("movedUp.0.into")), (&*c, &*a));
+    }
+    assert!(world.status().list("pins").is_empty());
+    world
+}
+
+#[test]
+fn a_corrected_image_moves_up_alone() {
+    let world = a_b_c(&web(BAD), "Applying", "cannot pull image", |world, _| {
+        world.commit("C", &[("web.yaml", &web(V2)), ("c.yaml", &config("c", 1))])
+    });
+    assert_eq!(world.records()[3].each("changes", "file"), ["c.yaml"]);
+    assert_eq!(image(&world, "deployments", "web"), V2);
+}
+
+#[test]
+fn a_corrected_typo_moves_up() {
+    let typo = web(V2).replace("replicas: 1", "replicas: [1");
+    let world = a_b_c(&typo, "Halted", "web.yaml:", |world, _| world.commit("C", &[("web.yaml", &web(V2))]));
+    assert_eq!(world.story(), ["Rejected A", "Applied A", "Applied B", "Applied C"]);
+}
+
+#[test]
+fn a_missing_config_map_moves_up() {
+    let needy = workload(
+        "Deployment",
+        "web",
+        1,
+        V2,
+        &WITH_JOURNAL.replace("persistentVolumeClaim: {claimName: journal}", "configMap: {name: settings}"),
+    );
+    a_b_c(&needy, "Applying", "there is no ConfigMap settings", |world, _| {
+        world.commit("C", &[("s.yaml", &config("settings", 1))])
+    });
+}
+
+#[test]
+fn a_revert_moves_up() {
+    let world = a_b_c(&web(BAD), "Applying", "cannot pull image", |world, a| world.repo.revert(a));
+    assert_eq!(image(&world, "deployments", "web"), V1);
+}
+
+#[test]
+fn a_merged_trailer_moves_up_whole_but_its_new_operation_waits() {
+    let world = World::with_db(1, &[]);
+    let _daemon = world.daemon();
+    let never_ready = workload("Deployment", "web", 1, V1, "          readinessProbe: {exec: {command: ['false']}}\n");
+    let a = world.commit("A", &[("web.yaml", &never_ready)]);
+    world.push("B", &[("b.yaml", &note("b", "b"))]);
+    world.await_phase("Applying", "0 of 1");
+    world.repo.git(&["checkout", "-q", "-b", "topic"]);
+    let files = [("web.yaml", &*web(V1)), ("c.yaml", &note("c", "c")), ("extra.yaml", &config("extra", 1))];
+    world.commit(&format!("Mend\n\nLockstep-Fixes: {}", &a[..9]), &files);
+    world.repo.git(&["checkout", "-q", "work"]);
+    world.repo.git(&["merge", "-q", "--no-ff", "-m", "C", "topic"]);
+    world.repo.push();
+    world.await_synced(&world.repo.head());
+    assert_eq!(world.journal(), ["b", "c"]);
+    assert!(world.records()[1].each("changes", "file").contains(&"extra.yaml"));
+}
+
+#[test]
+fn a_stateful_set_does_not_keep_its_broken_pod() {
+    let ordered = |image| workload("StatefulSet", "db", 2, image, "").replace("Parallel", "OrderedReady");
+    let world = World::with(&[("db.yaml", &ordered(V1))]);
+    world.commit("Bad", &[("db.yaml", &ordered(BAD))]);
+    world.push("Good", &[("db.yaml", &ordered(V2))]);
+    world.sync().ok();
+    assert!(world.list("pods").iter().all(|pod| pod.text("spec.containers.0.image") == V2));
+}
+
+#[test]
+fn a_failed_backup_holds_the_upgrade_until_retry() {
+    let world = World::with_db(1, &[]);
+    world.flag("fail", true);
+    world.commit("Backup", &[("backup.yaml", &note_in_job("backup", "backup"))]);
+    world.push("Upgrade", &[("db.yaml", &db_at(1, V2))]);
+    let retry = format!("lockstep retry app -n {}", world.namespace);
+    world
+        .sync()
+        .exits(1)
+        .says("backup.yaml:1")
+        .says("exited with 1")
+        .says(&retry)
+        .says("lockstep skip")
+        .says("Upgrade");
+    world.flag("fail", false);
+    world.sync().exits(1);
+    assert_eq!((image(&world, "statefulsets", "db"), world.journal().len()), (V1.into(), 1));
+    world.ask("approve", &[]).exits(1).says("no rollout is at a gate");
+    world.ask("retry", &["--reason", "disk was full"]).ok().says("the next `lockstep sync");
+    world.ask("retry", &[]).ok();
+    world.sync().ok();
+    assert_eq!((image(&world, "statefulsets", "db"), world.journal().len()), (V2.into(), 2));
+    assert_eq!(world.story(), ["Failed Backup", "Applied Backup", "Applied Upgrade"]);
+    let interventions = world.records()[2]["interventions"].clone();
+    assert_eq!((interventions.each("", "reason"), interventions.text("0.action")), (vec!["disk was full"], "retry"));
+    assert_eq!(
+        interventions.text("0.by"),
+        world.kubectl(&["auth", "whoami", "-o", "json"], "").json().text("status.userInfo.username")
+    );
+}
+
+#[test]
+fn a_corrected_backup_runs_before_the_upgrade() {
+    let world = World::with_db(1, &[]);
+    for metadata in ["name: backup", "generateName: backup-"] {
+        world.commit("Backup", &[("backup.yaml", &note(metadata, "bad"))]);
+        world.push("Upgrade", &[("upgrade.yaml", &note(&format!("{}upgrade", metadata), "upgrade"))]);
+        world.sync().exits(1).says("no good: bad");
+        world.push("Correct", &[("backup.yaml", &note(metadata, "good"))]);
+        world.sync().ok();
+    }
+    assert_eq!(world.journal(), ["bad", "good", "upgrade"].repeat(2));
+}
+
+#[test]
+fn a_workload_does_not_pass_a_backup_unless_expedited() {
+    let world = World::with_db(1, &[("web.yaml", &web(V1))]);
+    let daemon = world.daemon();
+    // Its pods crash until the flag is set, as they would fail to pull an image that is not there yet.
+    let v2 = |flag: &str| {
+        workload("Deployment", "web", 1, V2, WITH_JOURNAL)
+            .replace("'trap exit", &format!("'ls /journal/{flag} || exit; trap exit"))
+    };
+    for (round, flag) in ["soon", "never"].into_iter().enumerate() {
+        world.commit("v2", &[("web.yaml", &v2(flag))]);
+        world.commit("Backup", &[("backup.yaml", &note(&format!("backup-{flag}"), "backup"))]);
+        let v3 = world.push("v3", &[("web.yaml", &web(V3))]);
+        let expedite = format!("lockstep expedite app -n {} {}", world.namespace, &v3[..7]);
+        world.await_status("the offer", |status| status.each("waysOn", "command").contains(&&*expedite));
+        assert_eq!((image(&world, "deployments", "web"), world.journal().len()), (V2.into(), round));
+        world.flag("hold", true);
+        if round == 0 {
+            world.flag(flag, true)
+        } else {
+            drop(world.ask("expedite", &[&v3[..7]]).ok())
+        }
+        until("the backup", || world.journal().len() > round);
+        assert_eq!(image(&world, "deployments", "web"), [V2, V3][round]);
+        world.flag("hold", false);
+        world.await_synced(&v3);
+    }
+    daemon.stop();
+}
+
+#[test]
+fn an_image_that_cannot_be_pulled_is_not_corrected_past_a_backup() {
+    let world = World::with_db(1, &[("web.yaml", &web(V1))]);
+    let _daemon = world.daemon();
+    world.commit("v2", &[("web.yaml", &web(BAD))]);
+    world.commit("Backup", &[("backup.yaml", &note("backup", "backup"))]);
+    world.push("v3", &[("web.yaml", &web(V3))]);
+    world.await_status("the offer", |status| status.each("waysOn", "action").contains(&"expedite"));
+    assert_eq!((image(&world, "deployments", "web"), world.journal().len()), (BAD.into(), 0));
+}
+
+#[test]
+fn a_restart_before_the_fix_has_its_turn_does_not_bring_the_fault_back() {
+    let world = World::with_db(1, &[("web.yaml", &web(V1))]);
+    world.flag("fail", true);
+    let a = world.commit("A", &[("web.yaml", &web(BAD))]);
+    world.commit("B", &[("b.yaml", &note("b", "b"))]);
+    world.push(&format!("C\n\nLockstep-Fixes: {a}"), &[("web.yaml", &web(V2))]);
+    world.sync().exits(1).says("b.yaml").says("is taken from");
+    let watcher = world.watch("deployments");
+    world.delete("deployments", "web");
+    world.flag("fail", false);
+    world.ask("retry", &[]).ok();
+    world.sync().ok();
+    assert!(world.get("deployments", "web").is_object());
+    assert!(watcher.events().iter().all(|event| event.text("object.spec.template.spec.containers.0.image") == V2));
+}
+
+#[test]
+fn what_is_skipped_stays_skipped_until_git_changes_it() {
+    let world = World::with_db(1, &[("web.yaml", &web(V1))]);
+    world.commit("Bad", &[("web.yaml", &web(BAD)), ("a.yaml", &config("a", 1)), ("op.yaml", &note("op", "bad"))]);
+    world.push("Next", &[("b.yaml", &config("b", 1))]);
+    world.sync_with(&["--health-timeout", "1s"]).exits(1).says("not healthy after 1 s");
+    world.ask("skip", &[]).ok().says("Next:").says("run OpsRequest").says("  Next");
+    world.sync_with(&["--health-timeout", "10m"]).exits(1).says("no good");
+    world.ask("skip", &[]).ok();
+    world.sync().ok().says("was skipped, and is taken from");
+    assert_eq!(world.story(), ["Failed Bad", "Failed Bad", "Skipped Bad", "Applied Next"]);
+    assert_eq!(world.get("opsrequests", "op").text("status.phase"), "Skipped");
+    world.push("Later", &[("b.yaml", &config("b", 2)), ("op.yaml", &note("op", "good"))]);
+    world.sync().ok();
+    assert_eq!(
+        (image(&world, "deployments", "web"), world.value("a"), world.journal()),
+        (V1.into(), "1".into(), vec!["bad".into()])
+    );
+    world.push("Changed", &[("web.yaml", &web(V2))]);
+    world.sync().ok().hides("Pinned");
+    assert_eq!(image(&world, "deployments", "web"), V2);
+}
+
+#[test]
+fn a_refused_object_can_be_skipped_and_a_wait_cancelled() {
+    let world = World::with(&[("a.yaml", &config("a", 1))]);
+    let _daemon = world.daemon();
+    let rejected = world
+        .push("Rejected", &[("a.yaml", &config("a", 2).replace("value", "not a key")), ("b.yaml", &config("b", 1))]);
+    world.await_phase("Halted", "a.yaml");
+    world.ask("skip", &[]).ok();
+    world.await_synced(&rejected);
+    assert_eq!((world.value("a"), world.value("b")), ("1".into(), "1".into()));
+
+    world.ask("cancel", &[]).exits(1).says("no step is running");
+    world.push(
+        "Slow",
+        &[(
+            "web.yaml",
+            &workload("Deployment", "web", 1, V1, "          readinessProbe: {exec: {command: ['false']}}\n"),
+        )],
+    );
+    world.await_phase("Applying", "0 of 1");
+    world.ask("cancel", &[]).ok();
+    world.await_phase("Halted", "cancelled while waiting");
+    world.await_synced(&world.push("Corrected", &[("web.yaml", &web(V1))]));
+}
+
+#[test]
+fn a_failed_job_runs_again_on_retry_and_when_it_is_corrected() {
+    let job = |name: &str, image: &str| {
+        let container = format!(
+            "        - name: main\n          image: {image}\n          command: [sh, -c, 'echo job >>/journal/log; [ ! -e /journal/fail ]']\n"
+        );
+        let spec = "spec:\n  backoffLimit: 0\n  template:\n    spec:\n      restartPolicy: Never\n      containers:\n";
+        format!("apiVersion: batch/v1\nkind: Job\nmetadata: {{name: {name}}}\n{spec}{container}{WITH_JOURNAL}")
+    };
+    let world = World::with_db(0, &[]);
+    world.flag("fail", true);
+    world.push("Job", &[("job.yaml", &job("one", V1))]);
+    world.sync().exits(1).says("backoff limit");
+    world.flag("fail", false);
+    world.ask("retry", &[]).ok();
+    world.commit("Bad image", &[("job.yaml", &job("two", BAD))]);
+    world.push("Corrected", &[("job.yaml", &job("two", V1))]);
+    world.sync().ok();
+    assert_eq!(world.journal(), ["job"; 3]);
+}
+
+#[test]
+fn a_finished_request_never_runs_again() {
+    let requests = [note("named", "named"), note("generateName: made-", "made")].join("---\n");
+    let world = World::new();
+    world
+        .push("Start", &[("a/db.yaml", &db(1)), ("a/journal.yaml", JOURNAL), ("a/note.yaml", NOTE), ("b/.keep", "\n")]);
+    world.sync_with(&["--path", "a"]).ok();
+    world.commit("Run", &[("a/ops.yaml", &requests)]);
+    let edited =
+        requests.replace("metadata: {", "metadata: {labels: {team: x}, ").replace("value: named", "value: edited");
+    world.commit(
+        "Edit in bulk",
+        &[("a/ops.yaml", &edited.replace("  clusterName", "  timeoutSeconds: 9\n  clusterName"))],
+    );
+    let deleted = world.commit("Delete", &[("a/ops.yaml", "")]);
+    world.repo.revert(&deleted);
+    world.repo.push();
+    world.plan(&[]).ok().says("nothing runs").says("give it a new name");
+    world.sync().ok();
+    assert!(world.list("opsrequests").iter().all(|request| request.text("status.phase") == "Succeed"));
+
+    world.lockstep(&["sync", "other", "--repo", world.repo.url(), "--path", "b"]).ok();
+    world.push("Move to another GitSync", &[("a/ops.yaml", ""), ("b/ops.yaml", &requests)]);
+    world.lockstep(&["sync", "other"]).ok().says("nothing runs");
+    world.sync().ok();
+    assert_eq!((world.journal(), world.list("opsrequests").len()), (vec!["named".into(), "made".into()], 2));
+}
+
+#[test]
+fn a_request_that_failed_elsewhere_needs_a_person() {
+    let world = World::with_db(1, &[]);
+    world.flag("fail", true);
+    let added = world.push("Add", &[("op.yaml", &note("op", "op"))]);
+    world.sync().exits(1);
+    world.flag("fail", false);
+    let reverted = world.repo.revert(&added);
+    world.repo.revert(&reverted);
+    world.repo.push();
+    world.sync().exits(1);
+    assert_eq!(world.journal().len(), 1);
+    world.ask("retry", &[]).ok();
+    world.sync().ok();
+    assert_eq!(world.journal().len(), 2);
+}

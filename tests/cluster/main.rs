@@ -4,6 +4,7 @@ mod batches;
 mod chaos;
 mod corpus;
 mod drift;
+mod examples;
 mod failure;
 mod history;
 mod offline;

@@ -85,18 +85,15 @@ fn https_needs_a_trusted_certificate_and_shows_no_password() {
     run(Command::new("openssl").args(certify.split(' ')).current_dir(folder), "").ok();
     let listen = "OPENSSL-LISTEN:0,bind=127.0.0.1,fork,cert=cert.pem,key=key.pem,verify=0";
     let server = Daemon::start(
-        Command::new("socat").args(["-d", "-d", listen, &format!("EXEC:{}", project("tests/fixtures/git-http").display())]).current_dir(folder),
+        Command::new("socat")
+            .args(["-d", "-d", listen, &format!("EXEC:{}", project("tests/fixtures/git-http").display())])
+            .current_dir(folder),
     );
     let port = eventually("the server", || {
         Some(server.log().split_once("listening on AF=2 127.0.0.1:")?.1.split_once('\n')?.0.to_string())
     });
     let sync = |password: &str| {
-        world.command(&[
-            "sync",
-            "app",
-            "--repo",
-            &format!("https://bot:{password}@127.0.0.1:{port}/fleet.git"),
-        ])
+        world.command(&["sync", "app", "--repo", &format!("https://bot:{password}@127.0.0.1:{port}/fleet.git")])
     };
 
     run(&mut sync("hunter2"), "").exits(1).says("certificate").hides("hunter");

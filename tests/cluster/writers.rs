@@ -1,1 +1,149 @@
+//! One writer at a time, whatever happens to it or to its connection.
 
+use crate::support::manifests::*;
+use crate::support::proxy::{Fate, Proxy};
+use crate::support::{Daemon, Json, World, until};
+
+#[test]
+fn sigterm_hands_over_without_waiting_for_the_lease_and_a_kill_after_it() {
+    let world = World::with(&[("a.yaml", &config("a", 1))]);
+    // This Lease outlasts the test's patience, so only a handover can end it.
+    let first = world.start(&mut world.command(&["run", "app", "--lease-seconds", "3600"]));
+    let second = Daemon::start(&mut world.command(&["run", "app"]));
+    until("two Leases", || world.list("leases").len() == 2);
+    world.await_synced(&world.push("Two", &[("a.yaml", &config("a", 2))]));
+    assert!(world.is_writer(&first));
+    first.stop();
+    until("the handover", || world.is_writer(&second));
+    assert_eq!(world.list("leases")[0].at("spec.leaseDurationSeconds"), 10);
+    drop(second);
+    world.push("Three", &[("a.yaml", &config("a", 3))]);
+    world.sync().ok();
+    assert_eq!((world.value("a"), world.list("leases").len()), ("3".into(), 0));
+}
+
+/// Has a writer's first request that `is_it` picks arrive only after a successor has synced the commits of `then`.
+fn with_a_late_write(world: &World, first: &[(&str, &str)], is_it: fn(&str) -> bool, then: &[(&str, &str)]) {
+    let proxy = Proxy::start(world);
+    let old = world.start(&mut proxy.daemon(world));
+    world.ask("sync", &[]).ok();
+    proxy.rule(move |request| if is_it(request) { Fate::Delay } else { Fate::Pass });
+    world.push("First", first);
+    until("the write", || proxy.delayed() > 0);
+    old.signal("STOP");
+    let last = world.push("Then", then);
+    let new = world.daemon();
+    world.await_synced(&last);
+    let records = world.records();
+    old.signal("CONT");
+    proxy.release();
+    until("the old writer to step aside", || old.log().contains("lost the Lease") || old.log().contains("taken over"));
+    world.ask("sync", &[]).ok();
+    assert!(world.is_writer(&new));
+    assert_eq!(world.records(), records);
+    world.ask("verify", &[]).ok();
+}
+
+fn is_apply(request: &str) -> bool {
+    request.starts_with("PATCH /api/v1/") && !request.contains("dryRun")
+}
+
+#[test]
+fn a_late_write_brings_back_no_old_content() {
+    let world = World::with(&[("a.yaml", &config("a", 1))]);
+    let watcher = world.watch("configmaps");
+    with_a_late_write(&world, &[("a.yaml", &config("a", 2))], is_apply, &[("a.yaml", &config("a", 3))]);
+    world.push("End", &[("a.yaml", &config("a", 4))]);
+    world.sync().ok();
+    assert_eq!(watcher.writes_up_to("a=4"), ["a=1", "a=2", "a=3", "a=4"]);
+}
+
+#[test]
+fn a_late_write_brings_back_no_pruned_object() {
+    let world = World::with(&[("a.yaml", &config("a", 1)), ("keep.yaml", &config("keep", 1))]);
+    with_a_late_write(&world, &[("a.yaml", &config("a", 2))], is_apply, &[("a.yaml", "")]);
+    with_a_late_write(&world, &[("b.yaml", &config("b", 1))], is_apply, &[("b.yaml", "")]);
+    assert_eq!((world.value("a"), world.value("b")), (String::new(), String::new()));
+}
+
+#[test]
+fn a_late_write_does_not_move_the_ledger() {
+    let world = World::with(&[("a.yaml", &config("a", 1))]);
+    let is_head = |request: &str| request.starts_with("PUT") && request.contains("ledgers/head");
+    with_a_late_write(&world, &[("a.yaml", &config("a", 2))], is_head, &[("a.yaml", &config("a", 3))]);
+    assert_eq!((world.value("a"), world.story()), ("3".into(), vec!["Applied First".into(), "Applied Then".into()]));
+}
+
+#[test]
+fn a_late_write_starts_no_operation() {
+    let world = World::with_db(1, &[]);
+    let is_job = |request: &str| request.starts_with("POST") && request.contains("/jobs");
+    with_a_late_write(&world, &[("one.yaml", &note_in_job("one", "one"))], is_job, &[("a.yaml", &config("a", 1))]);
+    assert!(world.list("jobs").iter().all(|job| job.at("spec.suspend") == true));
+    let is_release =
+        |request: &str| request.starts_with("PATCH") && request.contains("/jobs/") && !request.contains("dryRun");
+    with_a_late_write(&world, &[("two.yaml", &note_in_job("two", "two"))], is_release, &[("a.yaml", &config("a", 2))]);
+    let is_exec = |request: &str| request.contains("/exec?");
+    with_a_late_write(&world, &[("three.yaml", &note("three", "three"))], is_exec, &[("a.yaml", &config("a", 3))]);
+    assert_eq!(world.journal(), ["one", "two", "three"]);
+}
+
+#[test]
+fn a_crash_adopts_a_job_and_halts_on_an_exec_or_a_vanished_job() {
+    let world = World::with_db(1, &[]);
+    let crash_during = |name: &str, request: String| {
+        world.flag("hold", true);
+        let daemon = world.daemon();
+        world.push(name, &[("op.yaml", &request)]);
+        until("the work to start", || world.journal().contains(&name.into()));
+        drop(daemon);
+    };
+    crash_during("job", note_in_job("job", "job"));
+    world.flag("hold", false);
+    world.sync().ok();
+
+    crash_during("exec", note("exec", "exec"));
+    world.sync().exits(1).says("may or may not have taken effect");
+    world.push("A fix does not repeat it", &[("op.yaml", &note("exec", "corrected"))]);
+    world.sync().exits(1).says("may or may not have taken effect");
+    world.ask("skip", &[]).ok();
+    world.sync().ok();
+    world.kubectl(&["exec", "db-0", "--", "sh", "-c", "! ps | grep '[j]ournal/hold'"], "").ok();
+
+    crash_during("gone", note_in_job("gone", "gone"));
+    world.kubectl(&["delete", "jobs", "--all"], "").ok();
+    world.sync().exits(1).says("vanished");
+    assert_eq!(world.journal(), ["job", "exec", "gone"]);
+}
+
+#[test]
+fn an_api_server_that_is_away_or_turns_requests_away_fails_nothing() {
+    let world = World::with_db(1, &[("a.yaml", &config("a", 0))]);
+    let (proxy, watcher) = (Proxy::start(&world), world.watch("configmaps"));
+    let daemon = world.start(&mut proxy.daemon(&world));
+    proxy.shut(true);
+    for i in 1..=6 {
+        world.commit(
+            &format!("Set {i}"),
+            &[
+                ("a.yaml", &config("a", i)),
+                (&format!("{}.yaml", i % 2), &config(&format!("p{i}"), "").replace("value", "other")),
+            ],
+        );
+    }
+    let last = world.push("Run", &[("op.yaml", &note_in_job("op", "op"))]);
+    until("the daemon to notice", || daemon.log().contains("cannot re"));
+    let mut random = fastrand::Rng::with_seed(7);
+    proxy.rule(move |request| match random.usize(..24) {
+        0 if !request.starts_with("GET") => Fate::Refuse(409),
+        1 | 2 => Fate::Unanswered,
+        pick @ 3..8 => Fate::Refuse([410, 429, 500, 503, 504][pick - 3]),
+        _ => Fate::Pass,
+    });
+    proxy.shut(false);
+    world.await_synced(&last);
+    assert_eq!(watcher.writes_up_to("a=6"), (0..=6).map(|i| format!("a={i}")).collect::<Vec<_>>());
+    assert!(world.story().iter().all(|line| line.starts_with("Applied")), "{:?}", world.story());
+    assert_eq!((world.journal(), world.story().len()), (vec!["op".into()], 7));
+    world.ask("verify", &[]).ok();
+}

@@ -48,10 +48,10 @@ pub fn read(path: &str) -> String {
 }
 
 /// A path in the collection of real files, which is not part of this repository. `tests/run` says when it is missing.
-pub fn corpus(path: &str) -> Option<PathBuf> {
-    std::env::var_os("LOCKSTEP_CORPUS").map(|folder| PathBuf::from(folder).join(path))
+pub fn corpus(path: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("LOCKSTEP_CORPUS").expect("LOCKSTEP_CORPUS is not set")).join(path)
 }
 
-pub fn read_corpus(path: &str) -> Option<String> {
-    corpus(path).map(|path| std::fs::read_to_string(path).unwrap())
+pub fn read_corpus(path: &str) -> String {
+    std::fs::read_to_string(corpus(path)).unwrap()
 }

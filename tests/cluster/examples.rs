@@ -1,0 +1,38 @@
+//! The examples, as they are shipped.
+
+use crate::support::{Json, World, api, project, read, run};
+use serde_json::{Value, json};
+use std::process::Command;
+
+#[test]
+fn the_demo_moves_the_primary_and_keeps_the_data() {
+    let world = World::new();
+    let namespace = format!("{}-demo", world.namespace);
+    let mut demo = Command::new(project("examples/demo"));
+    demo.args(["--kubeconfig", &api::kubeconfig()]).env("LOCKSTEP", env!("CARGO_BIN_EXE_lockstep"));
+    let outcome = run(demo.env("DEMO_NAMESPACE", &namespace).env("TMPDIR", world.folder.path()), "");
+    api::send("DELETE", &format!("/api/v1/namespaces/{namespace}"), &Value::Null);
+    outcome.ok().says("batch 3 of 3").says("redis-2: master, 1000 keys, redis:7.4");
+}
+
+#[test]
+fn three_operators_in_one_operation_and_a_backup_before_an_upgrade() {
+    let redis = read("examples/redis/redis.yaml").replace("replicas: 3", "replicas: 2");
+    let world = World::with(&[("redis.yaml", &redis)]);
+    world.commit("Seed", &[("seed.yaml", &read("examples/redis/seed.yaml"))]);
+    world.commit("Maintain", &[("maintenance.yaml", &read("examples/orchestration/maintenance.yaml"))]);
+    let backup = read("examples/backup-then-upgrade/backup.yaml");
+    let upgrade = world.push("Upgrade", &[("backup.yaml", &backup), ("redis.yaml", &redis.replace("redis:7.2", "redis:7.4"))]);
+    world.sync().ok();
+
+    let status = world.get("opsrequests", "maintenance-1")["status"].clone();
+    let actions = "components.redis.progressDetails";
+    assert_eq!(status.each(actions, "status"), ["Succeed", "Failed", "Succeed", "Succeed"]);
+    assert_eq!(status.each(&format!("{actions}.0.actionTasks"), "targetPodName"), ["redis-0", "redis-1"]);
+    assert_eq!((status.text("phase"), &status["extras"]), ("Succeed", &json!([{"keys": "1000"}])));
+    assert_eq!(world.get("configmaps", "maintenance").text("data.lastTicket"), "OPS-1");
+    world.kubectl(&["get", "opsrequest.lockstep.dev"], "").ok().says("4/4").says("redis: save=Succeed drop-index=Failed");
+    world.ask("show", &[&upgrade]).ok().says("backed up redis:7.2");
+    assert_eq!(world.exec("redis-0", "head -c 5 /data/before-7.4.rdb"), "REDIS");
+    assert!(world.list("jobs").is_empty());
+}
