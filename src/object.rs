@@ -91,6 +91,15 @@ impl fmt::Debug for Key {
     }
 }
 
+/// The entries of one kind, found without a look at the others.
+pub fn of_kind<'a, T>(
+    map: &'a BTreeMap<Key, T>,
+    group: &'a str,
+    kind: &'a str,
+) -> impl Iterator<Item = (&'a Key, &'a T)> {
+    map.range(Key(format!("{group}/{kind}/").into())..).take_while(move |(key, _)| key.is(group, kind))
+}
+
 pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }

@@ -45,7 +45,8 @@ spec:
               done
               [ $primary = $me ] || follow="--replicaof $primary 6379"
               exec redis-server --dir /data --appendonly yes --protected-mode no \
-                --replica-announce-ip $me --repl-diskless-sync-delay 0 $follow
+                --repl-diskless-sync-delay 0 --repl-ping-replica-period 1 --repl-timeout 3 \
+                --replica-announce-ip $me $follow
           readinessProbe:
             exec:
               command: [sh, -c, "redis-cli info replication | grep -qE 'role:master|master_link_status:up'"]

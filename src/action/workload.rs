@@ -235,7 +235,9 @@ pub async fn sweep(cluster: &Cluster, namespace: &str, run: &str) -> Result<bool
     let mut running = false;
     for resource in [Resource::JOB, Resource::POD] {
         for object in cluster.list(&resource, namespace, &format!("{RUN_LABEL}={run}")).await? {
-            running |= object.text("status.phase") == "Running";
+            // A container starts before its pod says so.
+            running |= !object.text("spec.nodeName").is_empty()
+                && !matches!(object.text("status.phase"), "Succeeded" | "Failed");
             if !object.is_terminating() {
                 cluster.delete(&resource.at(namespace, object.name()), object.uid()).await?;
             }

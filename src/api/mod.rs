@@ -4,6 +4,7 @@ mod batch_rollout;
 mod commit_record;
 mod git_sync;
 mod ledger;
+mod module;
 mod ops_definition;
 mod ops_request;
 pub mod upstream;
@@ -12,6 +13,7 @@ pub use batch_rollout::*;
 pub use commit_record::*;
 pub use git_sync::*;
 pub use ledger::*;
+pub use module::*;
 pub use ops_definition::*;
 pub use ops_request::*;
 
@@ -41,7 +43,16 @@ pub fn crds() -> Vec<Value> {
         let name = json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
         version.set("schema.openAPIV3Schema.properties.metadata", name);
     }
-    let others = [CommitRecord::crd(), Ledger::crd(), OpsDefinition::crd(), OpsRequest::crd(), BatchRollout::crd()];
+    let others = [
+        CommitRecord::crd(),
+        Ledger::crd(),
+        OpsDefinition::crd(),
+        OpsRequest::crd(),
+        BatchRollout::crd(),
+        ModuleDeployment::crd(),
+        ModuleReplicaSet::crd(),
+        Module::crd(),
+    ];
     [git_sync].into_iter().chain(others.iter().map(to_json)).collect()
 }
 

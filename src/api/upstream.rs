@@ -29,10 +29,16 @@ const OPS_REQUEST: &[Rename] = &[
     ("custom.components.*", "name", "componentName"),
 ];
 
+const MODULE_DEPLOYMENT: &[Rename] = &[
+    ("operationStrategy", "upgradeType", "upgradePolicy"),
+    ("schedulingStrategy", "schedulingType", "schedulingPolicy"),
+];
+
 /// Whether a kind of this group is converted to our kind of the same name.
 pub fn is_converted(group: &str, kind: &str) -> bool {
     match kind {
         "OpsDefinition" | "OpsRequest" => GROUPS[..2].contains(&group),
+        "ModuleDeployment" => GROUPS[2..].contains(&group),
         _ => false,
     }
 }
@@ -54,6 +60,7 @@ pub fn respell(kind: &str, spec: &mut Value) -> Vec<(&'static str, &'static str)
     let renames = match kind {
         "OpsDefinition" => OPS_DEFINITION,
         "OpsRequest" => OPS_REQUEST,
+        "ModuleDeployment" => MODULE_DEPLOYMENT,
         _ => &[],
     };
     let mut conflicts = Vec::new();
@@ -79,7 +86,7 @@ pub fn respell(kind: &str, spec: &mut Value) -> Vec<(&'static str, &'static str)
 
 /// The names that a field of ours may have in a file, ours first.
 pub fn spellings(field: &str) -> impl Iterator<Item = &str> {
-    let renames = OPS_DEFINITION.iter().chain(OPS_REQUEST);
+    let renames = OPS_DEFINITION.iter().chain(OPS_REQUEST).chain(MODULE_DEPLOYMENT);
     [field].into_iter().chain(renames.filter(move |(_, _, new)| *new == field).map(|(_, old, _)| *old))
 }
 

@@ -1,7 +1,7 @@
 //! A queue's progress while `sync` waits: live on a terminal, plain lines elsewhere.
 
 use super::print;
-use crate::api::{GitSyncStatus, Record};
+use crate::api::{GitSyncStatus, Record, StepState};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::time::Duration;
 
@@ -34,6 +34,11 @@ impl Progress {
     }
 
     pub fn show(&mut self, status: &GitSyncStatus) {
+        let is_news = status.steps.iter().any(|step| step.state == StepState::Running)
+            || status.message.ends_with("trying again");
+        if self.spinner.is_hidden() && !is_news {
+            return self.said.clone_from(&status.message);
+        }
         let open = status.queue.first().filter(|first| Some(&first.commit) == status.open_commit.as_ref());
         let Some(open) = open.filter(|_| !self.spinner.is_hidden() && !status.steps.is_empty()) else {
             return self.say(&status.message);

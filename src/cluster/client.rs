@@ -261,6 +261,14 @@ impl Cluster {
         }
     }
 
+    /// Posts JSON to a pod's own HTTP server, through the API server, once.
+    pub async fn post_to_pod(&self, pod: &Place, port: u16, path: &str, body: &Value) -> Result<Value> {
+        let call =
+            Call { method: Method::POST, body: Some(body), ..Call::get(format!("{}:{port}/proxy/{path}", pod.path())) };
+        let _permit = self.permits.acquire().await;
+        serde_json::from_str(&self.attempt(&call, TIMEOUT).await?).map_err(|_| Error::refusal("its answer is not JSON"))
+    }
+
     /// The last lines of a container's output. Empty if there is none to be had.
     pub async fn logs(&self, pod: &Place, container: &str) -> String {
         use futures::AsyncReadExt;

@@ -280,6 +280,7 @@ impl Worker {
         let record = open.record(open.outcome_of_failure());
         head.ticket += 1;
         head.append(&self.scope.name, record);
+        self.upkeep.hurry();
     }
 
     fn close(&mut self) {
@@ -303,5 +304,6 @@ impl Worker {
         self.branch.pass(open.commit);
         self.branch.passed = None;
         self.drift.look_at_skipped();
+        self.upkeep.hurry();
     }
 }

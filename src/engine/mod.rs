@@ -18,6 +18,7 @@ mod status;
 mod steps;
 mod supervisor;
 mod survey;
+mod upkeep;
 mod worker;
 
 pub use jump::objection_to_jump;

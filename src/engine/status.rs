@@ -33,7 +33,7 @@ impl Worker {
         let (head, old) = (&self.ledger.head, self.publisher.latest());
         let mut standing = self.standing();
         let is_settled = at_rest && self.branch.is_current();
-        if !at_rest && standing.phase != old.phase {
+        if !at_rest && standing.phase != old.phase && standing.phase != Phase::Applying {
             standing = Standing { message: standing.message, ..Standing::default() };
         }
         let Standing { phase, message, problems, ways_on } = standing;
@@ -56,7 +56,14 @@ impl Worker {
             problems,
             ways_on,
             pins: head.pins.describe().take(LISTED).collect(),
-            drift: self.drift.unrepaired.iter().take(LISTED).map(|(key, why)| format!("{key}: {why}")).collect(),
+            drift: self
+                .drift
+                .unrepaired
+                .iter()
+                .chain(&self.upkeep.unwell)
+                .take(LISTED)
+                .map(|(key, why)| format!("{key}: {why}"))
+                .collect(),
             records: self.ledger.published(),
             holder: self.host.lease.holder(),
             ticket: head.ticket,
@@ -118,7 +125,10 @@ impl Worker {
             (None, None, None) => {
                 match head.applied.filter(|_| self.branch.is_located() && self.branch.queue().len() == 0) {
                     Some(applied) => Standing::new(Phase::Synced, format!("at {}", applied.short())),
-                    None => Standing::new(Phase::Applying, format!("reading {repo}")),
+                    None => {
+                        let next = self.branch.queue().next().map(|next| format!("{}: checking", next.short()));
+                        Standing::new(Phase::Applying, next.unwrap_or_else(|| format!("reading {repo}")))
+                    }
                 }
             }
         }

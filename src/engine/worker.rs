@@ -6,6 +6,7 @@ use super::follow::{Block, Branch};
 use super::publish::Publisher;
 use super::source::Source;
 use super::supervisor::Host;
+use super::upkeep::Upkeep;
 use super::{Error, Result, Scope};
 use crate::action::Runner;
 use crate::api::{GitSync, Problem, Refusal};
@@ -41,6 +42,7 @@ pub struct Worker {
     pub runner: Runner,
     pub inbox: Arc<Inbox>,
     pub drift: Drift,
+    pub upkeep: Upkeep,
     pub publisher: Publisher,
     pub refusals: Vec<Refusal>,
     /// Why the last turn failed.
@@ -94,6 +96,7 @@ impl Worker {
             runner: Runner::new(inbox.wake.clone()),
             drift: Drift::new(ledger.inventory()),
             refusals: sync.status.iter().flat_map(|status| status.refusals.clone()).collect(),
+            upkeep: Upkeep::default(),
             block: None,
             baseline: None,
             active: None,
@@ -138,6 +141,7 @@ impl Worker {
             tokio::select! {
                 () = self.inbox.wake.notified(), if is_calm => {}
                 () = self.branch.news(&self.source), if is_calm => {}
+                () = self.upkeep.news.notified(), if is_calm => self.upkeep.hurry(),
                 Ok(()) = syncs.changed(), if is_calm => {}
                 () = tokio::time::sleep(pause.unwrap_or(Duration::from_secs(3600))) => {}
             }
@@ -157,11 +161,11 @@ impl Worker {
         if self.ledger.head.suspended.is_some() {
             return Ok(Pace::Rest(None));
         }
-        let repair_in = self.repair_drift().await?;
+        let (repair_in, upkeep_in) = (self.repair_drift().await?, self.keep_up().await?);
         let pace = if self.block.is_some() { Pace::Rest(None) } else { self.advance().await? };
         self.ledger.save().await?;
         Ok(match pace {
-            Pace::Rest(pause) => Pace::Rest(pause.into_iter().chain(repair_in).min()),
+            Pace::Rest(pause) => Pace::Rest(pause.into_iter().chain(repair_in).chain(upkeep_in).min()),
             Pace::Busy => Pace::Busy,
         })
     }

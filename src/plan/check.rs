@@ -2,7 +2,9 @@
 
 use super::references::{crd_kind, defines, kind_of, rollout_target, rollouts_for};
 use super::{Definition, Facts, Input, definition_name, native_request, references};
-use crate::api::{self, BatchRolloutSpec, OpsDefinitionSpec, OpsRequestSpec, Problem, RequestType};
+use crate::api::{
+    self, BatchRolloutSpec, ModuleDeploymentSpec, OpsDefinitionSpec, OpsRequestSpec, Problem, RequestType,
+};
 use crate::json::Json;
 use crate::object::{Flaw, Key, Object, Objects};
 use crate::{ops, rollout, text};
@@ -84,6 +86,9 @@ fn check_object(found: &mut Findings, object: &Object, definition: Option<&Defin
         "OpsDefinition" => object.spec().map(|spec| ops::check_definition(&spec)),
         "OpsRequest" => object.spec().map(|spec| check_request(object, &spec, definition, wanted)),
         "BatchRollout" => object.spec().map(|spec| check_rollout(object, &spec, definition, wanted)),
+        "ModuleDeployment" => object.spec().map(|spec: ModuleDeploymentSpec| {
+            [rollout::check_modules(&spec), check_after_batch(&spec.batches(), definition)].concat()
+        }),
         _ => None,
     };
     found.flaws(object, flaws.unwrap_or_default());
@@ -156,11 +161,13 @@ fn check_rollout(
             flaws.push(Flaw::new("spec.workloadRef", format!("{} rolls the same workload", other.key), "Keep one."));
         }
     }
-    if let Some((check, definition)) = spec.after_batch.as_ref().zip(definition) {
-        let within = |flaw: Flaw| Flaw { field: format!("spec.afterBatch.parameters{}", flaw.field), ..flaw };
-        flaws.extend(ops::bind(definition, &check.parameters).err().into_iter().flatten().map(within));
-    }
-    flaws
+    [flaws, check_after_batch(spec, definition)].concat()
+}
+
+fn check_after_batch(spec: &BatchRolloutSpec, definition: Option<&OpsDefinitionSpec>) -> Vec<Flaw> {
+    let Some((check, definition)) = spec.after_batch.as_ref().zip(definition) else { return Vec::new() };
+    let within = |flaw: Flaw| Flaw { field: format!("spec.afterBatch.parameters{}", flaw.field), ..flaw };
+    ops::bind(definition, &check.parameters).err().into_iter().flatten().map(within).collect()
 }
 
 fn warn_of_shared_wave(

@@ -14,7 +14,7 @@ pub use pins::{Content, Desired, Pin, Pins, Until, is_within};
 pub use references::{defines, definition_name, references, rollout_for};
 pub use step::{Definition, Step};
 
-use crate::api::{self, BatchRolloutSpec, Change, OpsRequestSpec, Problem, Remembered};
+use crate::api::{self, BatchRolloutSpec, Change, ModuleDeploymentSpec, OpsRequestSpec, Problem, Remembered};
 use crate::digest::Digest;
 use crate::object::{Key, Object, Objects};
 use serde::{Deserialize, Serialize};
@@ -182,9 +182,13 @@ fn wave_steps(input: &Input, facts: &Facts, wave: i32, objects: Vec<Arc<Object>>
     steps
 }
 
-/// A first creation needs no batches, nor does a change that leaves the template alone.
+/// A workload's first creation needs no batches, nor does a change that leaves the template alone.
 fn rollout_step(input: &Input, facts: &Facts, workload: &Arc<Object>) -> Option<Step> {
     let key = &workload.key;
+    if let Some(spec) = key.is_ours("ModuleDeployment").then(|| workload.spec::<ModuleDeploymentSpec>()).flatten() {
+        let (spec, check) = (Box::new(spec.batches()), facts.definitions.get(key).cloned());
+        return Some(Step::Rollout { workload: workload.clone(), owner: Some(key.clone()), spec, check });
+    }
     let held = facts.held.get(key).map(|(spec, _)| spec);
     let completed = input.inventory.get(key).and_then(|entry| entry.template);
     let replaces_pods = facts.adopted.contains(key) || (completed.is_some() && completed != workload.template_digest());

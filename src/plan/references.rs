@@ -72,6 +72,7 @@ pub fn references(object: &Object) -> BTreeSet<Key> {
     found.insert(Key::new("rbac.authorization.k8s.io", role.text("kind"), role_namespace, role.text("name")));
     found.insert(Key::new("storage.k8s.io", "StorageClass", "", body.text("spec.storageClassName")));
     found.extend(definition_name(object).map(|name| key.sibling(api::GROUP, "OpsDefinition", name)));
+    found.insert(key.sibling("apps", "Deployment", body.text("spec.baseDeploymentName")));
     found.extend(rollout_target(object));
     found.retain(|key| !key.name().is_empty());
     found

@@ -3,6 +3,7 @@
 use super::native_request;
 use crate::api::{BatchRolloutSpec, Fate, OpsDefinitionSpec, Parameter, Remembered, RequestType};
 use crate::cluster::pod;
+use crate::json::Json;
 use crate::object::{Key, Object};
 use crate::{rollout, text};
 use std::sync::Arc;
@@ -81,7 +82,12 @@ impl Step {
         match self {
             Self::Rollout { workload, spec, .. } => {
                 let strategy = &spec.operation_strategy;
-                let targets = rollout::targets(strategy, pod::replicas(&workload.body));
+                let sizes = match workload.body.int("spec.replicas") {
+                    Some(-1) => "over every pod of the base".into(),
+                    _ => {
+                        format!("up to {} pods", text::list(rollout::targets(strategy, pod::replicas(&workload.body))))
+                    }
+                };
                 let gates = match () {
                     () if strategy.need_confirm => ", with a gate after each",
                     () if strategy.use_beta => ", with a gate after the first",
@@ -89,7 +95,7 @@ impl Step {
                 };
                 let check =
                     spec.after_batch.iter().map(|check| format!(", each checked by {}", check.ops_definition_name));
-                format!("in batches up to {} pods{gates}{}", text::list(targets), check.collect::<String>())
+                format!("in batches {sizes}{gates}{}", check.collect::<String>())
             }
             Self::Operation { finished: Some(Remembered { state, commit, .. }), .. } => {
                 let fate = if *state == Fate::Skipped { "was skipped" } else { "ran" };

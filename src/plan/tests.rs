@@ -1,1 +1,50 @@
+use super::*;
+use crate::render::tests::render;
+use std::collections::HashMap;
 
+fn object(kind: &str, name: &str, wave: i32, spec: &str) -> String {
+    let version = match kind {
+        "Deployment" => "apps/v1",
+        "OpsRequest" | "BatchRollout" => api::API_VERSION,
+        _ => "v1",
+    };
+    format!(
+        "apiVersion: {version}\nkind: {kind}\nmetadata: {{name: {name}, annotations: {{lockstep.dev/sync-wave: '{wave}'}}}}\nspec: {spec}\n"
+    )
+}
+
+fn desired(documents: &[String]) -> Desired {
+    let files = documents.iter().enumerate().map(|(i, document)| (format!("{i}.yaml"), document));
+    Pins::default().overlay(Arc::new(render(files)), &HashMap::new())
+}
+
+fn titles(before: &[String], after: &[String]) -> Vec<String> {
+    let (previous, wanted, mut inventory) = (desired(before), desired(after), Inventory::new());
+    previous.objects.values().for_each(|object| inventory.entry(object.key.clone()).or_default().settle(object));
+    let input = Input { inventory: &inventory, previous: &previous.objects, wanted: &wanted, only: &BTreeSet::new() };
+    plan(&input, &Facts::default()).steps.iter().map(Step::title).collect()
+}
+
+#[test]
+fn each_wave_applies_rolls_waits_and_operates_and_pruning_comes_last() {
+    let web = |version| object("Deployment", "web", 0, &format!("{{template: {{version: {version}}}}}"));
+    let rollout = object("BatchRollout", "web", 0, "{workloadRef: {kind: Deployment, name: web}}");
+    let restart =
+        |name, wave| object("OpsRequest", name, wave, "{clusterName: a, type: Restart, restart: [{componentName: b}]}");
+    let before = [web(1), rollout.clone(), object("Service", "old", 0, "{}")];
+    let after =
+        [restart("z", 0), restart("a", 0), restart("early", -1), web(2), rollout, object("Service", "new", 0, "{}")];
+    let expected = [
+        "run OpsRequest ns/early",
+        "apply Service ns/new",
+        "roll out Deployment ns/web",
+        "wait for Deployment ns/web",
+        "run OpsRequest ns/z",
+        "run OpsRequest ns/a",
+        "prune Service ns/old",
+    ];
+    assert_eq!(titles(&before, &after), expected);
+    assert_eq!(titles(&[], &before), ["apply 3 objects", "wait for Deployment ns/web"]);
+    assert_eq!(titles(&before, &before), [""; 0]);
+    assert_eq!(titles(&before, &["a: [".into()]), [""; 0]);
+}

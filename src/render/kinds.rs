@@ -11,7 +11,7 @@ use serde_json::Value;
 use std::sync::Arc;
 
 /// The kinds of our group that Git may hold.
-const IN_GIT: [&str; 4] = ["GitSync", "OpsDefinition", "OpsRequest", "BatchRollout"];
+const IN_GIT: [&str; 5] = ["GitSync", "OpsDefinition", "OpsRequest", "BatchRollout", "ModuleDeployment"];
 
 pub fn interpret(mut body: Value, namespace: &str, origin: Origin) -> Object {
     let (group, kind) = (group_of(body.text("apiVersion")).to_string(), body.text("kind").to_string());
@@ -59,6 +59,7 @@ fn normalise(group: &str, kind: &str, body: &mut Value) -> Result<Vec<String>, F
     let (spec, mut unknown) = match kind {
         "GitSync" => retype::<api::GitSyncSpec>(spec)?,
         "BatchRollout" => retype::<BatchRolloutSpec>(spec)?,
+        "ModuleDeployment" => retype::<api::ModuleDeploymentSpec>(spec)?,
         "OpsDefinition" => retype::<OpsDefinitionSpec>(spec)?,
         "OpsRequest" => {
             ops::check_request_type(&spec)?;

@@ -102,7 +102,9 @@ impl Release {
                 }
             }
             Stage::Updating => {
-                let deadline = rules.deadline_seconds.unwrap_or(600);
+                // A deadline that is meant to catch a bad version must not cut the way back short.
+                let deadline =
+                    rules.deadline_seconds.unwrap_or(600).max(if self.abandoned.is_some() { 600 } else { 0 });
                 if let Some(left) = self.since.left_of(deadline, now) {
                     return Next::Update(target, left);
                 }

@@ -1,16 +1,18 @@
 //! Real files from other projects, unedited.
 
+use crate::modules;
 use crate::support::manifests::request;
 use crate::support::{Json, World, corpus, read, read_corpus, run};
 use std::process::Command;
 
 #[test]
 fn each_file_is_valid_on_its_own() {
-    for folder in ["kubeblocks/OpsDefinition", "kubeblocks/OpsRequest"] {
+    for folder in ["kubeblocks/OpsDefinition", "kubeblocks/OpsRequest", "modules"] {
         let files: Vec<_> = std::fs::read_dir(corpus(folder)).unwrap().map(|entry| entry.unwrap().path()).collect();
         assert!(!files.is_empty());
         for file in files {
-            let lockstep = |verb| run(Command::new(env!("CARGO_BIN_EXE_lockstep")).args([verb, "-o", "json"]).arg(&file), "");
+            let lockstep =
+                |verb| run(Command::new(env!("CARGO_BIN_EXE_lockstep")).args([verb, "-o", "json"]).arg(&file), "");
             lockstep("validate").ok();
             assert_eq!(lockstep("render").ok().json().text("0.apiVersion"), "lockstep.dev/v1alpha1", "{file:?}");
         }
@@ -31,9 +33,27 @@ fn the_api_server_accepts_each_definition() {
 #[test]
 fn the_switchover_moves_a_real_primary_once() {
     let definition = read_corpus("must-run/switchover-definition.yaml");
-    let world = World::with(&[("redis.yaml", &read("tests/fixtures/switchover-target.yaml")), ("definition.yaml", &definition)]);
+    let world = World::with(&[
+        ("redis.yaml", &read("tests/fixtures/switchover-target.yaml")),
+        ("definition.yaml", &definition),
+    ]);
     let redis = |pod: u32, command: &str| {
-        world.kubectl(&["exec", &format!("mysql-mysql-{pod}"), "-c", "redis", "--", "sh", "-c", &format!("redis-cli {command} | head -1")], "").ok().stdout
+        world
+            .kubectl(
+                &[
+                    "exec",
+                    &format!("mysql-mysql-{pod}"),
+                    "-c",
+                    "redis",
+                    "--",
+                    "sh",
+                    "-c",
+                    &format!("redis-cli {command} | head -1"),
+                ],
+                "",
+            )
+            .ok()
+            .stdout
     };
     assert_eq!(redis(0, "role"), "master\n");
     let (jobs, request) = (world.watch("jobs"), read_corpus("must-run/switchover-request.yaml"));
@@ -59,17 +79,67 @@ fn the_account_operation_reaches_every_replica() {
             - {name: SERVICE_PORT, value: '6379'}
           envFrom: [{prefix: REDIS_DEFAULT_, secretRef: {name: account}}]
           readinessProbe:";
-    let account = "apiVersion: v1\nkind: Secret\nmetadata: {name: account}\nstringData: {USER: keeper, PASSWORD: hunter2}\n";
+    let account =
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: account}\nstringData: {USER: keeper, PASSWORD: hunter2}\n";
     let users = "echo 'user keeper on >hunter2 ~* +@all' >/data/users.acl\n              exec redis-server --aclfile /data/users.acl";
-    let redis = read("examples/redis/redis.yaml").replace("          readinessProbe:", env).replace("exec redis-server", users);
+    let redis =
+        read("examples/redis/redis.yaml").replace("          readinessProbe:", env).replace("exec redis-server", users);
     let definition = read_corpus("kubeblocks/OpsDefinition/main--redis-master-account-ops.yaml");
     let world = World::with(&[("redis.yaml", &redis), ("account.yaml", account), ("definition.yaml", &definition)]);
     let parameters = "{name: ACL_COMMAND, value: 'ACL SETUSER alice on >wonder +@all'}, {name: REPLICAS, value: '3'}";
-    let request = request("alice", "redis-master-account-ops", parameters, "").replace("componentName: db", "componentName: redis");
+    let request = request("alice", "redis-master-account-ops", parameters, "")
+        .replace("componentName: db", "componentName: redis");
     let commit = world.push("Add an account", &[("request.yaml", &request)]);
     world.sync().ok();
     world.ask("show", &[&commit]).ok().says("ALL HOSTS SUCCESS").hides("hunter2");
     for pod in ["redis-0", "redis-1", "redis-2"] {
         assert_eq!(world.exec(pod, "redis-cli --user alice --pass wonder acl whoami"), "alice");
     }
+}
+
+#[test]
+fn the_module_deployment_goes_in_three_batches_as_upstreams_does() {
+    let (world, sample) =
+        (World::with(&[("base.yaml", &modules::base(3))]), read_corpus("must-run/moduledeployment.yaml"));
+    world.push("Install", &[("module.yaml", &sample)]);
+    for batch in 1..3 {
+        world.sync().exits(3).hides("does not use");
+        assert_eq!(modules::active(&world), [vec![""; 3 - batch], vec!["dynamic-provider:1.0.0"; batch]].concat());
+        world.ask("approve", &[]).ok();
+    }
+    world.sync().ok();
+
+    world.push(
+        "Upgrade",
+        &[("module.yaml", &sample.replace("1.0.0", "1.0.1").replace("needConfirm: true", "needConfirm: false"))],
+    );
+    world.sync().ok();
+    assert_eq!(modules::active(&world), ["dynamic-provider:1.0.1"; 3]);
+    let status = world.get("moduledeployments", "moduledeployment-sample")["status"].take();
+    let batches = (1..=3).map(|batch| format!("deployment release: curbatch {batch}, batchCount 3"));
+    assert_eq!(
+        status.each("conditions", "message"),
+        batches.chain(["deployment release progress completed".into()]).collect::<Vec<_>>()
+    );
+    assert_eq!(status.each("conditions", "type"), ["Progressing", "Progressing", "Progressing", "Available"]);
+    world
+        .kubectl(&["describe", "moduledeployment"], "")
+        .ok()
+        .says("Current Batch:         4")
+        .says("Progress:              Completed");
+    let sets = world
+        .list("modulereplicasets")
+        .into_iter()
+        .map(|set| format!("{} {}", set.text("metadata.name"), set.at("spec.replicas")));
+    assert_eq!(
+        sets.collect::<Vec<_>>(),
+        ["moduledeployment-sample-replicas-1 0", "moduledeployment-sample-replicas-2 3"]
+    );
+    let selector = "serverless.alipay.com/module-version=1.0.1,serverless.alipay.com/module-name=dynamic-provider";
+    let listed =
+        world.kubectl(&["get", "module", "-l", selector], "").ok().says("Available").says(modules::BASE).stdout;
+    assert_eq!(
+        (listed.matches("moduledeployment-sample-replicas-2-dynamic-provider-").count(), world.list("modules").len()),
+        (3, 3)
+    );
 }

@@ -22,7 +22,8 @@ fn three_operators_in_one_operation_and_a_backup_before_an_upgrade() {
     world.commit("Seed", &[("seed.yaml", &read("examples/redis/seed.yaml"))]);
     world.commit("Maintain", &[("maintenance.yaml", &read("examples/orchestration/maintenance.yaml"))]);
     let backup = read("examples/backup-then-upgrade/backup.yaml");
-    let upgrade = world.push("Upgrade", &[("backup.yaml", &backup), ("redis.yaml", &redis.replace("redis:7.2", "redis:7.4"))]);
+    let upgrade =
+        world.push("Upgrade", &[("backup.yaml", &backup), ("redis.yaml", &redis.replace("redis:7.2", "redis:7.4"))]);
     world.sync().ok();
 
     let status = world.get("opsrequests", "maintenance-1")["status"].clone();
@@ -31,7 +32,11 @@ fn three_operators_in_one_operation_and_a_backup_before_an_upgrade() {
     assert_eq!(status.each(&format!("{actions}.0.actionTasks"), "targetPodName"), ["redis-0", "redis-1"]);
     assert_eq!((status.text("phase"), &status["extras"]), ("Succeed", &json!([{"keys": "1000"}])));
     assert_eq!(world.get("configmaps", "maintenance").text("data.lastTicket"), "OPS-1");
-    world.kubectl(&["get", "opsrequest.lockstep.dev"], "").ok().says("4/4").says("redis: save=Succeed drop-index=Failed");
+    world
+        .kubectl(&["get", "opsrequest.lockstep.dev"], "")
+        .ok()
+        .says("4/4")
+        .says("redis: save=Succeed drop-index=Failed");
     world.ask("show", &[&upgrade]).ok().says("backed up redis:7.2");
     assert_eq!(world.exec("redis-0", "head -c 5 /data/before-7.4.rdb"), "REDIS");
     assert!(world.list("jobs").is_empty());

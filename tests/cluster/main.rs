@@ -7,6 +7,7 @@ mod drift;
 mod examples;
 mod failure;
 mod history;
+mod modules;
 mod offline;
 mod operations;
 mod remotes;

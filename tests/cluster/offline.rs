@@ -1,1 +1,84 @@
+//! `validate`, `render` and `ops new`, with no cluster in reach.
 
+use crate::support::manifests::*;
+use crate::support::{Json, Outcome, project, run};
+use std::path::Path;
+use std::process::Command;
+
+fn lockstep(folder: &Path, arguments: &[&str]) -> Outcome {
+    run(
+        Command::new(env!("CARGO_BIN_EXE_lockstep")).args(arguments).current_dir(folder).env("KUBECONFIG", "/nowhere"),
+        "",
+    )
+}
+
+fn with(files: &[(&str, &str)], arguments: &[&str]) -> Outcome {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, content)| std::fs::write(folder.path().join(name), content).unwrap());
+    lockstep(folder.path(), arguments)
+}
+
+#[test]
+fn the_examples_are_valid() {
+    lockstep(&project("examples"), &["validate", "."]).ok().says("no problems").hides("warning");
+}
+
+#[test]
+fn the_yaml_in_the_docs_is_valid() {
+    let pages = std::fs::read_dir(project("docs")).unwrap().map(|entry| entry.unwrap().path());
+    for page in pages.chain([project("README.md")]).filter(|page| page.extension().is_some_and(|it| it == "md")) {
+        let text = std::fs::read_to_string(&page).unwrap();
+        for block in text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
+            with(&[("block.yaml", block)], &["validate", "block.yaml"]).ok();
+        }
+    }
+}
+
+#[test]
+fn a_problem_names_its_file_and_line_and_an_absent_reference_only_warns() {
+    let rollout = batches("Deployment", "web", "batchCount: 2", "");
+    with(&[("r.yaml", &rollout), ("op.yaml", &note("op", "a"))], &["validate", "r.yaml", "op.yaml"])
+        .ok()
+        .says("no Deployment web")
+        .says("no OpsDefinition");
+    let typo = [("r.yaml", &*rollout.replace("batchCount", "batchCont"))];
+    with(&typo, &["validate", "."]).exits(1).says("r.yaml:7").says("batchCont: unknown field");
+    assert_eq!(with(&typo, &["validate", "r.yaml", "-o", "json"]).exits(1).json().at("problems.0.line"), 7);
+    with(&[], &["validate", "missing"]).exits(1).says("cannot read missing");
+    with(&[], &["validate"]).exits(2);
+    with(&[], &["status"]).exits(1).says("no usable kubeconfig");
+}
+
+#[test]
+fn render_prints_what_reads_back_the_same_and_no_secret() {
+    let files = [
+        ("a.yaml", &*config("a", "yes")),
+        (
+            "b.json",
+            r#"{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "b"}, "stringData": {"k": "hunter2"}}"#,
+        ),
+        ("notes.txt", ""),
+    ];
+    let objects =
+        with(&files, &["render", ".", "-o", "json"]).ok().says("passed over ./notes.txt").hides("hunter2").json();
+    assert_eq!(objects.each("", "metadata.name"), ["a", "b"]);
+    let printed = with(&files, &["render", "."]).ok().stdout;
+    assert_eq!(with(&[("all.yaml", &printed)], &["render", "all.yaml", "-o", "json"]).ok().json(), objects);
+}
+
+#[test]
+fn a_new_request_is_valid_and_uniquely_named() {
+    let new = |set: &str| {
+        with(
+            &[("note.yaml", NOTE)],
+            &["ops", "new", "note", "-f", ".", "--cluster", "shop", "--component", "db", "--set", set],
+        )
+    };
+    let texts = ["yes", "0644", "1_000", "a: b\n# c"];
+    let requests: Vec<_> = texts.iter().map(|text| new(&format!("text={text}")).ok().stdout).collect();
+    let objects =
+        with(&[("a.yaml", &requests.join("---\n")), ("note.yaml", NOTE)], &["render", ".", "-o", "json"]).ok().json();
+    assert_eq!(objects.each("", "spec.custom.components.0.parameters.0.value")[..4], texts);
+    new("txet=a").exits(1).says("Did you mean text?");
+    with(&[], &["ops", "new", "unseen", "--cluster", "shop", "--component", "db"]).ok().says("not checked");
+}

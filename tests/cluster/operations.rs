@@ -65,7 +65,8 @@ fn variables_come_from_the_target_pod_and_are_the_same_on_each_attempt() {
     let around = "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: db}\n---
 apiVersion: v1\nkind: Secret\nmetadata: {name: shop-db-account-admin}\nstringData: {username: root, password: toor}\n---
 apiVersion: v1\nkind: Service\nmetadata: {name: shop-db-rw}\nspec: {ports: [{name: tcp-main, port: 6379}]}\n";
-    let world = World::with(&[("db.yaml", &db), ("journal.yaml", JOURNAL), ("secret.yaml", SECRET), ("around.yaml", around)]);
+    let world =
+        World::with(&[("db.yaml", &db), ("journal.yaml", JOURNAL), ("secret.yaml", SECRET), ("around.yaml", around)]);
     world.patch("pods", "db-1", json!({"metadata": {"labels": {"kubeblocks.io/role": "primary"}}}));
     let pods = world.watch("pods");
     let script = "echo $POD $JOINED $KB_CLUSTER_NAME $KB_COMP_NAME $KB_CLUSTER_COMP_NAME $KB_COMP_REPLICAS $KB_COMP_HEADLESS_SVC_NAME \
@@ -85,14 +86,20 @@ podInfoExtractors:\n- name: primary\n  podSelector: {{role: primary}}\n  env:
     run(&world, &spec, "", "");
     world.sync().ok();
     assert_eq!(world.journal(), ["db-1 plain-hunter2 shop db db 2 db op1 7.2.0 root shop-db-rw 6379"; 6]);
-    let own: Vec<_> = pods.events().into_iter().filter(|it| it.text("object.metadata.name").starts_with("op1")).collect();
-    assert!(!own.is_empty() && own.iter().all(|it| it.text("object.spec.serviceAccountName") == "db" && it.text("object.spec.containers.0.image") == V3));
+    let own: Vec<_> =
+        pods.events().into_iter().filter(|it| it.text("object.metadata.name").starts_with("op1")).collect();
+    assert!(
+        !own.is_empty()
+            && own.iter().all(|it| it.text("object.spec.serviceAccountName") == "db"
+                && it.text("object.spec.containers.0.image") == V3)
+    );
 
     run(&world, &spec.replace("optional: true, ", ""), "", "");
     world.sync().exits(1).says("pod db-1 has no variable ABSENT");
     world.ask("skip", &[]).ok();
     world.sync().ok();
-    let elsewhere = request("no-account", "def", "", "").replace("    components:", "    serviceAccountName: nobody\n    components:");
+    let elsewhere = request("no-account", "def", "", "")
+        .replace("    components:", "    serviceAccountName: nobody\n    components:");
     world.push("No account", &[("def.yaml", &definition("def", &spec)), ("op.yaml", &elsewhere)]);
     world.sync().exits(1).says("has no ServiceAccount nobody");
     assert_eq!(world.journal().len(), 6);
@@ -102,15 +109,23 @@ podInfoExtractors:\n- name: primary\n  podSelector: {{role: primary}}\n  env:
 fn components_run_side_by_side_up_to_the_limit_and_a_retry_repeats_only_what_failed() {
     let others = ["b", "c"].map(|name| workload("StatefulSet", name, 1, V1, WITH_JOURNAL)).join("---\n");
     let world = World::with_db(1, &[("others.yaml", &others)]);
-    let first = in_pod("first", "", "echo first $KB_COMP_NAME >>/journal/log; while [ -e /journal/hold ]; do sleep 0.1; done");
+    let first =
+        in_pod("first", "", "echo first $KB_COMP_NAME >>/journal/log; while [ -e /journal/hold ]; do sleep 0.1; done");
     let second = in_pod("second", "", "[ ! -e /journal/fail-$KB_COMP_NAME ]; echo second $KB_COMP_NAME >>/journal/log");
-    let all = request("all", "def", "", "      - componentName: b\n      - componentName: c\n    maxConcurrentComponents: 2\n");
+    let all = request(
+        "all",
+        "def",
+        "",
+        "      - componentName: b\n      - componentName: c\n    maxConcurrentComponents: 2\n",
+    );
     world.flag("hold", true);
     world.flag("fail-c", true);
     let _daemon = world.daemon();
-    let commit = world.push("All", &[("def.yaml", &definition("def", &format!("actions:\n{first}{second}"))), ("op.yaml", &all)]);
+    let commit = world
+        .push("All", &[("def.yaml", &definition("def", &format!("actions:\n{first}{second}"))), ("op.yaml", &all)]);
     until("two to start", || world.journal().len() == 2);
-    let summary = "db: first=Processing second=Pending; b: first=Processing second=Pending; c: first=Pending second=Pending";
+    let summary =
+        "db: first=Processing second=Pending; b: first=Processing second=Pending; c: first=Pending second=Pending";
     until("the status", || world.get("opsrequests", "all").text("status.summary") == summary);
     world.flag("hold", false);
     world.await_phase("Halted", "component c, action second");
@@ -126,7 +141,10 @@ fn components_run_side_by_side_up_to_the_limit_and_a_retry_repeats_only_what_fai
 #[test]
 fn preconditions_wait_fail_or_are_forced_and_a_late_request_lapses() {
     let probe = "          readinessProbe: {exec: {command: [sh, -c, '[ ! -e /journal/sick-$HOSTNAME ]']}, periodSeconds: 1, failureThreshold: 1}\n";
-    let world = World::with(&[("db.yaml", &workload("StatefulSet", "db", 2, V1, &format!("{probe}{WITH_JOURNAL}"))), ("journal.yaml", JOURNAL)]);
+    let world = World::with(&[
+        ("db.yaml", &workload("StatefulSet", "db", 2, V1, &format!("{probe}{WITH_JOURNAL}"))),
+        ("journal.yaml", JOURNAL),
+    ]);
     let _daemon = world.daemon();
     world.flag("sick-db-0", true);
     until("the pod to be unready", || !world.get("pods", "db-0").is_ready());
@@ -141,7 +159,10 @@ podInfoExtractors: [{{name: ready, podSelector: {{availability: Available, multi
     assert_eq!(world.journal(), ["op1 db-1"]);
 
     // Its timeout is shorter than this wait, and counts from the real start.
-    world.commit("Patient", &[("op.yaml", &request("patient", "def", "", "  preConditionDeadlineSeconds: 600\n  timeoutSeconds: 15\n"))]);
+    world.commit(
+        "Patient",
+        &[("op.yaml", &request("patient", "def", "", "  preConditionDeadlineSeconds: 600\n  timeoutSeconds: 15\n"))],
+    );
     let last = world.push("Late", &[("late.yaml", &request("late", "def", "", "  notAfter: 2020-01-01T00:00:00Z\n"))]);
     world.await_phase("Applying", "all must be well");
     assert_eq!(world.get("opsrequests", "patient").at("status.startTimestamp"), &Value::Null);
@@ -156,12 +177,16 @@ fn a_timeout_and_cancel_stop_the_work_itself_and_keep_its_output() {
     let world = World::with_db(1, &[]);
     let _daemon = world.daemon();
     let script = "echo busy with $KB_OPS_NAME; echo started >>/journal/log; sleep 7777 & sleep 7777";
-    for action in [in_pod("work", "", script), in_workload("work", "type: Job", script), in_workload("work", "type: Pod", script)] {
+    for action in
+        [in_pod("work", "", script), in_workload("work", "type: Job", script), in_workload("work", "type: Pod", script)]
+    {
         for (more, phase) in [("", "Cancelled"), ("  timeoutSeconds: 2\n", "Aborted")] {
             let started = world.journal().len();
             let commit = run(&world, &format!("actions:\n{action}"), "", more);
             if phase == "Cancelled" {
                 until("the work to start", || world.journal().len() > started);
+                world.await_phase("Applying", "work=Processing");
+                until("its log to be served", || world.list("pods").iter().all(Json::is_ready));
                 world.ask("cancel", &[]).ok();
                 world.await_phase("Halted", "cancelled by");
                 world.ask("show", &[&commit]).ok().says("busy with op");
@@ -198,9 +223,21 @@ actions:\n- name: scale\n  resourceModifier:\n    resource: {{apiGroup: apps, ki
     assert_eq!(web.text("metadata.annotations.note"), "now 2");
 
     for (path, probe, cause) in [
-        ("/spec/replicas", "matchExpressions: {success: 'false', failure: '{{ eq .spec.replicas 2 }}'}", "failure expression is true"),
-        ("/spec/replicas", "timeoutSeconds: 1, matchExpressions: {success: '{{ .spec.replicas }}'}", "not true within 1 s"),
-        ("/spec/template/spec/terminationGracePeriodSeconds", "matchExpressions: {success: 'true'}", "drift repair would undo it"),
+        (
+            "/spec/replicas",
+            "matchExpressions: {success: 'false', failure: '{{ eq .spec.replicas 2 }}'}",
+            "failure expression is true",
+        ),
+        (
+            "/spec/replicas",
+            "timeoutSeconds: 1, matchExpressions: {success: '{{ .spec.replicas }}'}",
+            "not true within 1 s",
+        ),
+        (
+            "/spec/template/spec/terminationGracePeriodSeconds",
+            "matchExpressions: {success: 'true'}",
+            "drift repair would undo it",
+        ),
     ] {
         run(&world, &spec(path, probe), two, "");
         world.sync().exits(1).says(cause);
@@ -219,8 +256,19 @@ fn a_bad_template_schema_reference_or_parameter_rejects_the_commit() {
     for (content, line, cause) in [
         (bad_definition("preConditions:\n- rule:\n    expression: '{{ eq .a'"), 7, "Go template"),
         (bad_definition("parametersSchema:\n  openAPIV3Schema:\n    type: objekt"), 7, "not a valid schema"),
-        (definition("def", &format!("actions:\n{}", in_pod("a", "podInfoExtractorName: none, ", "true"))), 7, "no extractor none"),
-        (definition("def", &format!("actions:\n{}", in_workload("a", "type: Job", "true").replace("\"main\"", "\"Main\""))), 7, "RFC 1123"),
+        (
+            definition("def", &format!("actions:\n{}", in_pod("a", "podInfoExtractorName: none, ", "true"))),
+            7,
+            "no extractor none",
+        ),
+        (
+            definition(
+                "def",
+                &format!("actions:\n{}", in_workload("a", "type: Job", "true").replace("\"main\"", "\"Main\"")),
+            ),
+            7,
+            "RFC 1123",
+        ),
         (request("op", "note-exek", "", ""), 7, "Did you mean note-exec?"),
         (request("op", "note", "", ""), 10, "\"text\" is a required property"),
         (request("op", "note", "{name: text, value: a}, {name: txet, value: b}", ""), 10, "no parameter txet"),
@@ -231,7 +279,14 @@ fn a_bad_template_schema_reference_or_parameter_rejects_the_commit() {
     ] {
         world.repo.git(&["reset", "-q", "--hard", &start]);
         world.push("Bad", &[("a-first.yaml", &note("first", "first")), ("bad.yaml", &content)]);
-        world.sync().exits(1).says("is rejected").says(&format!("bad.yaml:{line}:")).says(cause).hides("a-first.yaml").hides("note.yaml");
+        world
+            .sync()
+            .exits(1)
+            .says("is rejected")
+            .says(&format!("bad.yaml:{line}:"))
+            .says(cause)
+            .hides("a-first.yaml")
+            .hides("note.yaml");
     }
     assert!(world.journal().is_empty());
 }
@@ -248,17 +303,30 @@ fn a_restart_goes_in_batches_and_leaves_the_spec_as_git_has_it() {
     let world = World::with_db(3, &[("web.yaml", &web(V1))]);
     world.patch("pods", "db-2", json!({"metadata": {"labels": {"kubeblocks.io/role": "primary"}}}));
     let (pods, before) = (world.watch("pods"), world.get("statefulsets", "db"));
-    let new = world.lockstep(&["ops", "new", "--type", "Restart", "--cluster", "shop", "--component", "db", "--component", "web"]).ok();
+    let new = world
+        .lockstep(&["ops", "new", "--type", "Restart", "--cluster", "shop", "--component", "db", "--component", "web"])
+        .ok();
     world.push("Restart", &[("restart.yaml", &new.stdout)]);
     world.sync().ok();
-    let deleted = || pods.events().into_iter().filter(|it| it["type"] == "DELETED").map(|it| it.text("object.metadata.name")[..4].to_string()).collect::<Vec<_>>();
+    let deleted = || {
+        pods.events()
+            .into_iter()
+            .filter(|it| it["type"] == "DELETED")
+            .map(|it| it.text("object.metadata.name")[..4].to_string())
+            .collect::<Vec<_>>()
+    };
     until("the old pods to go", || deleted().len() == 4);
     assert_eq!(deleted(), ["db-1", "db-0", "db-2", "web-"]);
-    let ready = |pods: &Vec<Value>| pods.iter().filter(|pod| pod.is_ready() && pod.text("metadata.name").starts_with("db-")).count();
+    let ready = |pods: &Vec<Value>| {
+        pods.iter().filter(|pod| pod.is_ready() && pod.text("metadata.name").starts_with("db-")).count()
+    };
     assert_eq!(pods.states().iter().skip(4).map(ready).min(), Some(2));
     assert_eq!(world.get("statefulsets", "db").at("spec.updateStrategy"), before.at("spec.updateStrategy"));
     world.lockstep(&["ops", "list"]).ok().says("note-exec   write    text").says("Restart  shop     Succeed  2/2");
-    world.lockstep(&["ops", "new", "note", "--cluster", "shop", "--component", "db"]).exits(1).says("\"text\" is a required");
+    world
+        .lockstep(&["ops", "new", "note", "--cluster", "shop", "--component", "db"])
+        .exits(1)
+        .says("\"text\" is a required");
 }
 
 #[test]

@@ -62,7 +62,19 @@ impl Worker {
         Ok(Flow::done(""))
     }
 
-    pub(super) fn take_examined(&mut self, object: &Object) -> Option<Examined> {
+    /// Returns the failure, if the API server refuses the object.
+    pub(super) async fn apply_one(&mut self, object: &Object) -> Result<Option<Flow>> {
+        let examined = self.take_examined(object);
+        Ok(match self.scope.apply(object, examined).await? {
+            Ok(print) => {
+                self.note_write(object, print);
+                None
+            }
+            Err(refusal) => Some(Flow::failed(refusal.flaws.into_iter().map(|flaw| object.problem(flaw)).collect())),
+        })
+    }
+
+    fn take_examined(&mut self, object: &Object) -> Option<Examined> {
         self.active.as_mut()?.examined.remove(&object.key)
     }
 

@@ -1,7 +1,10 @@
 //! Runs the steps of a plan. A step never blocks: it does what can be done now, and says what it waits for.
 
+mod after_batch;
 mod apply;
 mod health;
+mod held;
+mod modules;
 mod operation;
 mod pass_through;
 mod prune;

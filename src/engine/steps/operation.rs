@@ -53,18 +53,6 @@ impl Worker {
         Ok(self.ledger.save().await?)
     }
 
-    /// Returns the failure, if the API server refuses the request's own object.
-    async fn show_request(&mut self, request: &Object) -> Result<Option<Flow>> {
-        let examined = self.take_examined(request);
-        Ok(match self.scope.apply(request, examined).await? {
-            Ok(print) => {
-                self.note_write(request, print);
-                None
-            }
-            Err(refusal) => Some(Flow::failed(refusal.flaws.into_iter().map(|flaw| request.problem(flaw)).collect())),
-        })
-    }
-
     pub(super) async fn pass_finished(
         &mut self,
         step: &Step,
@@ -72,7 +60,7 @@ impl Worker {
         remembered: &Remembered,
     ) -> Result<Flow> {
         // Upstream's controller would run a request that is applied again. A skipped one may well be refused.
-        if plan::native_request(request).is_some() && self.show_request(request).await?.is_none() {
+        if plan::native_request(request).is_some() && self.apply_one(request).await?.is_none() {
             let place = Resource::OPS_REQUEST.of(&request.key);
             let phase = if remembered.state == Fate::Skipped { OpsPhase::Skipped } else { OpsPhase::Succeed };
             let live = self.scope.own.get(&place).await?.unwrap_or_default();
@@ -102,7 +90,7 @@ impl Worker {
         let content = Digest::of(&json!([request.body["spec"], definition]));
         let fresh = || native.as_ref().map_or_else(Run::bare, |spec| Run::new(spec, definition));
         if native.is_some() && !scratch.done.contains(key) {
-            if let Some(failure) = self.show_request(request).await? {
+            if let Some(failure) = self.apply_one(request).await? {
                 return Ok(failure);
             }
             scratch.done.insert(key.clone());

@@ -7,13 +7,14 @@ use crate::engine::worker::Worker;
 use crate::engine::{Result, Scope, each};
 use crate::json::Json;
 use crate::object::{Key, directive};
-use crate::text;
+use crate::rollout::Fleet;
 use serde_json::{Value, json};
 use std::time::Duration;
 
 pub enum Pruned {
     Gone,
-    Going,
+    /// Not gone yet, and what it waits for.
+    Going(String),
     /// Left in the cluster, and why.
     Kept(&'static str),
 }
@@ -38,11 +39,17 @@ impl Scope {
             self.cluster.disown(&place, &live, &self.manager).await?;
             return Ok(Pruned::Kept(why));
         }
+        if key.is_ours("ModuleDeployment")
+            && let Some(fleet) = Fleet::look(&self.cluster, key, None).await?
+            && let Some(obstacle) = fleet.empty().await?
+        {
+            return Ok(Pruned::Going(obstacle));
+        }
         if !live.is_terminating() {
             self.cluster.delete_if(&place, json!({"uid": live.uid(), "resourceVersion": live.version()})).await?;
         }
         let remains = self.cluster.get_metadata(&place).await?.is_some_and(|now| now.uid() == live.uid());
-        Ok(if remains { Pruned::Going } else { Pruned::Gone })
+        Ok(if remains { Pruned::Going("its finalizers have yet to let it go".into()) } else { Pruned::Gone })
     }
 }
 
@@ -59,9 +66,7 @@ impl Worker {
             let (mut going, mut refused, mut trouble) = (Vec::new(), Vec::new(), None);
             for ((key, _), result) in due.iter().zip(results) {
                 match result {
-                    Ok(Pruned::Going) => {
-                        going.push(Problem::new("it is still being deleted", "See its finalizers.").about(key))
-                    }
+                    Ok(Pruned::Going(why)) => going.push(Problem::new(why, "").about(key)),
                     Ok(pruned) => {
                         if let Pruned::Kept(why) = pruned {
                             scratch.log.push(format!("kept {key}: {why}"));
@@ -85,9 +90,8 @@ impl Worker {
             if !refused.is_empty() || (is_late && !going.is_empty()) {
                 return Ok(Flow::failed(if refused.is_empty() { going } else { refused }));
             }
-            if !going.is_empty() {
-                let detail =
-                    format!("deleting {}", text::list(going.iter().filter_map(|problem| problem.object.as_ref())));
+            if let Some(first) = going.first() {
+                let detail = first.to_string();
                 return Ok(Flow::Wait(Wait {
                     detail,
                     on: going,

@@ -1,19 +1,17 @@
-//! Rolls a workload out in batches: holds it, writes the change, and follows the batch state machine.
+//! Follows the batch state machine for a StatefulSet, a Deployment or a ModuleDeployment.
 
 use super::{Flow, Gate, Scratch, Wait, blame};
-use crate::api::{
-    self, BatchRolloutSpec, CustomComponent, CustomOps, OnFailure, OpsPhase, OpsRequestSpec, Problem, StepState, Time,
-};
-use crate::cluster::{Error, Resource, ownership, pod};
+use crate::api::{BatchRolloutSpec, OnFailure, Problem, StepState, Time};
+use crate::cluster::Resource;
 use crate::digest::Digest;
 use crate::engine::Result;
 use crate::engine::worker::Worker;
-use crate::json::{Json, to_json};
-use crate::ledger::{Held, Rolling};
+use crate::json::to_json;
+use crate::ledger::Rolling;
 use crate::object::{Key, Object};
-use crate::ops::{Driver, Run, Tick};
+use crate::ops::Run;
 use crate::plan::Definition;
-use crate::rollout::{self, Census, Hold, Next, Release, Rules, Workload};
+use crate::rollout::{Census, Fleet, Headway, Hold, Next, Release, Rules, Workload};
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +26,7 @@ pub enum Edit {
 
 pub struct Course<'a> {
     pub key: &'a Key,
-    /// The BatchRollout, which shows the status.
+    /// The BatchRollout or ModuleDeployment, which shows the status.
     pub owner: Option<&'a Key>,
     pub spec: &'a BatchRolloutSpec,
     pub check: Option<&'a Definition>,
@@ -40,30 +38,70 @@ pub struct Course<'a> {
     pub gated: bool,
 }
 
+pub enum Target<'a> {
+    Workload(Box<Workload<'a>>, Hold),
+    Modules(Box<Fleet<'a>>),
+}
+
+/// How getting hold of a target went.
+pub enum Engaged<'a> {
+    With(Target<'a>, Census),
+    /// It was written to, so look again.
+    Again,
+    Over(Flow),
+}
+
 impl Edit {
-    fn goal(&self) -> Digest {
+    pub fn goal(&self) -> Digest {
         match self {
             Self::Apply(object) => object.template_digest().unwrap_or(object.digest),
             Self::Stamp(stamp) => Digest::of(&to_json(stamp)),
         }
     }
 
-    fn digest(&self) -> Digest {
+    pub fn digest(&self) -> Digest {
         if let Self::Apply(object) = self { object.digest } else { self.goal() }
     }
 
-    fn manifest(&self) -> Option<&Value> {
+    pub fn manifest(&self) -> Option<&Value> {
         if let Self::Apply(object) = self { Some(&object.body) } else { None }
     }
 }
 
 impl Course<'_> {
-    fn rules(&self) -> Rules<'_> {
+    pub fn rules(&self) -> Rules<'_> {
         let spec = self.spec;
         Rules {
             strategy: &spec.operation_strategy,
             deadline_seconds: spec.progress_deadline_seconds,
             checked: spec.after_batch.is_some(),
+        }
+    }
+
+    fn wait(&self, release: &Release, next: &Next, census: Census, headway: Headway) -> Wait {
+        let (batch, count) = (release.batch, release.target(&self.rules(), census.replicas).1);
+        let way = if release.abandoned.is_some() { "rolling back, " } else { "" };
+        let stuck = census.trouble.iter().map(|trouble| self.problem(trouble)).collect();
+        let gate = Gate { owner: self.owner.cloned(), workload: self.key.clone(), batch };
+        // No watch tells that a pod has been ready for long enough, or that a module has gone.
+        let (why, gate, look_again_in) = match next {
+            Next::Update(_, left) => (census.trouble.or(headway.obstacle), None, Duration::from_secs(1).min(*left)),
+            Next::Pause(left) => (Some("pausing".into()), None, Duration::from_secs(5).min(*left)),
+            _ => (Some("waiting for approval".into()), Some(gate), Duration::from_secs(5)),
+        };
+        let why: String = why.iter().map(|why| format!("; {why}")).collect();
+        let detail = format!("{way}batch {batch} of {count}, {} of {} updated{why}", census.ready, census.replicas);
+        Wait { detail, log: release.log.clone(), stuck, gate, look_again_in: Some(look_again_in), ..Wait::default() }
+    }
+
+    pub fn end(&self, release: &Release) -> Flow {
+        let log = release.log.clone();
+        match &release.abandoned {
+            None => Flow::Done { state: StepState::Done, detail: String::new(), log },
+            Some(cause) => Flow::Failed {
+                problems: vec![self.problem(format!("rolled back, so Git and the cluster differ: {cause}"))],
+                log,
+            },
         }
     }
 
@@ -101,6 +139,10 @@ impl Worker {
             Err(crate::engine::Error::Cluster(error)) if error.code().is_some_and(|code| code != 409) => {
                 Ok(Flow::failed(error.into_flaws(false)?.into_iter().map(|flaw| workload.problem(flaw)).collect()))
             }
+            Ok(flow @ Flow::Done { .. }) if !crate::cluster::health::is_assessed(key) => {
+                self.settle(workload);
+                Ok(flow)
+            }
             flow => flow,
         }
     }
@@ -124,33 +166,18 @@ impl Worker {
                 || Rolling { release: Release::new(course.edit.goal(), course.gated, Time::now()), check: None };
             let mut rolling = known.unwrap_or_else(start);
             let edit = course.back.as_ref().filter(|_| rolling.release.abandoned.is_some()).unwrap_or(&course.edit);
-            let Some(mut workload) = Workload::look(&cluster, key).await? else {
-                return self.roll_nothing(course).await;
-            };
-            if ownership::is_freed(&workload.live) {
-                return Ok(Flow::done("left alone: its reconcile is disabled"));
-            }
             self.stop_stale_check(key, &rolling).await?;
-            let is_over = rolling.release.stage == rollout::Stage::Done && !self.ledger.head.holds.contains_key(key);
-            if is_over {
-                return Ok(self.end_of(course, &rolling.release));
-            }
-            let hold = self.hold(course, &workload, &rolling).await?;
-            let is_written = scratch.written == Some(edit.digest()) && rollout::is_held(key, &workload.live);
-            if !is_written && !rolling.release.is_stopped() && rolling.release.stage != rollout::Stage::Done {
-                self.write_held(&mut workload, edit).await?;
-                scratch.written = Some(edit.digest());
-                continue;
-            }
-            self.watch(scratch, &Resource::POD, key.namespace(), &pod::selector(&workload.live));
-            self.watch_inventory().await?;
-            if !pod::is_observed(&workload.live) {
-                return Ok(Flow::Wait(Wait {
-                    look_again_in: Some(Duration::from_millis(200)),
-                    ..Wait::briefly("waiting for its controller")
-                }));
-            }
-            let census = workload.census(hold.min_ready_seconds(&workload.live, edit.manifest())).await?;
+            let engaged = match edit {
+                Edit::Apply(object) if key.is_ours("ModuleDeployment") => {
+                    self.engage_modules(&cluster, key, object, scratch).await?
+                }
+                _ => self.engage_workload(&cluster, course, &rolling, edit, scratch).await?,
+            };
+            let (members, census) = match engaged {
+                Engaged::With(members, census) => (members, census),
+                Engaged::Again => continue,
+                Engaged::Over(flow) => return Ok(flow),
+            };
             let next = rolling.release.next(&rules, &census, Time::now());
             if let Next::Failed(cause) = &next
                 && course.spec.on_failure == OnFailure::Rollback
@@ -163,223 +190,50 @@ impl Worker {
                 continue;
             }
             self.store_release(key, &rolling).await?;
-            if let Some(owner) = course.owner.filter(|_| next != Next::Changed) {
-                self.show_status(
-                    scratch,
-                    &Resource::BATCH_ROLLOUT,
-                    owner,
-                    to_json(&rolling.release.status(&rules, &census)),
-                )
-                .await?;
+            // A change that replaced nothing leaves the last real rollout's status as it is.
+            let is_idle = next == Next::Done && !course.gated && scratch.statuses.is_empty();
+            if let Some(owner) = course.owner.filter(|_| next != Next::Changed && !is_idle) {
+                let resource = if owner == key { Resource::MODULE_DEPLOYMENT } else { Resource::BATCH_ROLLOUT };
+                self.show_status(scratch, &resource, owner, to_json(&rolling.release.status(&rules, &census))).await?;
             }
-            let (target, count) = rolling.release.target(&rules, census.replicas);
-            let batch = rolling.release.batch;
-            let progress = format!("batch {batch} of {count}, {} of {} updated", census.ready, census.replicas);
-            let wait = Wait { log: rolling.release.log.clone(), ..Wait::briefly(&progress) };
-            return Ok(Flow::Wait(match next {
+            return Ok(match next {
                 Next::Changed => continue,
-                Next::Update(target, left) => {
-                    let obstacle = workload.advance(&census, target).await?;
-                    let stuck = census.trouble.iter().map(|trouble| course.problem(trouble)).collect();
-                    let way = if rolling.release.abandoned.is_some() { "rolling back, " } else { "" };
-                    let why: String = census.trouble.or(obstacle).iter().map(|why| format!(": {why}")).collect();
-                    Wait {
-                        detail: format!("{way}{progress}{why}"),
-                        stuck,
-                        look_again_in: wait.look_again_in.min(Some(left)),
-                        ..wait
+                Next::Update(..) | Next::Gate | Next::Pause(_) => {
+                    // Also between batches, since an autoscaler may change what the share so far comes to.
+                    let target = rolling.release.target(&rules, census.replicas).0;
+                    let headway = match &members {
+                        Target::Workload(workload, _) => {
+                            Headway { moved: false, obstacle: workload.advance(&census, target).await? }
+                        }
+                        Target::Modules(fleet) => fleet.advance(Some(target)).await?,
+                    };
+                    if headway.moved {
+                        self.inbox.wake.notify_one();
                     }
+                    Flow::Wait(course.wait(&rolling.release, &next, census, headway))
                 }
                 Next::Check => match self.check_batch(course, &mut rolling, &census, scratch).await? {
-                    Some(wait) => wait,
+                    Some(wait) => Flow::Wait(wait),
                     None => continue,
                 },
-                Next::Gate | Next::Pause(_) => {
-                    // An autoscaler may have changed what the batch's share comes to.
-                    workload.advance(&census, target).await?;
-                    let stuck = census.trouble.iter().map(|trouble| course.problem(trouble)).collect();
-                    match next {
-                        Next::Pause(left) => {
-                            Wait { detail: format!("{progress}; pausing"), look_again_in: Some(left), stuck, ..wait }
-                        }
-                        _ => {
-                            let gate = Some(Gate { owner: course.owner.cloned(), workload: key.clone(), batch });
-                            Wait {
-                                detail: format!("{progress}; waiting for approval"),
-                                gate,
-                                look_again_in: None,
-                                stuck,
-                                ..wait
-                            }
-                        }
-                    }
-                }
                 Next::Done => {
-                    self.lift(&workload, &hold, edit).await?;
-                    return Ok(self.end_of(course, &rolling.release));
+                    match &members {
+                        Target::Workload(workload, hold) => self.lift(workload, hold, edit).await?,
+                        Target::Modules(fleet) => fleet.complete().await?,
+                    }
+                    course.end(&rolling.release)
                 }
                 Next::Failed(message) => {
                     let log =
                         rolling.release.log.iter().cloned().chain(rolling.check.iter().flat_map(Run::log)).collect();
-                    return Ok(Flow::Failed { problems: vec![course.problem(message)], log });
+                    Flow::Failed { problems: vec![course.problem(message)], log }
                 }
-            }));
+            });
         }
     }
 
-    fn end_of(&self, course: &Course<'_>, release: &Release) -> Flow {
-        let log = release.log.clone();
-        let Some(cause) = &release.abandoned else {
-            return Flow::Done { state: StepState::Done, detail: String::new(), log };
-        };
-        let message = format!("rolled back, so Git and the cluster differ: {cause}");
-        Flow::Failed { problems: vec![course.problem(message)], log }
-    }
-
-    /// A workload that is not there has no pods to spare.
-    async fn roll_nothing(&mut self, course: &Course<'_>) -> Result<Flow> {
-        self.ledger.head.holds.remove(course.key);
-        if let Edit::Apply(object) = &course.edit {
-            match self.scope.apply(object, None).await? {
-                Ok(print) => self.note_write(object, print),
-                Err(refusal) => {
-                    return Ok(Flow::failed(refusal.flaws.into_iter().map(|flaw| object.problem(flaw)).collect()));
-                }
-            }
-        }
-        Ok(Flow::done("it was not there, so it needs no batches"))
-    }
-
-    async fn store_release(&mut self, key: &Key, rolling: &Rolling) -> Result<()> {
+    pub(super) async fn store_release(&mut self, key: &Key, rolling: &Rolling) -> Result<()> {
         self.ledger.head.releases.insert(key.clone(), rolling.clone());
         Ok(self.ledger.save().await?)
-    }
-
-    /// Stores what the workload had, before anything changes it.
-    async fn hold(&mut self, course: &Course<'_>, workload: &Workload<'_>, rolling: &Rolling) -> Result<Hold> {
-        let restarted_by = course.subject.map(|subject| subject.key.clone()).filter(Key::is_request);
-        let owned =
-            ownership::owned_fields(&workload.live, &self.scope.manager).filter(|_| course.edit.manifest().is_some());
-        let first = || Held {
-            hold: Hold::of(course.key, &workload.live, owned),
-            spec: course.spec.clone(),
-            restarted_by: None,
-        };
-        let held = self.ledger.head.holds.entry(course.key.clone()).or_insert_with(first);
-        if course.subject.is_some() {
-            (held.spec, held.restarted_by) = (course.spec.clone(), restarted_by);
-        }
-        let hold = held.hold.clone();
-        self.store_release(course.key, rolling).await.map(|()| hold)
-    }
-
-    async fn write_held(&mut self, workload: &mut Workload<'_>, edit: &Edit) -> Result<()> {
-        workload.prepare().await?;
-        let is_held = rollout::is_held(workload.key, &workload.live);
-        let object = match edit {
-            Edit::Stamp(stamp) if is_held && workload.stamp() == stamp.as_deref() => return Ok(()),
-            Edit::Stamp(stamp) => return Ok(workload.restamp(stamp.as_deref(), true).await?),
-            Edit::Apply(object) => object,
-        };
-        let (examined, result) =
-            self.scope.dry_run(object, true).await?.ok_or_else(|| Error::refusal("its kind is gone"))?;
-        let mut manifest = rollout::as_held(&object.key, examined.manifest(object));
-        // A successor must leave a Deployment's split as it is.
-        if is_held
-            && object.key.kind() == "Deployment"
-            && result.at("spec.template") == workload.live.at("spec.template")
-        {
-            manifest.set("spec.strategy", workload.live.at("spec.strategy").clone());
-        }
-        let examined = examined.expecting(&workload.live);
-        let print = self.scope.write(&examined, manifest).await?;
-        self.note_write(object, print);
-        Ok(())
-    }
-
-    async fn lift(&mut self, workload: &Workload<'_>, hold: &Hold, edit: &Edit) -> Result<()> {
-        workload.lift(hold, edit.manifest()).await?;
-        if let Edit::Apply(object) = edit {
-            let print = self
-                .scope
-                .apply(object, None)
-                .await?
-                .map_err(|_| Error::refusal("it was refused once its hold was lifted"))?;
-            self.note_write(object, print);
-        }
-        self.ledger.head.holds.remove(workload.key);
-        self.drift.look_at(workload.key);
-        Ok(())
-    }
-
-    /// Stops the `afterBatch` of a release that was cancelled, or that another template has replaced.
-    async fn stop_stale_check(&mut self, key: &Key, current: &Rolling) -> Result<()> {
-        let Some(stored) = self.ledger.head.releases.get_mut(key) else { return Ok(()) };
-        let is_stale = stored.release.goal != current.release.goal || stored.release.stage == rollout::Stage::Cancelled;
-        if let Some(run) = stored.check.as_mut().filter(|_| is_stale) {
-            run.stop(&self.scope.cluster, &mut self.runner, key.namespace(), true).await?;
-        }
-        Ok(())
-    }
-
-    /// Runs `afterBatch`. `None` once it has ended and the release knows how.
-    async fn check_batch(
-        &mut self,
-        course: &Course<'_>,
-        rolling: &mut Rolling,
-        census: &Census,
-        scratch: &mut Scratch,
-    ) -> Result<Option<Wait>> {
-        let (key, batch) = (course.key, rolling.release.batch);
-        let (Some((check, definition)), Some(subject)) =
-            (course.spec.after_batch.as_ref().zip(course.check), course.subject)
-        else {
-            rolling.release.fail("the definition that afterBatch names is gone".into(), Time::now());
-            return self.store_release(key, rolling).await.map(|()| None);
-        };
-        let name = &check.ops_definition_name;
-        let components =
-            vec![CustomComponent { component_name: key.name().into(), parameters: check.parameters.clone() }];
-        let request = OpsRequestSpec {
-            custom: Some(CustomOps { ops_definition_name: name.clone(), components, ..CustomOps::default() }),
-            timeout_seconds: course.spec.progress_deadline_seconds.unwrap_or(600),
-            ..OpsRequestSpec::default()
-        };
-        let (request_key, place) =
-            (key.sibling(api::GROUP, "OpsRequest", &format!("{}-batch-{batch}", key.name())), Workload::place(key));
-        let (cluster, definition) = (self.scope.cluster.clone(), Some(definition.as_ref()));
-        let driver =
-            Driver { cluster: &cluster, key: &request_key, request: &request, definition, workload: Some(&place) };
-        loop {
-            let mut run = rolling.check.take().unwrap_or_else(|| Run::new(&request, definition));
-            let tick = driver.tick(&mut run, &mut self.runner).await;
-            rolling.check = Some(run.clone());
-            if let Ok(Tick::Ended) = tick {
-                if run.phase() == OpsPhase::Succeed {
-                    rolling.check = None;
-                    rolling.release.say(format!("{name} succeeded after batch {batch}"));
-                    rolling.release.pass(&course.rules(), census, Time::now());
-                } else {
-                    let cause: String = run.ending.iter().map(|ending| &*ending.message).collect();
-                    rolling.release.fail(format!("{name} failed after batch {batch}: {cause}"), Time::now());
-                }
-            }
-            self.store_release(key, rolling).await?;
-            match tick? {
-                Tick::Waiting { detail, stuck, look_again_in } => {
-                    let wait = self.await_run(
-                        subject,
-                        &run,
-                        format!("{name} after batch {batch}: {detail}"),
-                        stuck,
-                        look_again_in,
-                        scratch,
-                    );
-                    return Ok(Some(Wait { log: rolling.release.log.clone(), ..wait }));
-                }
-                Tick::Ended => return Ok(None),
-                Tick::Changed | Tick::Native(_) => {}
-            }
-        }
     }
 }

@@ -1,0 +1,102 @@
+//! What needs looking after all the time, not only when Git changes: modules in base pods that come and go.
+
+use super::Result;
+use super::worker::Worker;
+use crate::api;
+use crate::cluster::{Error, Resource, Trigger};
+use crate::object::{Key, Object, of_kind};
+use crate::rollout::Fleet;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+
+/// A module that goes while its pod stays shows in no watch.
+const PERIOD: Duration = Duration::from_secs(10);
+const WHILE_UNWELL: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub struct Upkeep {
+    /// `None` when it is due now.
+    next: Option<Instant>,
+    /// Notified when a pod that matters changes.
+    pub news: Arc<Notify>,
+    triggers: BTreeMap<Key, (String, Trigger)>,
+    /// What cannot be kept as Git has it, and why.
+    pub unwell: BTreeMap<Key, String>,
+}
+
+impl Upkeep {
+    pub fn hurry(&mut self) {
+        self.next = None;
+    }
+}
+
+impl Worker {
+    /// Returns how soon it is due again.
+    pub async fn keep_up(&mut self) -> Result<Option<Duration>> {
+        if let Some(left) = self.upkeep.next.and_then(|next| next.checked_duration_since(Instant::now())) {
+            return Ok(Some(left).filter(|_| !self.upkeep.triggers.is_empty() || !self.upkeep.unwell.is_empty()));
+        }
+        let keys: Vec<_> =
+            of_kind(self.ledger.inventory(), api::GROUP, "ModuleDeployment").map(|(key, _)| key.clone()).collect();
+        self.upkeep.triggers.retain(|key, _| keys.contains(key));
+        self.upkeep.unwell.clear();
+        for key in &keys {
+            match self.keep_modules(key).await {
+                Err(super::Error::Cluster(error @ Error::Refused(_))) if !error.is_conflict() => {
+                    self.upkeep.unwell.insert(key.clone(), error.to_string());
+                }
+                other => other?,
+            }
+        }
+        let pause = if self.upkeep.unwell.is_empty() { PERIOD } else { WHILE_UNWELL };
+        self.upkeep.next = Some(Instant::now() + pause);
+        Ok(Some(pause).filter(|_| !keys.is_empty()))
+    }
+
+    async fn keep_modules(&mut self, key: &Key) -> Result<()> {
+        let (baseline, head) = (self.baseline().await?, &self.ledger.head);
+        let is_settled = self.ledger.inventory().get(key).is_some_and(|entry| !entry.dirty);
+        let is_halted = head.releases.get(key).is_some_and(|rolling| rolling.release.is_stopped());
+        let is_waiting_its_turn = !head.releases.contains_key(key)
+            && self.active.as_ref().is_some_and(|it| it.desired.objects.contains_key(key));
+        // A rollout under way looks after its own modules, and those that are being pruned are to go.
+        if !is_settled && !is_halted && !is_waiting_its_turn {
+            return Ok(());
+        }
+        let applied = baseline
+            .objects
+            .get(key)
+            .filter(|it| self.ledger.inventory().get(key).and_then(|entry| entry.digest) == Some(it.digest));
+        let spec = applied.map(Arc::as_ref).filter(|_| is_settled).and_then(Object::spec);
+        for _ in 0..50 {
+            let Some(fleet) =
+                Fleet::look(&self.scope.cluster, key, spec.clone()).await?.filter(|fleet| !fleet.is_freed())
+            else {
+                break;
+            };
+            if let Some(selector) =
+                fleet.selector().filter(|new| self.upkeep.triggers.get(key).is_none_or(|(old, _)| old != new))
+            {
+                let trigger = Trigger::on_labels(
+                    &self.scope.own,
+                    &Resource::POD,
+                    key.namespace(),
+                    &selector,
+                    self.upkeep.news.clone(),
+                );
+                self.upkeep.triggers.insert(key.clone(), (selector, trigger));
+            }
+            let headway = fleet.advance(is_settled.then(|| fleet.replicas())).await?;
+            if !headway.moved {
+                self.upkeep.unwell.extend(
+                    headway.obstacle.or(fleet.census().trouble).filter(|_| is_settled).map(|why| (key.clone(), why)),
+                );
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! The arklet protocol, spoken through the API server's pod proxy. An arklet reports its failures inside HTTP 200.
+
+use crate::api::ModuleInfo;
+use crate::cluster::{Cluster, Error, Resource, Result};
+use crate::json::Json;
+use crate::text;
+use serde_json::{Value, json};
+
+/// On a base pod whose arklet does not listen on the usual port.
+const PORT_ANNOTATION: &str = "lockstep.dev/arklet-port";
+
+/// What an arklet said, or why it did not. That is the pod's trouble, never the queue's.
+pub type Reply<T> = std::result::Result<T, String>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Installed {
+    pub name: String,
+    pub version: String,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    Starting,
+    Active,
+    /// Started, but another version has the traffic.
+    Inactive,
+    Broken,
+}
+
+pub struct Arklet<'a> {
+    pub cluster: &'a Cluster,
+    pub pod: &'a Value,
+}
+
+/// The reply's `data`. A failure whose own code is `harmless` means that the work is done already.
+fn open(mut reply: Value, harmless: &str) -> Reply<Value> {
+    let (outer, inner) = (reply.text("code"), reply.text("data.code"));
+    if (outer == "SUCCESS" && matches!(inner, "" | "SUCCESS")) || (!inner.is_empty() && inner == harmless) {
+        return Ok(reply["data"].take());
+    }
+    let words = [reply.text("data.message"), reply.text("message"), reply.text("errorStackTrace")];
+    let cause = words.into_iter().find_map(|words| words.lines().next()).unwrap_or("it gives no reason");
+    let code =
+        [inner, outer].into_iter().find(|code| !matches!(*code, "" | "SUCCESS")).unwrap_or("not an arklet's reply");
+    Err(format!("{code}: {}", text::head(cause, 300)))
+}
+
+fn installed(entry: &Value) -> Installed {
+    let state = match entry.text("bizState").to_lowercase().as_str() {
+        "activated" => State::Active,
+        "deactivated" => State::Inactive,
+        "unresolved" | "resolved" => State::Starting,
+        _ => State::Broken,
+    };
+    Installed { name: entry.text("bizName").into(), version: entry.text("bizVersion").into(), state }
+}
+
+impl Arklet<'_> {
+    async fn call(&self, command: &str, body: Value, harmless: &str) -> Result<Reply<Value>> {
+        let port = self.pod.annotation(PORT_ANNOTATION).and_then(|port| port.parse().ok()).unwrap_or(1238);
+        let place = Resource::POD.at(self.pod.text("metadata.namespace"), self.pod.name());
+        let reply = match self.cluster.post_to_pod(&place, port, command, &body).await {
+            Ok(reply) => open(reply, harmless),
+            Err(Error::Deposed) => return Err(Error::Deposed),
+            Err(error) => Err(text::head(&error.to_string(), 300)),
+        };
+        Ok(reply.map_err(|cause| format!("{command} in pod {}: {cause}", self.pod.name())))
+    }
+
+    pub async fn list(&self) -> Result<Reply<Vec<Installed>>> {
+        let reply = self.call("queryAllBiz", json!({}), "").await?;
+        let unlisted = || format!("pod {} does not list its modules", self.pod.name());
+        Ok(reply.and_then(|data| Ok(data.as_array().ok_or_else(unlisted)?.iter().map(installed).collect())))
+    }
+
+    pub async fn install(&self, module: &ModuleInfo) -> Result<Reply<()>> {
+        let body = json!({"bizName": module.name, "bizVersion": module.version, "bizUrl": module.url});
+        Ok(self.call("installBiz", body, "REPEAT_BIZ").await?.map(drop))
+    }
+
+    pub async fn activate(&self, module: &ModuleInfo) -> Result<Reply<()>> {
+        Ok(self.call("switchBiz", json!({"bizName": module.name, "bizVersion": module.version}), "").await?.map(drop))
+    }
+
+    pub async fn uninstall(&self, name: &str, version: &str) -> Result<Reply<()>> {
+        Ok(self.call("uninstallBiz", json!({"bizName": name, "bizVersion": version}), "NOT_FOUND_BIZ").await?.map(drop))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_at_either_level_is_a_failure() {
+        let reply = |outer, inner| json!({"code": outer, "data": {"code": inner, "message": "why"}});
+        assert!(open(reply("SUCCESS", "SUCCESS"), "").is_ok());
+        assert!(open(reply("FAILED", "REPEAT_BIZ"), "REPEAT_BIZ").is_ok());
+        assert_eq!(open(reply("SUCCESS", "FAILED"), ""), Err("FAILED: why".into()));
+        assert_eq!(open(json!({"code": "FAILED", "message": "busy"}), ""), Err("FAILED: busy".into()));
+        assert!(open(json!("hello"), "").is_err());
+    }
+}

@@ -1,0 +1,205 @@
+//! ModuleDeployments, against a stand-in arklet in real pods. What is installed is read from the pods themselves.
+
+use crate::support::manifests::{JOURNAL, WITH_JOURNAL, workload};
+use crate::support::{Json, World, api, eventually, read, until};
+use serde_json::{Value, json};
+
+pub const BASE: &str = "dynamic-stock-deployment";
+
+pub fn base(replicas: u32) -> String {
+    let script = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "arklet"}, "data": {"serve": read("tests/fixtures/arklet")}});
+    let mount = WITH_JOURNAL.replace("persistentVolumeClaim: {claimName: journal}", "configMap: {name: arklet}");
+    let pods = workload("Deployment", BASE, replicas, "sandbox.local/tools:1", &mount);
+    let serve = "socat TCP-LISTEN:1238,fork,reuseaddr \"EXEC:sh /journal/serve\"";
+    format!("{script}\n---\n{}", pods.replace("sleep 9999", serve))
+}
+
+/// `more` goes into its spec.
+pub fn module(name: &str, version: &str, replicas: i32, strategy: &str, more: &str) -> String {
+    format!(
+        "apiVersion: lockstep.dev/v1alpha1\nkind: ModuleDeployment\nmetadata: {{name: {name}}}\nspec:\n  baseDeploymentName: {BASE}
+  template: {{spec: {{module: {{name: {name}, version: {version}, url: 'http://jars.invalid/{version}.jar'}}}}}}
+  replicas: {replicas}\n  operationStrategy: {{{strategy}}}\n{more}"
+    )
+}
+
+fn pods(world: &World) -> Vec<String> {
+    let is_base = |pod: &Value| pod.is_ready() && pod.text("metadata.name").starts_with(BASE);
+    world.list("pods").into_iter().filter(is_base).map(|pod| pod.text("metadata.name").into()).collect()
+}
+
+/// What each base pod answers, in no particular order of pods.
+fn ask(world: &World, command: &str) -> Vec<String> {
+    let ask = |pod: String| {
+        api::try_send("POST", &world.path("pods", &format!("{pod}:1238/proxy/{command}")), &json!({})).ok()
+    };
+    eventually("the arklets", || pods(world).into_iter().map(ask).collect())
+}
+
+/// The active modules of each pod, sorted.
+pub fn active(world: &World) -> Vec<String> {
+    let describe = |reply: String| {
+        let reply: Value = serde_json::from_str(&reply).unwrap();
+        let active =
+            reply.list("data")[1..].iter().filter(|biz| biz.text("bizState").eq_ignore_ascii_case("activated"));
+        active.map(|biz| format!("{}:{}", biz.text("bizName"), biz.text("bizVersion"))).collect::<Vec<_>>().join(" ")
+    };
+    let mut all: Vec<_> = ask(world, "queryAllBiz").into_iter().map(describe).collect();
+    all.sort();
+    all
+}
+
+/// How many pods were ever told to do this.
+fn told(world: &World, command: &str) -> usize {
+    ask(world, "history").iter().filter(|history| history.lines().any(|line| line == command)).count()
+}
+
+#[test]
+fn ten_modules_stop_at_four_and_seven_and_a_bad_one_at_four() {
+    let app = |version| module("app", version, 10, "batchCount: 3, needConfirm: true", "");
+    let world = World::with(&[("base.yaml", &base(10)), ("app.yaml", &module("app", "v1", 10, "", ""))]);
+    world.push("v2", &[("app.yaml", &app("v2"))]);
+    for (batch, updated) in [(1, 4), (2, 7)] {
+        let (modules, daemon) = (world.watch("modules"), world.daemon());
+        until("the batch to start", || modules.events().len() > 10);
+        drop(daemon);
+        world.sync().exits(3).says(&format!("batch {batch} of 3"));
+        assert_eq!(active(&world), [vec!["app:v1"; 10 - updated], vec!["app:v2"; updated]].concat());
+        assert_eq!(told(&world, "install app:v2"), updated);
+        world.ask("approve", &[]).ok();
+    }
+    world.sync().ok();
+    assert_eq!(ask(&world, "history"), ["install app:v1\ninstall app:v2\nswitch app:v2\nuninstall app:v1\n"; 10]);
+
+    let _daemon = world.daemon();
+    world.push("Bad", &[("app.yaml", &app("bad"))]);
+    world.await_phase("Applying", "FileNotFoundException");
+    world.ask("cancel", &[]).ok();
+    world.await_phase("Halted", "cancelled");
+    assert_eq!((told(&world, "install app:bad"), active(&world)), (4, vec!["app:v2".to_string(); 10]));
+    world.push("Corrected", &[("app.yaml", &app("v3"))]);
+    world.await_phase("Waiting", "batch 1 of 3");
+    assert_eq!(active(&world), [vec!["app:v2"; 6], vec!["app:v3"; 4]].concat());
+    assert_eq!(world.list("modules").len(), 10);
+}
+
+#[test]
+fn the_other_policies_make_room_first_or_use_a_spare_pod() {
+    let app = |version, policy| {
+        module("app", version, 2, &format!("upgradePolicy: {policy}, maxUnavailable: 1"), "  revisionHistoryLimit: 1\n")
+    };
+    let world = World::with(&[("base.yaml", &base(2)), ("app.yaml", &app("v1", "uninstall_then_install"))]);
+    let modules = world.watch("modules");
+    world.push("v2", &[("app.yaml", &app("v2", "uninstall_then_install"))]);
+    world.sync().ok();
+    assert_eq!(ask(&world, "history"), ["install app:v1\nuninstall app:v1\ninstall app:v2\n"; 2]);
+    let available =
+        |modules: &Vec<Value>| modules.iter().filter(|module| module.text("status.status") == "Available").count();
+    assert_eq!(modules.states()[1..].iter().map(available).min(), Some(1));
+
+    // With no spare pod it goes in place.
+    world.push("v3", &[("app.yaml", &app("v3", "scaleup_then_scaledown"))]);
+    world.sync().ok();
+    assert_eq!(told(&world, "switch app:v3"), 2);
+    world.commit("A spare pod", &[("base.yaml", &base(3))]);
+    world.push("v4", &[("app.yaml", &app("v4", "scaleup_then_scaledown"))]);
+    world.sync().ok();
+    until("the old pods to be replaced", || active(&world) == ["", "app:v4", "app:v4"]);
+    assert_eq!(told(&world, "install app:v3"), 0);
+    assert_eq!(
+        Value::from(world.list("modulereplicasets")).each("", "metadata.name"),
+        ["app-replicas-3", "app-replicas-4"]
+    );
+}
+
+#[test]
+fn modules_are_scattered_or_stacked_up_to_a_pods_capacity() {
+    let roomy = base(2).replace(
+        "labels: {app.kubernetes.io/instance",
+        "labels: {serverless.alipay.com/max-module-count: '2', app.kubernetes.io/instance",
+    );
+    let one =
+        |name, policy| module(name, "v1", 1, "", &format!("  schedulingStrategy: {{schedulingPolicy: {policy}}}\n"));
+    let world = World::with(&[("base.yaml", &roomy), ("a.yaml", &one("a", "scatter"))]);
+    world.commit("Stack", &[("b.yaml", &one("b", "stacking"))]);
+    world.push("Stack past the capacity", &[("c.yaml", &one("c", "stacking"))]);
+    world.sync().ok();
+    assert_eq!(active(&world), ["a:v1 b:v1", "c:v1"]);
+    world.commit("Drop", &[("b.yaml", ""), ("c.yaml", "")]);
+    world.push("Scatter", &[("d.yaml", &one("d", "scatter"))]);
+    world.sync().ok();
+    assert_eq!(active(&world), ["a:v1", "d:v1"]);
+    world.push("Too many", &[("e.yaml", &module("e", "v1", 3, "", "  progressDeadlineSeconds: 3\n"))]);
+    world.sync().exits(1).says("no base pod has room for 1 module");
+    world.push("Fewer", &[("e.yaml", &module("e", "v1", 1, "", ""))]);
+    world.sync().ok();
+    assert_eq!(active(&world).concat().matches("e:v1").count(), 1);
+}
+
+#[test]
+fn the_daemon_keeps_modules_installed_and_the_service_follows_them() {
+    let strategy = "serviceStrategy: {enableModuleService: true, port: 80, targetPort: 1238}";
+    let app = module("app", "v1", -1, strategy, "  minReadySeconds: 1\n");
+    let world = World::with(&[
+        ("base.yaml", &base(2).replace("  replicas: 2\n", "")),
+        ("app.yaml", &app),
+        ("journal.yaml", JOURNAL),
+    ]);
+    let _daemon = world.daemon();
+    let call = "wget -qO- --post-data {} http://app-service/queryAllBiz";
+    until("the Service", || world.kubectl(&["exec", "journal", "--", "sh", "-c", call], "").stdout.contains("\"app\""));
+
+    world.patch("deployments", &format!("{BASE}/scale"), json!({"spec": {"replicas": 2}}));
+    until("the added pod's module", || active(&world) == ["app:v1"; 2]);
+    let [replaced, restarted] = <[String; 2]>::try_from(pods(&world)).unwrap();
+    world.delete("pods", &replaced);
+    world.exec(&restarted, "kill 1");
+    until("the restart", || world.get("pods", &restarted).at("status.containerStatuses.0.restartCount") == 1);
+    until("the modules to be back", || !pods(&world).contains(&replaced) && active(&world) == ["app:v1"; 2]);
+    world.exec(&restarted, "rm /tmp/biz/app:v1");
+    world.delete("moduledeployments", "app");
+    until("the module to be back", || active(&world) == ["app:v1"; 2]);
+
+    world.await_synced(&world.push("Prune", &[("app.yaml", "")]));
+    assert_eq!(active(&world), ["", ""]);
+    until("what it owned to go", || {
+        ["services", "modules", "modulereplicasets"].iter().all(|plural| world.list(plural).is_empty())
+    });
+    assert!(!Value::from(world.list("pods")).to_string().contains("\"module.serverless.alipay.com/app\":\"true\""));
+}
+
+#[test]
+fn a_broken_module_is_rolled_back_and_a_lost_pod_gets_no_unapproved_version() {
+    let app = |version, policy| {
+        module("app", version, 2, &format!("batchCount: 2, needConfirm: true, upgradePolicy: {policy}"), "")
+    };
+    let world = World::with(&[("base.yaml", &base(2)), ("app.yaml", &module("app", "v1", 2, "", ""))]);
+    let _daemon = world.daemon();
+    let broken = world.push(
+        "Broken",
+        &[(
+            "app.yaml",
+            &(app("broken", "uninstall_then_install") + "  progressDeadlineSeconds: 4\n  onFailure: Rollback\n"),
+        )],
+    );
+    world.await_phase("Halted", "rolled back");
+    world.ask("sync", &[]).exits(1);
+    assert_eq!((active(&world), told(&world, "install app:broken")), (vec!["app:v1".to_string(); 2], 1));
+    world.repo.revert(&broken);
+    world.push("v2", &[("app.yaml", &app("v2", "install_then_uninstall"))]);
+    world.await_phase("Waiting", "batch 1 of 2");
+    let old = world.list("modules").into_iter().find(|module| module.text("spec.module.version") == "v1").unwrap();
+    let lost = old["metadata"]["annotations"]["lockstep.dev/pod"].as_str().unwrap();
+    world.delete("pods", lost);
+    until("the old version to be back", || {
+        !pods(&world).contains(&lost.into()) && active(&world) == ["app:v1", "app:v2"]
+    });
+    let confirmed =
+        world.push("Confirm", &[("app.yaml", &(app("v2", "install_then_uninstall") + "  confirmBatchNum: 1\n"))]);
+    world.await_synced(&confirmed);
+    assert_eq!(active(&world), ["app:v2"; 2]);
+    assert_eq!(
+        world.get("moduledeployments", "app").each("status.conditions", "type"),
+        ["Progressing", "Progressing", "Available"]
+    );
+}
