@@ -5,6 +5,7 @@ mod api;
 mod backoff;
 mod cli;
 mod cluster;
+mod component;
 mod digest;
 mod engine;
 mod git;

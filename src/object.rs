@@ -1,6 +1,7 @@
 //! A Kubernetes object as Git holds it.
 
 use crate::api::{self, Problem};
+use crate::component::Binding;
 use crate::digest::Digest;
 use crate::json::Json;
 use git2::Oid;
@@ -136,6 +137,8 @@ pub struct Object {
     /// An object with flaws rejects its commit.
     pub flaws: Vec<Flaw>,
     pub warnings: Vec<String>,
+    /// What its ComponentDefinition and service version came to, if it names one.
+    pub component: Option<Arc<Binding>>,
     /// The object as written, if it was converted from one of upstream's groups.
     pub upstream: Option<Arc<Object>>,
 }
@@ -147,7 +150,16 @@ impl Object {
         let group = group_of(body.text("apiVersion"));
         let key = Key::new(group, body.text("kind"), namespace.unwrap_or(default_namespace), body.name());
         let digest = Digest::of(&body);
-        Self { key, body: Arc::new(body), digest, origin, flaws: Vec::new(), warnings: Vec::new(), upstream: None }
+        Self {
+            key,
+            body: Arc::new(body),
+            digest,
+            origin,
+            flaws: Vec::new(),
+            warnings: Vec::new(),
+            component: None,
+            upstream: None,
+        }
     }
 
     pub fn api_version(&self) -> &str {

@@ -1,4 +1,4 @@
-# Commit this beside the files of ../redis, in the same commit as a new image in redis.yaml.
+# Commit this beside the files of ../redis, in the same commit as a new service-version in redis.yaml.
 # The request is in wave -1, so the upgrade starts only once the backup has succeeded.
 apiVersion: lockstep.dev/v1alpha1
 kind: OpsDefinition

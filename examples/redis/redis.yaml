@@ -16,6 +16,9 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata:
   name: redis
+  annotations:
+    lockstep.dev/component-definition: redis
+    lockstep.dev/service-version: "7.2"
 spec:
   serviceName: redis
   replicas: 3

@@ -8,17 +8,19 @@ spec:
       type: object
       properties:
         orders: {type: integer, default: 1000}
+  podInfoExtractors:
+    - name: primary
+      podSelector: {role: primary}
   actions:
     - name: load
       exec:
+        podInfoExtractorName: primary
         command:
           - sh
           - -ec
           - |
-            set -- $(redis-cli role)
-            [ $1 = master ] && primary=localhost || primary=$2
-            seq $orders | sed 's/.*/SET order:& paid/' | redis-cli -h $primary >/dev/null
-            echo "$(redis-cli -h $primary dbsize) keys"
+            seq $orders | sed 's/.*/SET order:& paid/' | redis-cli >/dev/null
+            echo "$(redis-cli dbsize) keys"
 ---
 apiVersion: lockstep.dev/v1alpha1
 kind: OpsRequest

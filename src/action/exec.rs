@@ -5,9 +5,11 @@
 
 use super::{Armed, Env, OUTPUT_BYTES, Runner, Secrets, Task, Verdict, expand_text};
 use crate::cluster::{Cluster, Error, Resource, Result, pod};
+use crate::json::Json;
 use crate::text;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::api::AttachedProcess;
+use serde_json::Value;
 use std::collections::BTreeMap;
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -130,6 +132,36 @@ fn script(command: &[String], values: &BTreeMap<String, String>) -> String {
     format!("{{\n(\n{exports}exec {}\n) </dev/null\nexit $?\n}}\n", words.join(" "))
 }
 
+async fn kill(cluster: &Cluster, namespace: &str, pod: &str, container: &str, pid: u32, name: &str) -> Result<()> {
+    let (connection, _) = Connection::open(cluster, namespace, pod, container, "kill").await?;
+    let ending = connection.run(&format!("set -- {pid} {name}\n{{ {KILL_SCRIPT} }} 2>/dev/null\n")).await;
+    ending.status.map(drop).ok_or_else(|| Error::Unavailable(format!("lost the connection to {pod}")))
+}
+
+/// Runs a command that changes nothing, and so needs no arming. Returns what it printed.
+pub async fn ask(
+    cluster: &Cluster,
+    namespace: &str,
+    pod: &Value,
+    exec: Exec,
+    limit: Option<Duration>,
+) -> Result<String> {
+    let (values, mut secrets) = exec.env.read(cluster, namespace).await?;
+    let (connection, pid) = Connection::open(cluster, namespace, pod.name(), &exec.container, "ask").await?;
+    let script = script(&exec.command, &values);
+    let Ok(ending) = tokio::time::timeout(limit.unwrap_or(Duration::MAX), connection.run(&script)).await else {
+        kill(cluster, namespace, pod.name(), &exec.container, pid, "ask").await?;
+        return Err(Error::refusal(&format!("timed out after {} s", limit.unwrap_or_default().as_secs())));
+    };
+    let (Verdict::Failed(cause) | Verdict::Unknown(cause)) = ending.verdict(pod.name()) else {
+        return Ok(ending.stdout);
+    };
+    secrets.add_from_pod(cluster, namespace, pod).await?;
+    Err(Error::refusal(
+        format!("{cause}. {}", text::tail(secrets.mask(&ending.stderr).trim(), 200)).trim_end_matches(['.', ' ']),
+    ))
+}
+
 impl Runner {
     pub(super) async fn arm_shell(
         &mut self,
@@ -197,9 +229,7 @@ impl Runner {
         let pod = cluster.get(&Resource::POD.at(namespace, &task.target_pod)).await?.unwrap_or_default();
         // A container that has stopped took the command with it.
         if pod::is_running(&pod, container) {
-            let (connection, _) = Connection::open(cluster, namespace, &task.target_pod, container, "kill").await?;
-            let ending = connection.run(&format!("set -- {pid} {name}\n{{ {KILL_SCRIPT} }} 2>/dev/null\n")).await;
-            ending.status.ok_or_else(|| Error::Unavailable(format!("lost the connection to {}", task.target_pod)))?;
+            kill(cluster, namespace, &task.target_pod, container, pid, &name).await?;
         }
         if let Some(Shell::Running(ending, _running)) = self.shells.remove(&name)
             && let Ok(Ok(ending)) = tokio::time::timeout(Duration::from_secs(2), ending).await

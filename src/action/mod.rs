@@ -7,10 +7,11 @@
 mod env;
 mod exec;
 mod patch;
+pub mod variables;
 mod workload;
 
 pub use env::{Env, Part, Secrets, Var, expand, expand_text};
-pub use exec::Exec;
+pub use exec::{Exec, ask};
 pub use patch::Patch;
 pub use workload::{RUN_LABEL, Workload};
 

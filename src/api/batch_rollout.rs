@@ -30,6 +30,21 @@ pub struct BatchRolloutSpec {
     pub on_failure: OnFailure,
 }
 
+impl BatchRolloutSpec {
+    /// For a StatefulSet that has no BatchRollout.
+    pub fn one_at_a_time(workload: &str, replicas: u32) -> Self {
+        let batch_count = i32::try_from(replicas).unwrap_or(i32::MAX);
+        Self {
+            workload_ref: WorkloadRef { api_version: None, kind: WorkloadKind::StatefulSet, name: workload.into() },
+            operation_strategy: OperationStrategy { batch_count, ..OperationStrategy::default() },
+            confirm_batch_num: 0,
+            after_batch: None,
+            progress_deadline_seconds: None,
+            on_failure: OnFailure::Halt,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadRef {

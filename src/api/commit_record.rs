@@ -89,6 +89,9 @@ pub struct Change {
     pub action: ChangeAction,
     pub object: String,
     pub file: String,
+    /// The images that a ComponentVersion sets, old and new.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub images: Vec<String>,
     /// A unified diff with Secret values masked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub diff: String,

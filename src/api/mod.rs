@@ -2,6 +2,7 @@
 
 mod batch_rollout;
 mod commit_record;
+mod component;
 mod git_sync;
 mod ledger;
 mod module;
@@ -11,6 +12,7 @@ pub mod upstream;
 
 pub use batch_rollout::*;
 pub use commit_record::*;
+pub use component::*;
 pub use git_sync::*;
 pub use ledger::*;
 pub use module::*;
@@ -52,6 +54,8 @@ pub fn crds() -> Vec<Value> {
         ModuleDeployment::crd(),
         ModuleReplicaSet::crd(),
         Module::crd(),
+        ComponentDefinition::crd(),
+        ComponentVersion::crd(),
     ];
     [git_sync].into_iter().chain(others.iter().map(to_json)).collect()
 }

@@ -37,7 +37,7 @@ const MODULE_DEPLOYMENT: &[Rename] = &[
 /// Whether a kind of this group is converted to our kind of the same name.
 pub fn is_converted(group: &str, kind: &str) -> bool {
     match kind {
-        "OpsDefinition" | "OpsRequest" => GROUPS[..2].contains(&group),
+        "OpsDefinition" | "OpsRequest" | "ComponentDefinition" | "ComponentVersion" => GROUPS[..2].contains(&group),
         "ModuleDeployment" => GROUPS[2..].contains(&group),
         _ => false,
     }
@@ -81,7 +81,41 @@ pub fn respell(kind: &str, spec: &mut Value) -> Vec<(&'static str, &'static str)
             }
         });
     }
+    if kind == "ComponentDefinition" {
+        let actions = spec.get_mut("lifecycleActions").and_then(Value::as_object_mut).into_iter().flatten();
+        actions.for_each(|(name, action)| respell_action(name, action));
+        each(spec, "systemAccounts.*.statement", &mut |statement| {
+            if statement.is_string() {
+                *statement = json!({"create": statement});
+            }
+        });
+    }
     conflicts
+}
+
+/// Up to KubeBlocks 0.9 an action's fields are inside a handler, and beside `exec` instead of in it.
+fn respell_action(name: &str, action: &mut Value) {
+    // lockstep always names a candidate.
+    let handlers = ["customHandler", "withCandidate", "withoutCandidate"].map(|handler| action.unset(handler));
+    if let Some(Value::Object(fields)) = handlers.into_iter().flatten().next() {
+        fields.into_iter().for_each(|(field, value)| action.set(&field, value));
+        // In this shape no timeout means no limit.
+        if action["timeoutSeconds"].as_i64().unwrap_or(0) == 0 && !name.ends_with("Probe") {
+            action.set("timeoutSeconds", -1);
+        }
+    }
+    for field in ["image", "container", "env"] {
+        action.unset(field).into_iter().for_each(|value| action.put("exec", field, value));
+    }
+    for field in ["targetPodSelector", "matchingKey"] {
+        if let Some(value) = action.unset(&format!("exec.{field}")).filter(|_| action[field].is_null()) {
+            action.set(field, value);
+        }
+    }
+    let nanoseconds = action.unset("retryPolicy.retryInterval").and_then(|interval| interval.as_u64());
+    if let Some(nanoseconds) = nanoseconds.filter(|_| action.at("retryPolicy.retryIntervalSeconds").is_null()) {
+        action.set("retryPolicy.retryIntervalSeconds", nanoseconds.div_ceil(1_000_000_000));
+    }
 }
 
 /// The names that a field of ours may have in a file, ours first.

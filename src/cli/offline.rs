@@ -62,6 +62,12 @@ pub fn render(path: &Path, global: &Global, format: RenderFormat) -> Result<Exit
     }
     let mut objects: Vec<_> = objects.values().collect();
     objects.sort_by_key(|object| (&object.origin.file, object.origin.line));
+    for (key, binding) in objects.iter().filter_map(|object| Some((&object.key, object.component.as_ref()?))) {
+        binding
+            .describe_images(None)
+            .iter()
+            .for_each(|image| print::aside(print::plain(&format!("  {key}: image {image}"))));
+    }
     let manifests: Vec<_> = objects.iter().map(|object| plan::masked(object, None)).collect();
     match format {
         RenderFormat::Json => print::json(&manifests),

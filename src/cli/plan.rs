@@ -82,6 +82,7 @@ fn as_markdown(preview: &Preview) -> String {
     blocks.push(steps.collect::<Vec<_>>().join("\n"));
     for change in &preview.changes {
         blocks.push(format!("**{:?}** {}", change.action, code(&change.object)));
+        blocks.extend(change.images.iter().map(|image| format!("- image {}", code(image))));
         if change.action != ChangeAction::Delete {
             blocks.push(format!("{fence}diff\n{}{fence}", change.diff, fence = fence(&change.diff, 3)));
         }

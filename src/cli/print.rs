@@ -142,7 +142,8 @@ pub fn change(change: &Change) -> Vec<String> {
         _ => style(line),
     });
     let title = format!("  {} {}  {}", action.bold(), style(&change.object).bold(), style(&change.file).dim());
-    [String::new(), title].into_iter().chain(diff.map(|line| format!("    {line}"))).collect()
+    let images = change.images.iter().map(|image| format!("    {} {image}", style("image").cyan()));
+    [String::new(), title].into_iter().chain(images).chain(diff.map(|line| format!("    {line}"))).collect()
 }
 
 /// Who and what bore on a record, besides its own commit.

@@ -261,6 +261,13 @@ impl Cluster {
         }
     }
 
+    /// It is no error if the pod with this UID has the container already, or is gone.
+    pub async fn add_ephemeral_container(&self, pod: &Place, uid: &str, container: Value) -> Result<()> {
+        let patch = json!({"metadata": {"uid": uid}, "spec": {"ephemeralContainers": [container]}});
+        let call = Call::merge(format!("{}/ephemeralcontainers", pod.path()), &patch);
+        found(self.send(Call { content_type: "application/strategic-merge-patch+json", ..call }).await).map(drop)
+    }
+
     /// Posts JSON to a pod's own HTTP server, through the API server, once.
     pub async fn post_to_pod(&self, pod: &Place, port: u16, path: &str, body: &Value) -> Result<Value> {
         let call =

@@ -120,3 +120,10 @@ pub fn is_running(pod: &Value, container: &str) -> bool {
     let mut statuses = container_statuses(pod).chain(pod.list("status.ephemeralContainerStatuses"));
     statuses.any(|status| status.text("name") == container && status.at("state.running").is_object())
 }
+
+/// The cluster and component names on a workload's pods.
+pub fn component_of(workload: &Value) -> Option<(&str, &str)> {
+    let pods = workload.at("spec.template");
+    let name = pods.label("apps.kubeblocks.io/component-name").or(pods.label("app.kubernetes.io/component"));
+    pods.label("app.kubernetes.io/instance").zip(name)
+}

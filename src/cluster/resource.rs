@@ -41,6 +41,7 @@ impl Resource {
     pub const BATCH_ROLLOUT: Self = Self::known(api::API_VERSION, "BatchRollout", "batchrollouts");
     pub const MODULE_DEPLOYMENT: Self = Self::known(api::API_VERSION, "ModuleDeployment", "moduledeployments");
     pub const MODULE_REPLICA_SET: Self = Self::known(api::API_VERSION, "ModuleReplicaSet", "modulereplicasets");
+    pub const COMPONENT_DEFINITION: Self = Self::known(api::API_VERSION, "ComponentDefinition", "componentdefinitions");
     pub const MODULE: Self = Self::known(api::API_VERSION, "Module", "modules");
 
     const fn known(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {

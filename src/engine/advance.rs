@@ -61,7 +61,13 @@ impl Story {
         for change in new.iter().take(room) {
             let diff = if bytes < 200 { String::new() } else { text::head(&change.diff, bytes.min(16 << 10)) };
             bytes = bytes.saturating_sub(diff.len());
-            self.changes.push(Change { diff, object: change.object.clone(), file: change.file.clone(), ..*change });
+            self.changes.push(Change {
+                diff,
+                images: change.images.clone(),
+                object: change.object.clone(),
+                file: change.file.clone(),
+                ..*change
+            });
         }
     }
 
@@ -223,7 +229,14 @@ impl Worker {
                 adopted: active.facts.adopted.contains(&object.key),
                 ..Entry::default()
             });
-            self.ledger.set(&object.key, Some(Entry { dirty: true, ..entry }));
+            self.ledger.set(
+                &object.key,
+                Some(Entry {
+                    dirty: true,
+                    members: entry.members.or(active.facts.members.get(&object.key).copied()),
+                    ..entry
+                }),
+            );
         }
         if !active.plan.steps.is_empty() {
             self.ledger.save().await?;
@@ -234,6 +247,7 @@ impl Worker {
     async fn run_steps(&mut self) -> Result<Pace> {
         loop {
             let Some(step) = self.active.as_ref().and_then(|active| active.remaining().first().cloned()) else {
+                self.stop_firing().await?;
                 self.close();
                 return Ok(Pace::Busy);
             };

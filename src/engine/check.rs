@@ -3,7 +3,7 @@
 use super::outgoing::{Examined, Refusal};
 use super::{Result, Scope, each};
 use crate::api::{OpsDefinitionSpec, OpsRequestSpec, Problem, RequestType};
-use crate::cluster::{Error, Resource};
+use crate::cluster::{Error, Resource, pod};
 use crate::object::{Flaw, Key, Object, Objects};
 use crate::ops::{self, Component};
 use crate::plan::{self, Facts, Plan, Step};
@@ -87,7 +87,7 @@ impl Checker<'_> {
         for (i, name) in request.component_names().into_iter().enumerate() {
             let is_it = |object: &Arc<Object>| {
                 object.key.namespace() == key.namespace()
-                    && ops::component_of(&object.body) == Some((&request.cluster_name, name))
+                    && pod::component_of(&object.body) == Some((&request.cluster_name, name))
             };
             if self.pending.values().any(is_it) {
                 continue;

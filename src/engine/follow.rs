@@ -154,7 +154,7 @@ impl Worker {
         let is_settled = branch.awaited.is_none() && !matches!(branch.error, Some(git::Error::Away(_)));
         if is_settled && branch.refresh != branch.asked_refresh {
             branch.refresh.clone_from(&branch.asked_refresh);
-            self.upkeep.hurry();
+            self.upkeep.refresh();
             self.active.iter_mut().for_each(super::advance::Active::ask_for_recheck);
         }
         let Some(refs) = refs else { return Ok(false) };

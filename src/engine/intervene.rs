@@ -127,6 +127,10 @@ impl Worker {
             rolling.release.enter(Stage::Cancelled, Time::now());
             stopped += 1;
         }
+        if let Some(firing) = head.firing.as_mut().filter(|firing| firing.failure.is_none()) {
+            firing.failure = Some(format!("cancelled by {by}"));
+            stopped += 1;
+        }
         open.cancelled = stopped == 0;
         head.ticket += 1;
         self.active.iter_mut().for_each(|active| active.wait = None);
@@ -147,10 +151,23 @@ impl Worker {
         };
         let baseline = self.baseline().await?;
         let tree = self.source.tree_with(open.commit, &self.ledger.head.pins.files).await?;
+        // What fires once is given up by itself; the workload is as Git has it.
+        let once = self
+            .ledger
+            .head
+            .firing
+            .as_ref()
+            .filter(|it| it.event.mark().is_some())
+            .map(|it| (it.workload.clone(), it.event.clone()));
+        self.stop_firing().await?;
         let mut pins = Vec::new();
         for key in &keys {
             if key.is_request() && self.ledger.inventory().get(key).is_none_or(|entry| entry.dirty) {
                 self.remember(key, Fate::Skipped, open.commit).await?;
+                continue;
+            }
+            if let Some((_, event)) = once.as_ref().filter(|(workload, _)| workload == key) {
+                self.ledger.edit(key, |entry| entry.note_firing(event, None));
                 continue;
             }
             // Content that was pinned back and failed as well has nothing more to go back to.

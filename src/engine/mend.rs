@@ -29,6 +29,7 @@ impl Head {
             failure.into_iter().flat_map(|it| it.keys).chain(std::mem::take(&mut open.stuck)).collect();
         open.recreate.extend(at_fault.iter().filter(|key| key.is("batch", "Job") || key.is("", "Pod")).cloned());
         let may_repeat = |run: &crate::ops::Run| run.ending.is_some() && (by_person || !run.is_unknown());
+        self.firing.take_if(|firing| firing.failure.is_some() && !firing.is_running());
         let mut restarts = Vec::new();
         for (key, operation) in
             self.operations.iter_mut().filter(|(key, it)| at_fault.contains(key) && may_repeat(&it.run))

@@ -134,10 +134,15 @@ impl Rehearsal<'_> {
         }
         requests.iter().for_each(|key| self.finish(key, Fate::Succeeded, id));
         plan.objects().for_each(|object| self.inventory.entry(object.key.clone()).or_default().settle(object));
+        for step in &plan.steps {
+            if let Step::Lifecycle { component, event, members, .. } = step {
+                self.inventory.entry(component.key().clone()).or_default().note_firing(event, *members);
+            }
+        }
+        let steps = plan.steps.iter().flat_map(|step| step.told(&self.previous.objects, &wanted.objects)).collect();
         self.inventory.retain(|key, _| wanted.objects.contains_key(key) || wanted.untouched.contains(key));
         (self.previous, self.head.holds, self.head.operations) = (wanted, BTreeMap::new(), BTreeMap::new());
-        let told = |step: &Step| api::Step { title: step.title(), detail: step.detail(), ..api::Step::default() };
-        let (steps, plan::Plan { changes, warnings, problems, .. }) = (plan.steps.iter().map(told).collect(), plan);
+        let plan::Plan { changes, warnings, problems, .. } = plan;
         Ok(Preview { commit: id.to_string(), subject: commit.subject, steps, changes, warnings, problems })
     }
 

@@ -32,6 +32,8 @@ impl Worker {
     pub fn publish(&mut self, at_rest: bool) {
         let (head, old) = (&self.ledger.head, self.publisher.latest());
         let mut standing = self.standing();
+        // Before the first fetch there is no telling whether a fix waits.
+        let at_rest = at_rest && (self.branch.is_located() || self.branch.is_current());
         let is_settled = at_rest && self.branch.is_current();
         if !at_rest && standing.phase != old.phase && standing.phase != Phase::Applying {
             standing = Standing { message: standing.message, ..Standing::default() };

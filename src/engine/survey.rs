@@ -2,7 +2,7 @@
 
 use super::{Result, Scope, each};
 use crate::api::{self, Remembered};
-use crate::cluster::Resource;
+use crate::cluster::{Resource, pod};
 use crate::ledger::Head;
 use crate::object::{Key, Object};
 use crate::plan::{self, Definition, Facts, Input};
@@ -24,11 +24,17 @@ pub async fn survey(scope: &Scope, input: &Input<'_>, head: &Head) -> Result<Fac
     for object in &changed {
         let (key, wanted) = (&object.key, &input.wanted.objects);
         let rollout = plan::rollout_for(wanted, key).map(|(rollout, _)| rollout);
-        if rollout.is_some()
-            && input.inventory.get(key).is_none_or(|entry| entry.adopted)
-            && scope.cluster.get_metadata(&Workload::place(key)).await.or_else(unless_refused)?.is_some()
+        let entry = input.inventory.get(key);
+        let is_new = entry.is_none_or(|entry| entry.adopted) && (rollout.is_some() || object.component.is_some());
+        let is_uncounted =
+            object.component.is_some() && entry.is_none_or(|entry| entry.members.is_none() && entry.digest.is_some());
+        if (is_new || is_uncounted)
+            && let Some(live) = scope.cluster.get(&Workload::place(key)).await.or_else(unless_refused)?
         {
-            facts.adopted.insert(key.clone());
+            facts.adopted.extend(is_new.then(|| key.clone()));
+            facts
+                .members
+                .extend(Some((key.clone(), pod::replicas(&live))).filter(|(_, count)| is_uncounted && *count > 0));
         }
         let held_check = facts.held.get(key).and_then(|(spec, _)| spec.after_batch.as_ref());
         let named = match rollout {

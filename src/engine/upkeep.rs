@@ -1,16 +1,20 @@
-//! What needs looking after all the time, not only when Git changes: modules in base pods that come and go.
+//! What needs looking after all the time, not only when Git changes: role labels, and modules in base pods
+//! that come and go.
 
-use super::Result;
 use super::worker::Worker;
-use crate::api;
+use super::{Result, Scope};
+use crate::api::{self, ComponentDefinitionSpec};
 use crate::cluster::{Error, Resource, Trigger};
+use crate::component::{ROLE_PROBE, keep_roles_labelled};
 use crate::object::{Key, Object, of_kind};
+use crate::plan::Component;
 use crate::rollout::Fleet;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
 
 /// A module that goes while its pod stays shows in no watch.
 const PERIOD: Duration = Duration::from_secs(10);
@@ -23,17 +27,56 @@ pub struct Upkeep {
     /// Notified when a pod that matters changes.
     pub news: Arc<Notify>,
     triggers: BTreeMap<Key, (String, Trigger)>,
+    /// Each component's role probe, with the definition that it runs.
+    probes: BTreeMap<Key, (Arc<ComponentDefinitionSpec>, AbortOnDropHandle<()>)>,
+    /// The role labels are to be current before the queue is said to be at rest.
+    is_refreshing: bool,
     /// What cannot be kept as Git has it, and why.
     pub unwell: BTreeMap<Key, String>,
 }
 
 impl Upkeep {
+    pub fn refresh(&mut self) {
+        (self.next, self.is_refreshing) = (None, true);
+    }
+
     pub fn hurry(&mut self) {
         self.next = None;
     }
 }
 
 impl Worker {
+    /// Keeps a role probe going for each component. They go on during a suspension too.
+    pub async fn keep_probing(&mut self) -> Result<()> {
+        let inventory = self.ledger.inventory();
+        if of_kind(inventory, api::GROUP, "ComponentDefinition").next().is_none() {
+            self.upkeep.probes.clear();
+            return Ok(());
+        }
+        let baseline = self.baseline().await?;
+        let is_writing = self.ledger.head.open.as_ref().is_some_and(|open| open.written);
+        let open = self.active.iter().filter(|_| is_writing).flat_map(|active| Component::all(&active.desired.objects));
+        let all =
+            Component::all(&baseline.objects).chain(open).filter(|it| self.ledger.inventory().contains_key(it.key()));
+        let mut components: BTreeMap<_, _> = all.map(|component| (component.key().clone(), component)).collect();
+        components.retain(|_, component| component.has(ROLE_PROBE));
+        self.upkeep
+            .probes
+            .retain(|key, (definition, _)| components.get(key).is_some_and(|it| it.definition == *definition));
+        for (key, component) in components {
+            if self.upkeep.is_refreshing {
+                self.label_roles(&component).await?;
+            }
+            let (Scope { cluster, own, .. }, definition) = (&self.scope, component.definition);
+            self.upkeep.probes.entry(key.clone()).or_insert_with(|| {
+                let probe = keep_roles_labelled(cluster.clone(), own.clone(), key, definition.clone());
+                (definition, AbortOnDropHandle::new(tokio::spawn(probe)))
+            });
+        }
+        self.upkeep.is_refreshing = false;
+        Ok(())
+    }
+
     /// Returns how soon it is due again.
     pub async fn keep_up(&mut self) -> Result<Option<Duration>> {
         if let Some(left) = self.upkeep.next.and_then(|next| next.checked_duration_since(Instant::now())) {

@@ -158,6 +158,7 @@ impl Worker {
         if let Some(pace) = self.take_requests().await? {
             return Ok(pace);
         }
+        self.keep_probing().await?;
         if self.ledger.head.suspended.is_some() {
             return Ok(Pace::Rest(None));
         }

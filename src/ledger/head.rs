@@ -2,6 +2,7 @@
 
 use super::FORMAT;
 use crate::api::{BatchRolloutSpec, Change, Intervention, Move, OpsPhase, Outcome, Problem, Record, Step, Time};
+use crate::component::Firing;
 use crate::digest::Digest;
 use crate::git::{Commit, CommitId};
 use crate::object::Key;
@@ -25,6 +26,8 @@ pub struct Head {
     pub operations: BTreeMap<Key, Operation>,
     pub releases: BTreeMap<Key, Rolling>,
     pub holds: BTreeMap<Key, Held>,
+    /// The lifecycle action that is under way, or that failed.
+    pub firing: Option<Firing>,
     /// Moves that the later commit's own record has yet to tell.
     pub moved: Vec<Move>,
     /// Interventions that no record tells yet.

@@ -1,7 +1,7 @@
 //! What can be found wrong with a definition or a request before anything runs.
 
-use super::{parameters, variables};
-use crate::action::expand_text;
+use super::parameters;
+use crate::action::{expand_text, variables};
 use crate::api::{CustomComponent, OpsAction, OpsDefinitionSpec, OpsRequestSpec, PatchVerb, RequestType};
 use crate::json::Json;
 use crate::object::{Flaw, Key};

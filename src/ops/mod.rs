@@ -6,7 +6,6 @@ mod identity;
 mod parameters;
 mod run;
 mod target;
-mod variables;
 mod work;
 
 pub use check::{check_definition, check_request, check_request_type, patched_fields};
@@ -14,5 +13,5 @@ pub use driver::{Driver, Tick};
 pub use identity::identity;
 pub use parameters::bind;
 pub use run::Run;
-pub use target::{Component, component_of, targets};
+pub use target::{Component, targets};
 pub use work::samples;

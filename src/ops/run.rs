@@ -209,6 +209,15 @@ impl Run {
         self.components.iter().flat_map(|component| &component.actions)
     }
 
+    /// The component and the name of each action whose pods are chosen next.
+    pub fn about_to_start(&self) -> impl Iterator<Item = (&str, &str)> {
+        let components =
+            self.components.iter().filter(|it| it.is_admitted() && self.started.is_some() && self.ending.is_none());
+        let next =
+            components.filter_map(|component| Some((&*component.name, component.actions.get(component.current()?)?)));
+        next.filter(|(_, action)| action.tasks.is_empty()).map(|(component, action)| (component, &*action.name))
+    }
+
     pub fn tasks_mut(&mut self) -> impl Iterator<Item = &mut Task> {
         self.components.iter_mut().flat_map(|component| &mut component.actions).flat_map(|action| &mut action.tasks)
     }

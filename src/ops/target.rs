@@ -7,13 +7,6 @@ use crate::object::{Key, Object};
 use crate::text;
 use serde_json::{Value, json};
 
-/// The cluster and component names on a workload's pods.
-pub fn component_of(workload: &Value) -> Option<(&str, &str)> {
-    let pods = workload.at("spec.template");
-    let name = pods.label("apps.kubeblocks.io/component-name").or(pods.label("app.kubernetes.io/component"));
-    pods.label("app.kubernetes.io/instance").zip(name)
-}
-
 pub struct Component {
     pub cluster_name: String,
     pub name: String,
@@ -28,7 +21,7 @@ impl Component {
         let (mut found, mut others) = (Vec::new(), Vec::new());
         for resource in [Resource::STATEFUL_SET, Resource::DEPLOYMENT] {
             for workload in cluster.list(&resource, namespace, "").await? {
-                match component_of(&workload) {
+                match pod::component_of(&workload) {
                     Some(names) if names == (cluster_name, name) => found.push((resource.clone(), workload)),
                     Some((cluster_name, name)) => others.push(format!("{cluster_name}/{name}")),
                     None => {}
@@ -56,7 +49,7 @@ impl Component {
             pods.retain(|pod| pod::is_owned_by(pod, &workload));
         }
         pods.sort_by_key(pod::ordinal);
-        let (cluster_name, name) = component_of(&workload).unwrap_or((workload.name(), workload.name()));
+        let (cluster_name, name) = pod::component_of(&workload).unwrap_or((workload.name(), workload.name()));
         Ok(Self { cluster_name: cluster_name.into(), name: name.into(), place, pods, workload })
     }
 
@@ -127,5 +120,5 @@ impl Component {
 /// Whether a request acts on this workload.
 pub fn targets(key: &Key, request: &OpsRequestSpec, workload: &Object) -> bool {
     let is_named = |(cluster, name)| cluster == request.cluster_name && request.component_names().contains(&name);
-    workload.key.namespace() == key.namespace() && component_of(&workload.body).is_some_and(is_named)
+    workload.key.namespace() == key.namespace() && pod::component_of(&workload.body).is_some_and(is_named)
 }

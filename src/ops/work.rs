@@ -1,7 +1,7 @@
 //! One action of a definition becomes the work for one pod.
 
-use super::{Component, parameters, variables};
-use crate::action::{Env, Exec, Patch, Var, Work, Workload};
+use super::{Component, parameters};
+use crate::action::{Env, Exec, Patch, Var, Work, Workload, variables};
 use crate::api::{ComponentInfo, Extractor, OpsAction, OpsDefinitionSpec, WorkloadAction};
 use crate::cluster::{Cluster, Error, Resource, Result, pod};
 use crate::json::{Json, entries_mut, to_json};

@@ -7,7 +7,7 @@ use crate::api::{
 };
 use crate::json::Json;
 use crate::object::{Flaw, Key, Object, Objects};
-use crate::{ops, rollout, text};
+use crate::{component, ops, rollout, text};
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -84,6 +84,11 @@ fn check_object(found: &mut Findings, object: &Object, definition: Option<&Defin
     let definition = definition.map(Arc::as_ref);
     let flaws = match object.key.kind() {
         "OpsDefinition" => object.spec().map(|spec| ops::check_definition(&spec)),
+        "ComponentDefinition" => object.spec().map(|spec| {
+            component::idle_actions(&spec).into_iter().for_each(|warning| found.warn(object, warning));
+            component::check_definition(&spec)
+        }),
+        "ComponentVersion" => object.spec().map(|spec| component::check_version(&spec)),
         "OpsRequest" => object.spec().map(|spec| check_request(object, &spec, definition, wanted)),
         "BatchRollout" => object.spec().map(|spec| check_rollout(object, &spec, definition, wanted)),
         "ModuleDeployment" => object.spec().map(|spec: ModuleDeploymentSpec| {
@@ -107,6 +112,12 @@ fn missing_definition(object: &Object, definition: Option<&Definition>, wanted: 
 }
 
 fn absent_reference(object: &Object, definition: Option<&Definition>, wanted: &Objects) -> Option<Flaw> {
+    if let Some(binding) = &object.component {
+        // A fix may have moved the definition up.
+        let is_there =
+            |key: &Key| key.is_ours("ComponentDefinition") && wanted.contains_key(key) && binding.definition.is_none();
+        return binding.absent.clone().filter(|_| !references(object).iter().any(is_there));
+    }
     let target = rollout_target(object).filter(|target| object.flaws.is_empty() && !wanted.contains_key(target));
     let Some(target) = target else { return missing_definition(object, definition, wanted) };
     let known = wanted.keys().filter(|key| kind_of(key) == kind_of(&target)).map(Key::name);

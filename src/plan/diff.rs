@@ -49,6 +49,7 @@ pub fn changes(input: &Input, changed: &[Arc<Object>]) -> Vec<Change> {
         action: ChangeAction::Delete,
         object: key.to_string(),
         file: input.previous.get(key).map(|object| object.origin.file.to_string()).unwrap_or_default(),
+        images: Vec::new(),
         diff: String::new(),
     });
     let writes = changed.iter().map(|object| {
@@ -58,6 +59,11 @@ pub fn changes(input: &Input, changed: &[Arc<Object>]) -> Vec<Change> {
             action: if is_new { ChangeAction::Create } else { ChangeAction::Update },
             object: object.key.to_string(),
             file: object.origin.file.to_string(),
+            images: object
+                .component
+                .iter()
+                .flat_map(|it| it.describe_images(before.and_then(|it| it.component.as_deref())))
+                .collect(),
             diff: diff(before, object),
         }
     });

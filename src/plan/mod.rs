@@ -2,6 +2,7 @@
 
 mod check;
 mod diff;
+mod lifecycle;
 mod order;
 mod pins;
 mod references;
@@ -9,12 +10,15 @@ mod step;
 
 pub use check::{check_offline, pending_need};
 pub use diff::masked;
+pub use lifecycle::{Component, wanted_members};
 pub use order::tier;
 pub use pins::{Content, Desired, Pin, Pins, Until, is_within};
 pub use references::{defines, definition_name, references, rollout_for};
 pub use step::{Definition, Step};
 
 use crate::api::{self, BatchRolloutSpec, Change, ModuleDeploymentSpec, OpsRequestSpec, Problem, Remembered};
+use crate::cluster::pod;
+use crate::component::Event;
 use crate::digest::Digest;
 use crate::object::{Key, Object, Objects};
 use serde::{Deserialize, Serialize};
@@ -41,18 +45,35 @@ pub struct Entry {
     pub print: Option<Digest>,
     /// The cluster may hold other content than `digest` says.
     pub dirty: bool,
+    /// How many pods of a component have joined and not left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub members: Option<u32>,
+    /// The actions that fire once, and have.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub provisioned: BTreeSet<String>,
     /// It ran before it was first applied from here, and is not healthy since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
 }
 
 impl Entry {
+    pub fn note_firing(&mut self, event: &Event, members: Option<u32>) {
+        self.members = members.or(self.members);
+        self.provisioned.extend(event.mark());
+    }
+
     pub fn settle(&mut self, object: &Object) {
         if self.template != object.template_digest() {
             self.earlier_template = self.template;
         }
         (self.digest, self.template) = (Some(object.digest), object.template_digest());
         (self.dirty, self.adopted) = (false, false);
+        // Only a memberJoin makes an added pod a member, if there is one.
+        self.members = object.component.as_ref().and_then(|binding| match (self.members, wanted_members(object)) {
+            (Some(members), Some(wanted)) if wanted > members && binding.has("memberJoin") => Some(members),
+            (Some(members), Some(wanted)) if wanted < members && binding.has("memberLeave") => Some(members),
+            (members, wanted) => wanted.or(members),
+        });
         (self.api_version, self.wave) = (object.api_version().into(), object.wave());
     }
 }
@@ -65,6 +86,8 @@ pub struct Facts {
     pub definitions: BTreeMap<Key, Definition>,
     /// Workloads that run already, but were never applied from here.
     pub adopted: BTreeSet<Key>,
+    /// How many pods each component runs whose members the inventory has not counted.
+    pub members: BTreeMap<Key, u32>,
     /// Converted objects whose original kind the cluster serves, while the GitSync has made no choice.
     pub ambiguous: BTreeSet<Key>,
     /// The strategy of each held workload, and the request that restarts it, if one does.
@@ -133,9 +156,18 @@ pub fn plan(input: &Input, facts: &Facts) -> Plan {
         return Plan { problems, ..Plan::default() };
     }
     let mut steps = clearing_steps(input, facts);
-    for (wave, objects) in order::waves(&changed) {
-        steps.extend(wave_steps(input, facts, wave, objects));
+    let (mut waves, mut actions) = (order::waves(&changed), BTreeMap::<i32, (Vec<Step>, Vec<Step>)>::new());
+    for component in Component::all(&input.wanted.objects).filter(|component| input.covers(component.key())) {
+        let ((before, after), wave) = (lifecycle::steps(&component, input, facts), component.workload.wave());
+        let of_wave = actions.entry(wave).or_default();
+        of_wave.0.extend(before);
+        of_wave.1.extend(after);
+        waves.entry(wave).or_default();
     }
+    for (wave, objects) in waves {
+        steps.extend(wave_steps(input, facts, wave, objects, actions.remove(&wave).unwrap_or_default()));
+    }
+    steps.extend(lifecycle::before_pruning(input));
     let dropped = order::prune_groups(input.dropped());
     if !dropped.is_empty() {
         steps.push(Step::Prune(dropped));
@@ -152,12 +184,25 @@ fn clearing_steps(input: &Input, facts: &Facts) -> Vec<Step> {
     steps.filter(|_| input.only.is_empty()).collect()
 }
 
-fn wave_steps(input: &Input, facts: &Facts, wave: i32, objects: Vec<Arc<Object>>) -> Vec<Step> {
+fn wave_steps(
+    input: &Input,
+    facts: &Facts,
+    wave: i32,
+    objects: Vec<Arc<Object>>,
+    (before, after): (Vec<Step>, Vec<Step>),
+) -> Vec<Step> {
     let (mut requests, state): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| object.key.is_request());
     let (mut plain, mut rollouts) = (Vec::new(), Vec::new());
     for object in &state {
         match rollout_step(input, facts, object) {
             Some(step) => rollouts.push(step),
+            // Its members leave before it is scaled in.
+            None if before
+                .iter()
+                .any(|step| matches!(step, Step::Lifecycle { component, .. } if *component.key() == object.key)) =>
+            {
+                rollouts.push(Step::Apply { wave, objects: vec![object.clone()] });
+            }
             None => plain.push(object.clone()),
         }
     }
@@ -166,12 +211,13 @@ fn wave_steps(input: &Input, facts: &Facts, wave: i32, objects: Vec<Arc<Object>>
         plain.sort_by_key(|object| tier(&object.key));
         steps.push(Step::Apply { wave, objects: plain });
     }
-    steps.extend(rollouts);
+    steps.extend(before.into_iter().chain(rollouts));
     let assessed: Vec<_> =
         state.into_iter().filter(|object| crate::cluster::health::is_assessed(&object.key)).collect();
     if !assessed.is_empty() {
         steps.push(Step::Health(assessed));
     }
+    steps.extend(after);
     let place = |request: &Object| facts.order.iter().position(|key| *key == request.key).unwrap_or(usize::MAX);
     requests.sort_by_cached_key(|request| (place(request), request.origin.file.clone(), request.origin.line));
     steps.extend(requests.into_iter().map(|request| Step::Operation {
@@ -189,6 +235,7 @@ fn rollout_step(input: &Input, facts: &Facts, workload: &Arc<Object>) -> Option<
         let (spec, check) = (Box::new(spec.batches()), facts.definitions.get(key).cloned());
         return Some(Step::Rollout { workload: workload.clone(), owner: Some(key.clone()), spec, check });
     }
+    let component = Component::of(workload, &input.wanted.objects);
     let held = facts.held.get(key).map(|(spec, _)| spec);
     let completed = input.inventory.get(key).and_then(|entry| entry.template);
     let replaces_pods = facts.adopted.contains(key) || (completed.is_some() && completed != workload.template_digest());
@@ -197,6 +244,9 @@ fn rollout_step(input: &Input, facts: &Facts, workload: &Arc<Object>) -> Option<
     }
     let (owner, spec) = match rollout_for(&input.wanted.objects, key) {
         Some((owner, spec)) => (Some(owner.key.clone()), spec),
+        None if component.is_some() && held.is_none() => {
+            (None, BatchRolloutSpec::one_at_a_time(key.name(), pod::replicas(&workload.body)))
+        }
         None => (None, held?.clone()),
     };
     let check = owner.as_ref().or(Some(key)).and_then(|owner| facts.definitions.get(owner)).cloned();

@@ -3,6 +3,7 @@
 use super::native_request;
 use crate::api::{self, BatchRolloutSpec, OpsDefinitionSpec, RequestType};
 use crate::cluster::pod;
+use crate::component::DEFINITION;
 use crate::json::Json;
 use crate::object::{Key, Object, Objects};
 use std::collections::BTreeSet;
@@ -73,6 +74,8 @@ pub fn references(object: &Object) -> BTreeSet<Key> {
     found.insert(Key::new("storage.k8s.io", "StorageClass", "", body.text("spec.storageClassName")));
     found.extend(definition_name(object).map(|name| key.sibling(api::GROUP, "OpsDefinition", name)));
     found.insert(key.sibling("apps", "Deployment", body.text("spec.baseDeploymentName")));
+    found.extend(object.component.iter().flat_map(|binding| &binding.definition).map(|(key, _)| key.clone()));
+    found.extend(body.annotation(DEFINITION).map(|name| key.sibling(api::GROUP, "ComponentDefinition", name)));
     found.extend(rollout_target(object));
     found.retain(|key| !key.name().is_empty());
     found

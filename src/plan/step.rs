@@ -1,9 +1,11 @@
 //! The steps of a plan, and how they read.
 
-use super::native_request;
-use crate::api::{BatchRolloutSpec, Fate, OpsDefinitionSpec, Parameter, Remembered, RequestType};
+use super::{Component, native_request};
+use crate::api::{self, BatchRolloutSpec, Fate, OpsDefinitionSpec, Parameter, Remembered, RequestType};
 use crate::cluster::pod;
+use crate::component::{Event, SWITCHOVER};
 use crate::json::Json;
+use crate::object::Objects;
 use crate::object::{Key, Object};
 use crate::{rollout, text};
 use std::sync::Arc;
@@ -29,6 +31,13 @@ pub enum Step {
         /// What `afterBatch` names.
         check: Option<Definition>,
     },
+    Lifecycle {
+        component: Component,
+        event: Event,
+        image: String,
+        /// How many members the component has afterwards, if that changes.
+        members: Option<u32>,
+    },
     Health(Vec<Arc<Object>>),
     Operation {
         request: Arc<Object>,
@@ -53,13 +62,35 @@ impl Step {
             Self::Rollout { workload: object, .. } | Self::Operation { request: object, .. } => {
                 std::slice::from_ref(object)
             }
-            Self::Withdraw(_) | Self::Unwind(_) | Self::Health(_) | Self::Prune(_) => &[],
+            Self::Withdraw(_) | Self::Unwind(_) | Self::Lifecycle { .. } | Self::Health(_) | Self::Prune(_) => &[],
         }
     }
 
     /// The request, if this step runs one.
     pub fn runs(&self) -> Option<&Arc<Object>> {
         if let Self::Operation { request, finished: None, .. } = self { Some(request) } else { None }
+    }
+
+    /// The step as a plan lists it, with the switchover that may come within it. `previous` is what the pods run now.
+    pub fn told(&self, previous: &Objects, wanted: &Objects) -> Vec<api::Step> {
+        let workload = match self {
+            Self::Rollout { workload, .. } => Some((workload, "before the primary is replaced")),
+            Self::Lifecycle { component, event: Event::Leave(_), .. } => {
+                Some((&component.workload, "if that pod is the primary"))
+            }
+            _ => None,
+        };
+        let switchover = workload.and_then(|(workload, when)| {
+            let component = Component::of(workload, wanted).filter(|it| it.has(SWITCHOVER))?;
+            let image = previous
+                .get(&workload.key)
+                .and_then(|it| Component::of(it, wanted))
+                .unwrap_or(component)
+                .image(SWITCHOVER);
+            Some((format!("switchover of {}", workload.key), format!("{when}, in image {image}")))
+        });
+        let steps = [(self.title(), self.detail())].into_iter().chain(switchover);
+        steps.map(|(title, detail)| api::Step { title, detail, ..api::Step::default() }).collect()
     }
 
     pub fn title(&self) -> String {
@@ -71,6 +102,10 @@ impl Step {
                 format!("apply {} in wave {wave}", name_or_count(objects.iter().map(|it| &it.key)))
             }
             Self::Rollout { workload, .. } => format!("roll out {}", workload.key),
+            Self::Lifecycle { component, event: Event::Leave(pod), .. } if !component.has("memberLeave") => {
+                format!("remove {pod} of {}", component.key())
+            }
+            Self::Lifecycle { component, event, .. } => event.title(component.key()),
             Self::Health(objects) => format!("wait for {}", name_or_count(objects.iter().map(|it| &it.key))),
             Self::Operation { request, .. } => format!("run {}", request.key),
             Self::Prune(groups) => format!("prune {}", name_or_count(groups.iter().flatten())),
@@ -97,6 +132,7 @@ impl Step {
                     spec.after_batch.iter().map(|check| format!(", each checked by {}", check.ops_definition_name));
                 format!("in batches {sizes}{gates}{}", check.collect::<String>())
             }
+            Self::Lifecycle { image, .. } if !image.is_empty() => format!("in image {image}"),
             Self::Operation { finished: Some(Remembered { state, commit, .. }), .. } => {
                 let fate = if *state == Fate::Skipped { "was skipped" } else { "ran" };
                 format!("nothing runs: it {fate} in {}. To repeat it, give it a new name", text::short(commit))

@@ -85,6 +85,7 @@ impl Parsed {
                 Content::Objects(objects) => objects.iter().for_each(|object| rendered.add(place(object, &kinds))),
             }
         }
+        crate::component::bind(&mut rendered.objects);
         rendered
     }
 }

@@ -11,7 +11,15 @@ use serde_json::Value;
 use std::sync::Arc;
 
 /// The kinds of our group that Git may hold.
-const IN_GIT: [&str; 5] = ["GitSync", "OpsDefinition", "OpsRequest", "BatchRollout", "ModuleDeployment"];
+const IN_GIT: [&str; 7] = [
+    "GitSync",
+    "OpsDefinition",
+    "OpsRequest",
+    "BatchRollout",
+    "ModuleDeployment",
+    "ComponentDefinition",
+    "ComponentVersion",
+];
 
 pub fn interpret(mut body: Value, namespace: &str, origin: Origin) -> Object {
     let (group, kind) = (group_of(body.text("apiVersion")).to_string(), body.text("kind").to_string());
@@ -27,7 +35,9 @@ pub fn interpret(mut body: Value, namespace: &str, origin: Origin) -> Object {
     match normalise(&group, &kind, &mut body) {
         Err(flaw) => flaws.push(flaw),
         Ok(unknown) if unknown.is_empty() => {}
-        Ok(unused) if original.is_some() => warnings.push(format!("lockstep does not use {}", unused.join(", "))),
+        Ok(unused) if original.is_some() => {
+            warnings.push(format!("lockstep does not use {}", without_indices(&unused)))
+        }
         Ok(unknown) => {
             flaws.extend(unknown.into_iter().map(|field| Flaw::new(field, "unknown field", "Correct or remove it.")));
         }
@@ -40,6 +50,14 @@ pub fn interpret(mut body: Value, namespace: &str, origin: Origin) -> Object {
     }
     let upstream = original.map(|original| Arc::new(Object::new(original, namespace, origin.clone())));
     Object { flaws, warnings, upstream, ..Object::new(body, namespace, origin) }
+}
+
+/// Each field once, however many entries of a list have it.
+fn without_indices(fields: &[String]) -> String {
+    let mut fields: Vec<String> = fields.iter().map(|field| field.split(['[', ']']).step_by(2).collect()).collect();
+    fields.sort();
+    fields.dedup();
+    fields.join(", ")
 }
 
 /// A request of a type that only upstream runs is known by its whole spec.
@@ -60,6 +78,8 @@ fn normalise(group: &str, kind: &str, body: &mut Value) -> Result<Vec<String>, F
         "GitSync" => retype::<api::GitSyncSpec>(spec)?,
         "BatchRollout" => retype::<BatchRolloutSpec>(spec)?,
         "ModuleDeployment" => retype::<api::ModuleDeploymentSpec>(spec)?,
+        "ComponentDefinition" => retype::<api::ComponentDefinitionSpec>(spec)?,
+        "ComponentVersion" => retype::<api::ComponentVersionSpec>(spec)?,
         "OpsDefinition" => retype::<OpsDefinitionSpec>(spec)?,
         "OpsRequest" => {
             ops::check_request_type(&spec)?;

@@ -21,11 +21,12 @@ pub(super) fn sort(workload: &mut Workload, mut pods: Vec<Value>) {
 }
 
 /// The old pods to replace now: unready ones, then followers from the highest ordinal down, and the primary last, alone.
-fn choose<'a>(old: &'a [Value], census: &Census, target: u32) -> Vec<&'a Value> {
+pub(super) fn choose<'a>(old: &'a [Value], primaries: &[String], census: &Census, target: u32) -> Vec<&'a Value> {
     // A pod that is missing or on its way out comes back updated.
     let room = old.len().saturating_sub(census.replicas.saturating_sub(target) as usize);
     let (ready, unready): (Vec<_>, Vec<_>) = old.iter().partition(|pod| pod::is_ready(pod));
-    let (primaries, followers): (Vec<_>, Vec<_>) = ready.into_iter().rev().partition(|pod| pod::is_primary(pod));
+    let (primaries, followers): (Vec<_>, Vec<_>) =
+        ready.into_iter().rev().partition(|pod| primaries.iter().any(|name| name == pod.name()));
     let others_are_ready = followers.is_empty() && census.ready as usize + primaries.len() >= census.replicas as usize;
     let healthy = match () {
         () if census.trouble.is_some() => Vec::new(),
@@ -36,7 +37,7 @@ fn choose<'a>(old: &'a [Value], census: &Census, target: u32) -> Vec<&'a Value> 
 }
 
 pub(super) async fn advance(workload: &Workload<'_>, census: &Census, target: u32) -> Result<Option<String>> {
-    for pod in choose(&workload.old, census, target) {
+    for pod in workload.due(census, target) {
         let place = Resource::POD.at(workload.key.namespace(), pod.name());
         if !pod::is_ready(pod) {
             // A disruption budget may refuse to evict it for ever.
@@ -73,22 +74,17 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn member(name: &str, role: &str, ready: bool) -> Value {
+    fn member(name: &str, ready: bool) -> Value {
         let conditions = json!([{"type": "Ready", "status": if ready { "True" } else { "False" }}]);
-        json!({"metadata": {"name": name, "labels": {pod::ROLE_LABEL: role}}, "status": {"conditions": conditions}})
+        json!({"metadata": {"name": name, }, "status": {"conditions": conditions}})
     }
 
     #[test]
     fn unready_pods_go_first_and_the_primary_last() {
-        let old = [
-            member("db-0", "", true),
-            member("db-1", "", false),
-            member("db-2", "", true),
-            member("db-3", "primary", true),
-        ];
+        let old = [member("db-0", true), member("db-1", false), member("db-2", true), member("db-3", true)];
         let census = Census { replicas: 4, old: 4, ..Census::default() };
         let names = |old, census, target| {
-            choose(old, census, target).iter().map(|pod| pod.name()).collect::<Vec<_>>().join(" ")
+            choose(old, &["db-3".into()], census, target).iter().map(|pod| pod.name()).collect::<Vec<_>>().join(" ")
         };
         assert_eq!(names(&old, &census, 2), "db-1 db-2");
         assert_eq!(names(&old, &census, 4), "db-1 db-2 db-0");

@@ -29,6 +29,8 @@ pub struct Workload<'a> {
     /// The pods of the latest template, and those of earlier ones. Neither has any that is being deleted.
     pub updated: Vec<Value>,
     pub old: Vec<Value>,
+    /// The names of the pods that go last. The pods' labels tell, unless a probe has since.
+    pub primaries: Vec<String>,
     /// A Deployment's ReplicaSets of earlier templates.
     pub(super) superseded: Vec<Value>,
 }
@@ -44,7 +46,9 @@ impl<'a> Workload<'a> {
         let Some(live) = cluster.get(&place).await? else { return Ok(None) };
         let mut pods = cluster.list(&Resource::POD, key.namespace(), &pod::selector(&live)).await?;
         pods.retain(|pod| !pod.is_terminating() && !matches!(pod.text("status.phase"), "Succeeded" | "Failed"));
-        let mut workload = Self { cluster, key, place, live, updated: vec![], old: vec![], superseded: vec![] };
+        let primaries = pods.iter().filter(|pod| pod::is_primary(pod)).map(|pod| pod.name().into()).collect();
+        let mut workload =
+            Self { primaries, cluster, key, place, live, updated: vec![], old: vec![], superseded: vec![] };
         match key.kind() {
             "StatefulSet" => stateful_set::sort(&mut workload, pods),
             _ => deployment::sort(&mut workload, pods).await?,
@@ -63,6 +67,11 @@ impl<'a> Workload<'a> {
             old: self.old.len() as u32,
             trouble: self.cluster.trouble(self.key.namespace(), &self.updated).await?.or(refused),
         })
+    }
+
+    /// The pods of a StatefulSet that [`Self::advance`] would replace now.
+    pub fn due(&self, census: &Census, target: u32) -> Vec<&Value> {
+        stateful_set::choose(&self.old, &self.primaries, census, target)
     }
 
     /// Takes a step towards `target` updated pods. Returns what stands in the way, if anything does.

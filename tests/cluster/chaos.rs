@@ -1,9 +1,9 @@
 //! One history, played once in peace and once under faults. `LOCKSTEP_CHAOS_FAULTS` and `LOCKSTEP_CHAOS_SEED` vary it.
 
-use crate::modules;
 use crate::support::manifests::*;
 use crate::support::proxy::Proxy;
 use crate::support::{Daemon, Json, World, until};
+use crate::{components, modules};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -14,6 +14,7 @@ fn setting(name: &str, default: u64) -> u64 {
 /// Commits one round of every kind of step. Returns the operations' texts, in order.
 fn commit_round(world: &World, round: u64) -> Vec<String> {
     let image = [V2, V3, V1][round as usize % 3];
+    let version = format!("{}.0.0", (round + 1) % 3);
     let texts = ["job", "exec", "early"].map(|kind| format!("{kind}-{round}"));
     let early = note_in_job(&format!("name: {}, annotations: {{lockstep.dev/sync-wave: '-1'}}", texts[2]), &texts[2]);
     let restart = format!(
@@ -33,8 +34,10 @@ spec: {{clusterName: shop, type: Restart, restart: [{{componentName: db}}]}}\n"
     world.commit("Typo", &[("b.yaml", "b: [")]);
     world.commit("State", &[("a.yaml", &config("a", 2 * round + 2))]);
     world.commit("Correct the typo", &[("b.yaml", &config("b", "").replace("value", &format!("round{round}")))]);
-    world.commit("Back up, then upgrade", &[("early.yaml", &early), ("db.yaml", &db_at(2, image))]);
+    world.commit("Back up, then upgrade", &[("early.yaml", &early), ("db.yaml", &components::member_set(2, &version))]);
     world.commit("Module", &[("module.yaml", &modules::module("app", &format!("v{round}"), 2, "batchCount: 2", ""))]);
+    world.commit("Scale out", &[("db.yaml", &components::member_set(3, &version))]);
+    world.commit("Scale in", &[("db.yaml", &components::member_set(2, &version))]);
     world.commit("Restart", &[("restart.yaml", &restart)]);
     texts.into()
 }
@@ -43,6 +46,13 @@ fn start() -> World {
     let rollouts = [("StatefulSet", "db"), ("Deployment", "web")]
         .map(|(kind, name)| batches(kind, name, "batchCount: 2", ""))
         .join("---\n");
+    // These bear repeating, as lifecycle actions must.
+    let actions = json!({
+        "switchover": components::exec("echo $KB_SWITCHOVER_CANDIDATE_NAME >/journal/next; mv /journal/next /journal/leader"),
+        "memberJoin": components::exec("touch /journal/member-$KB_JOIN_MEMBER_POD_NAME"),
+        "memberLeave": components::exec("cd /journal; [ ! -e member-db-2 ] || mv member-db-2 left-$(wc -l <log)"),
+    });
+    let releases = [("0.0.0", V1), ("1.0.0", V2), ("2.0.0", V3)].map(|(name, image)| (name, json!({"main": image})));
     World::with_db(
         2,
         &[
@@ -50,6 +60,9 @@ fn start() -> World {
             ("rollouts.yaml", &rollouts),
             ("a.yaml", &config("a", 0)),
             ("base.yaml", &modules::base(2)),
+            ("db.yaml", &components::member_set(2, "0.0.0")),
+            ("kind.json", &components::definition(components::with_roles(actions))),
+            ("versions.json", &components::versions(&releases)),
         ],
     )
 }
@@ -67,6 +80,7 @@ fn state(world: &World) -> BTreeMap<String, Value> {
     }
     let pods = world.list("pods").into_iter().filter(|pod| pod.is_ready());
     state.insert("images".into(), pods.map(|pod| pod.at("spec.containers.0.image").clone()).collect());
+    state.insert("members".into(), world.exec("journal", "ls /journal; cat /journal/leader").into());
     state.insert("modules".into(), modules::active(world).into());
     state
 }

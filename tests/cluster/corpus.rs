@@ -1,13 +1,20 @@
 //! Real files from other projects, unedited.
 
-use crate::modules;
 use crate::support::manifests::request;
 use crate::support::{Json, World, corpus, read, read_corpus, run};
+use crate::{components, modules};
+use serde_json::json;
 use std::process::Command;
 
 #[test]
 fn each_file_is_valid_on_its_own() {
-    for folder in ["kubeblocks/OpsDefinition", "kubeblocks/OpsRequest", "modules"] {
+    for folder in [
+        "kubeblocks/OpsDefinition",
+        "kubeblocks/OpsRequest",
+        "kubeblocks/ComponentDefinition",
+        "kubeblocks/ComponentVersion",
+        "modules",
+    ] {
         let files: Vec<_> = std::fs::read_dir(corpus(folder)).unwrap().map(|entry| entry.unwrap().path()).collect();
         assert!(!files.is_empty());
         for file in files {
@@ -22,7 +29,10 @@ fn each_file_is_valid_on_its_own() {
 #[test]
 fn the_api_server_accepts_each_definition() {
     let world = World::new();
-    for file in std::fs::read_dir(corpus("kubeblocks/OpsDefinition")).unwrap().map(|entry| entry.unwrap().path()) {
+    let folders =
+        ["OpsDefinition", "ComponentDefinition", "ComponentVersion"].map(|kind| corpus(&format!("kubeblocks/{kind}")));
+    for file in folders.iter().flat_map(|folder| std::fs::read_dir(folder).unwrap()).map(|entry| entry.unwrap().path())
+    {
         let name = file.file_stem().unwrap().to_str().unwrap();
         world.commit(name, &[("definition.yaml", &std::fs::read_to_string(&file).unwrap())]);
     }
@@ -82,8 +92,10 @@ fn the_account_operation_reaches_every_replica() {
     let account =
         "apiVersion: v1\nkind: Secret\nmetadata: {name: account}\nstringData: {USER: keeper, PASSWORD: hunter2}\n";
     let users = "echo 'user keeper on >hunter2 ~* +@all' >/data/users.acl\n              exec redis-server --aclfile /data/users.acl";
-    let redis =
-        read("examples/redis/redis.yaml").replace("          readinessProbe:", env).replace("exec redis-server", users);
+    let redis = read("examples/redis/redis.yaml")
+        .replace("lockstep.dev/", "example.com/")
+        .replace("          readinessProbe:", env)
+        .replace("exec redis-server", users);
     let definition = read_corpus("kubeblocks/OpsDefinition/main--redis-master-account-ops.yaml");
     let world = World::with(&[("redis.yaml", &redis), ("account.yaml", account), ("definition.yaml", &definition)]);
     let parameters = "{name: ACL_COMMAND, value: 'ACL SETUSER alice on >wonder +@all'}, {name: REPLICAS, value: '3'}";
@@ -142,4 +154,37 @@ fn the_module_deployment_goes_in_three_batches_as_upstreams_does() {
         (listed.matches("moduledeployment-sample-replicas-2-dynamic-provider-").count(), world.list("modules").len()),
         (3, 3)
     );
+}
+
+#[test]
+fn the_service_version_sets_the_images_of_starrocks_actions() {
+    let folder = tempfile::tempdir().unwrap();
+    let write = |name: &str, content: &str| std::fs::write(folder.path().join(name), content).unwrap();
+    let release = |version| json!({"fe": format!("fe:{version}"), "memberLeave": format!("leave:{version}"), "accountProvision": format!("account:{version}")});
+    write("definition.yaml", &read_corpus("must-run/starrocks-definition.yaml"));
+    write(
+        "versions.json",
+        &components::versions(&["3.2.2", "3.3.0"].map(|it| (it, release(it))))
+            .replace("[\"kind\"]", "[\"starrocks-fe\"]"),
+    );
+    for version in ["3.2.2", "3.3.0"] {
+        write(
+            "fe.yaml",
+            &components::member_set(1, version)
+                .replace(": kind,", ": starrocks-fe-sd,")
+                .replace("name: main", "name: fe"),
+        );
+        let rendered =
+            run(Command::new(env!("CARGO_BIN_EXE_lockstep")).args(["render", "-o", "json"]).arg(folder.path()), "");
+        let pod = rendered
+            .ok()
+            .says(&format!("fe-ubuntu:3.2.2 → leave:{version} (release {version})"))
+            .json()
+            .at("1.spec.template")
+            .clone();
+        let images =
+            json!({"memberLeave": format!("leave:{version}"), "accountProvision": format!("account:{version}")});
+        assert_eq!(pod["metadata"]["annotations"]["lockstep.dev/action-images"], images.to_string());
+        assert_eq!(pod.text("spec.containers.0.image"), format!("fe:{version}"));
+    }
 }

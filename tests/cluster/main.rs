@@ -2,7 +2,9 @@
 
 mod batches;
 mod chaos;
+mod components;
 mod corpus;
+mod databases;
 mod drift;
 mod examples;
 mod failure;

@@ -4,6 +4,7 @@ use super::{Flow, Scratch, Wait, blame};
 use crate::api::{Problem, Time};
 use crate::cluster::health::Health;
 use crate::cluster::{self, ownership};
+use crate::component::ROLE_PROBE;
 use crate::engine::worker::Worker;
 use crate::engine::{Result, Scope, each};
 use crate::object::Object;
@@ -51,6 +52,11 @@ impl Worker {
                 other => other?,
             };
             if health == Health::Healthy {
+                if let Some(component) =
+                    self.component(&object.key, &object.body).await?.filter(|it| it.has(ROLE_PROBE))
+                {
+                    self.label_roles(&component).await?;
+                }
                 scratch.unwell.remove(&object.key);
                 scratch.done.insert(object.key.clone());
                 self.settle(object);

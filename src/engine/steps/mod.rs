@@ -4,11 +4,13 @@ mod after_batch;
 mod apply;
 mod health;
 mod held;
+mod lifecycle;
 mod modules;
 mod operation;
 mod pass_through;
 mod prune;
 mod restart;
+mod roles;
 mod rollout;
 
 use super::Result;
@@ -60,7 +62,10 @@ pub struct Scratch {
     pub touched: HashSet<Key>,
     unwell: BTreeMap<Key, crate::cluster::health::Health>,
     last_sweep: Option<Instant>,
+    /// Since when something that is given a moment has been wrong.
     first_refusal: Option<Time>,
+    /// The detail and log of a memberLeave whose pod has yet to go.
+    finished: Option<(String, Vec<String>)>,
     log: Vec<String>,
     /// What was last written to a workload in a rollout.
     written: Option<Digest>,
@@ -77,6 +82,7 @@ impl Default for Scratch {
             unwell: BTreeMap::new(),
             last_sweep: None,
             first_refusal: None,
+            finished: None,
             log: Vec::new(),
             written: None,
             triggers: BTreeMap::new(),
@@ -119,6 +125,9 @@ impl Worker {
         let flow = match step {
             Step::Apply { objects, .. } => self.apply(objects, &mut scratch).await,
             Step::Health(objects) => self.await_health(objects, &mut scratch).await,
+            Step::Lifecycle { component, event, members, .. } => {
+                self.lifecycle(component, event, *members, &mut scratch).await
+            }
             Step::Prune(groups) => self.prune(groups, &mut scratch).await,
             Step::Rollout { workload, owner, spec, check } => {
                 self.roll_out(workload, owner.as_ref(), spec, check.as_ref(), &mut scratch).await

@@ -2,7 +2,7 @@
 
 use super::{Flow, Scratch, Wait, blame};
 use crate::action::RUN_LABEL;
-use crate::api::{Fate, OpsPhase, OpsRequestSpec, OpsStatus, Remembered, StepState, Time};
+use crate::api::{Fate, OpsPhase, OpsRequestSpec, OpsStatus, Remembered, RequestType, StepState, Time};
 use crate::cluster::Resource;
 use crate::digest::Digest;
 use crate::engine::Result;
@@ -131,6 +131,9 @@ impl Worker {
             }
             let tick = match &native {
                 Some(spec) => {
+                    if let Some(definition) = definition {
+                        self.label_roles_for(key, spec, definition, &operation.run).await?;
+                    }
                     let driver =
                         Driver { cluster: &self.scope.cluster, key, request: spec, definition, workload: None };
                     driver.tick(&mut operation.run, &mut self.runner).await.map_err(Into::into)
@@ -159,7 +162,10 @@ impl Worker {
                     }
                     self.store(key, &operation).await?;
                 }
-                (Tick::Ended, _) => return self.conclude(request, &operation).await,
+                (Tick::Ended, _) => {
+                    self.stop_firing().await?;
+                    return self.conclude(request, &operation).await;
+                }
                 _ => {}
             }
         }
@@ -173,7 +179,11 @@ impl Worker {
         operation: &mut Operation,
         scratch: &mut Scratch,
     ) -> Result<Option<Wait>> {
-        let (verdict, log) = match self.restart(request, spec, index, &operation.run, scratch).await? {
+        let flow = match spec.kind {
+            RequestType::Switchover => self.switch_over(request, spec, index, scratch).await?,
+            _ => self.restart(request, spec, index, &operation.run, scratch).await?,
+        };
+        let (verdict, log) = match flow {
             Flow::Wait(wait) => {
                 let left = operation
                     .run

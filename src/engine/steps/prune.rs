@@ -20,7 +20,7 @@ pub enum Pruned {
 }
 
 /// Why a live object that Git has dropped must stay, if it must.
-fn reason_to_keep(live: &Value, manager: &str) -> Option<&'static str> {
+pub(super) fn reason_to_keep(live: &Value, manager: &str) -> Option<&'static str> {
     let options = directive(live, "sync-options").unwrap_or_default();
     match () {
         () if ownership::owned_fields(live, manager).is_none() => Some("it is not the object that lockstep applied"),

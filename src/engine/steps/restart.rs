@@ -2,7 +2,7 @@
 
 use super::rollout::{Course, Edit};
 use super::{Flow, Scratch, Wait, blame};
-use crate::api::{BatchRolloutSpec, OperationStrategy, OpsRequestSpec, Problem, Time, WorkloadKind, WorkloadRef};
+use crate::api::{BatchRolloutSpec, OpsRequestSpec, Problem, Time};
 use crate::cluster::health::Health;
 use crate::cluster::{Error, pod};
 use crate::engine::Result;
@@ -11,19 +11,6 @@ use crate::object::{Key, Object};
 use crate::ops::{Component, Run};
 use crate::plan;
 use crate::rollout::Workload;
-
-/// For a workload that has no BatchRollout.
-pub fn one_at_a_time(workload: &Key, replicas: u32) -> BatchRolloutSpec {
-    let batch_count = i32::try_from(replicas).unwrap_or(i32::MAX);
-    BatchRolloutSpec {
-        workload_ref: WorkloadRef { api_version: None, kind: WorkloadKind::StatefulSet, name: workload.name().into() },
-        operation_strategy: OperationStrategy { batch_count, ..OperationStrategy::default() },
-        confirm_batch_num: 0,
-        after_batch: None,
-        progress_deadline_seconds: None,
-        on_failure: Default::default(),
-    }
-}
 
 impl Worker {
     pub(super) async fn restart(
@@ -49,7 +36,7 @@ impl Worker {
             None if key.kind() == "Deployment" => {
                 return self.restart_unheld(request, &key, stamp.as_deref(), run).await;
             }
-            None => (None, one_at_a_time(&key, pod::replicas(&component.workload))),
+            None => (None, BatchRolloutSpec::one_at_a_time(key.name(), pod::replicas(&component.workload))),
         };
         let back = self.ledger.head.holds.get(&key).map(|held| Edit::Stamp(held.hold.stamp.clone()));
         let course = Course {

@@ -173,7 +173,7 @@ impl Worker {
                 }
                 _ => self.engage_workload(&cluster, course, &rolling, edit, scratch).await?,
             };
-            let (members, census) = match engaged {
+            let (mut members, census) = match engaged {
                 Engaged::With(members, census) => (members, census),
                 Engaged::Again => continue,
                 Engaged::Over(flow) => return Ok(flow),
@@ -201,6 +201,11 @@ impl Worker {
                 Next::Update(..) | Next::Gate | Next::Pause(_) => {
                     // Also between batches, since an autoscaler may change what the share so far comes to.
                     let target = rolling.release.target(&rules, census.replicas).0;
+                    if let Target::Workload(workload, _) = &mut members
+                        && let Some(flow) = self.order_by_role(workload, &census, target, scratch).await?
+                    {
+                        return Ok(flow);
+                    }
                     let headway = match &members {
                         Target::Workload(workload, _) => {
                             Headway { moved: false, obstacle: workload.advance(&census, target).await? }
@@ -224,6 +229,7 @@ impl Worker {
                     course.end(&rolling.release)
                 }
                 Next::Failed(message) => {
+                    self.stop_firing().await?;
                     let log =
                         rolling.release.log.iter().cloned().chain(rolling.check.iter().flat_map(Run::log)).collect();
                     Flow::Failed { problems: vec![course.problem(message)], log }

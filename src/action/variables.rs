@@ -1,6 +1,6 @@
 //! Variables taken from a target pod.
 
-use crate::action::{Env, Part, Var, expand};
+use super::{Env, Part, Var, expand};
 use crate::api::{ExtractedVar, KeyRef};
 use crate::cluster::{Cluster, Error, Resource, Result, pod};
 use crate::json::Json;
@@ -45,7 +45,7 @@ pub async fn extract(cluster: &Cluster, pod: &Value, vars: &[ExtractedVar]) -> R
 }
 
 /// A container's variables as the kubelet builds them, with references left as references.
-async fn environment(cluster: &Cluster, pod: &Value, container: &Value) -> Result<Env> {
+pub async fn environment(cluster: &Cluster, pod: &Value, container: &Value) -> Result<Env> {
     let mut env = Env::default();
     for source in container.list("envFrom") {
         let (resource, name, part): (_, _, fn(KeyRef) -> Part) = match source.text("secretRef.name") {
@@ -58,7 +58,13 @@ async fn environment(cluster: &Cluster, pod: &Value, container: &Value) -> Resul
             env.0.insert(format!("{}{key}", source.text("prefix")), Var(vec![value]));
         }
     }
-    for var in container.list("env") {
+    extend(&mut env, container.list("env"), pod, container);
+    Ok(env)
+}
+
+/// Adds variables that are written as a container's `env`.
+pub fn extend(env: &mut Env, vars: &[Value], pod: &Value, container: &Value) {
+    for var in vars {
         let source = &var["valueFrom"];
         let key_ref = |field: &str| serde_json::from_value::<KeyRef>(source[field].clone()).ok();
         let reference = key_ref("secretKeyRef").map(Part::Secret).or(key_ref("configMapKeyRef").map(Part::ConfigMap));
@@ -69,7 +75,6 @@ async fn environment(cluster: &Cluster, pod: &Value, container: &Value) -> Resul
         };
         env.0.extend(value.map(|value| (var.text("name").into(), value)));
     }
-    Ok(env)
 }
 
 fn downward(pod: &Value, container: &Value, source: &Value) -> Option<Var> {

@@ -1,0 +1,133 @@
+# Streaming replication with one primary. It trusts every client in the cluster, so add passwords before real use.
+apiVersion: v1
+kind: Service
+metadata:
+  name: postgres
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/component: postgres
+  ports:
+    - {name: postgres, port: 5432}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: postgres-primary
+spec:
+  selector:
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/component: postgres
+    kubeblocks.io/role: primary
+  ports:
+    - {name: postgres, port: 5432}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: postgres
+  annotations:
+    lockstep.dev/component-definition: postgres
+spec:
+  serviceName: postgres
+  replicas: 3
+  selector:
+    matchLabels: &labels
+      app.kubernetes.io/instance: shop
+      app.kubernetes.io/component: postgres
+  template:
+    metadata:
+      labels: *labels
+    spec:
+      initContainers:
+        - name: own-the-volume
+          image: postgres:15
+          command: [chown, "999:999", /data]
+          volumeMounts: &mounts
+            - {name: data, mountPath: /data}
+      containers:
+        - name: postgres
+          image: postgres:15
+          securityContext: {runAsUser: 999, runAsGroup: 999}
+          env:
+            - {name: PATH, value: "/usr/lib/postgresql/15/bin:/usr/local/bin:/usr/bin:/bin"}
+            - {name: PGDATA, value: /data/pg}
+            - {name: PGHOST, value: 127.0.0.1}
+            - {name: PGCONNECT_TIMEOUT, value: "2"}
+          command:
+            - sh
+            - -ec
+            - |
+              if [ ! -e $PGDATA ]; then
+                rm -rf $PGDATA.new
+                if [ $HOSTNAME = postgres-0 ]; then
+                  initdb -D $PGDATA.new --auth trust --no-locale
+                  printf 'host %s all all trust\n' all replication >>$PGDATA.new/pg_hba.conf
+                else
+                  pg_basebackup -D $PGDATA.new -h postgres-0.postgres --write-recovery-conf --checkpoint fast
+                fi
+                mv $PGDATA.new $PGDATA
+              fi
+              trap 'pg_ctl stop -m fast; exit' TERM
+              # A switchover stops the server, which then comes back as a standby.
+              while :; do
+                postgres -c listen_addresses='*' -c unix_socket_directories= -c wal_keep_size=256MB \
+                  -c wal_retrieve_retry_interval=1s &
+                wait $!
+              done
+          readinessProbe:
+            exec:
+              command:
+                - sh
+                - -c
+                - psql -Atc 'select not pg_is_in_recovery() or exists (select from pg_stat_wal_receiver)' | grep -qx t
+            periodSeconds: 1
+            timeoutSeconds: 5
+          volumeMounts: *mounts
+  volumeClaimTemplates:
+    - metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests:
+            storage: 1Gi
+---
+apiVersion: lockstep.dev/v1alpha1
+kind: ComponentDefinition
+metadata:
+  name: postgres
+spec:
+  roles:
+    - {name: primary, updatePriority: 2}
+    - {name: standby, updatePriority: 1}
+  lifecycleActions:
+    roleProbe:
+      periodSeconds: 5
+      timeoutSeconds: 10
+      exec:
+        command: [psql, -Atc, "select case when pg_is_in_recovery() then 'standby' else 'primary' end"]
+    # Runs in the primary. A clean stop sends all of its log to the standbys, so the candidate lacks nothing.
+    switchover:
+      timeoutSeconds: 120
+      exec:
+        command:
+          - sh
+          - -ec
+          - |
+            new=$KB_SWITCHOVER_CANDIDATE_NAME.postgres
+            follow="alter system set primary_conninfo = 'host=$new user=postgres connect_timeout=2'"
+            psql -h $new -Atc 'select status from pg_stat_wal_receiver' | grep -qx streaming
+            psql -qc "$follow" -c checkpoint
+            touch $PGDATA/standby.signal
+            # pg_ctl would wait for the server to stay down, and the container starts it again at once.
+            server=$(head -1 $PGDATA/postmaster.pid)
+            kill -INT $server
+            while kill -0 $server 2>/dev/null; do sleep 0.1; done
+            psql -h $new -Atc 'select pg_promote()' | grep -qx t
+            for pod in $(echo $KB_CLUSTER_COMPONENT_POD_NAME_LIST | tr , ' '); do
+              [ $pod = $HOSTNAME ] || [ $pod.postgres = $new ] ||
+                psql -h $pod.postgres -Atqc "$follow" -c 'select pg_reload_conf()' || true
+            done

@@ -1,0 +1,108 @@
+//! The lifecycle actions that a commit fires.
+
+use super::{Entry, Facts, Input, Step};
+use crate::api::ComponentDefinitionSpec;
+use crate::component::{Event, SWITCHOVER, first_ordinal};
+use crate::json::Json;
+use crate::object::{Key, Object, Objects, of_kind};
+use std::sync::Arc;
+
+/// A StatefulSet with the definition that is in force for it.
+#[derive(Clone)]
+pub struct Component {
+    pub workload: Arc<Object>,
+    pub definition: Arc<ComponentDefinitionSpec>,
+}
+
+impl Component {
+    /// A fix may have moved a later definition up into `objects`.
+    pub fn of(workload: &Arc<Object>, objects: &Objects) -> Option<Self> {
+        let (key, own) =
+            workload.component.as_ref().filter(|_| workload.key.kind() == "StatefulSet")?.definition.as_ref()?;
+        let definition = objects.get(key).and_then(|it| it.spec()).map_or(own.clone(), Arc::new);
+        Some(Self { workload: workload.clone(), definition })
+    }
+
+    pub fn all(objects: &Objects) -> impl Iterator<Item = Self> {
+        of_kind(objects, "apps", "StatefulSet").filter_map(|(_, workload)| Self::of(workload, objects))
+    }
+
+    pub fn key(&self) -> &Key {
+        &self.workload.key
+    }
+
+    pub fn has(&self, action: &str) -> bool {
+        self.definition.lifecycle_actions.contains_key(action)
+    }
+
+    /// The image that an action runs in, once the pods run this commit's template.
+    pub fn image(&self, name: &str) -> String {
+        let (pod, Some(action)) = (self.workload.body.at("spec.template"), self.definition.lifecycle_actions.get(name))
+        else {
+            return String::new();
+        };
+        let container = crate::cluster::pod::container(pod, action.exec.as_ref().map_or("", |exec| &exec.container));
+        Some(crate::component::action_image(pod, name, action))
+            .filter(|it| !it.is_empty())
+            .unwrap_or_else(|| container.map_or("", |it| it.text("image")).into())
+    }
+
+    fn step(&self, event: Event, members: Option<u32>, image_from: &Self) -> Step {
+        Step::Lifecycle { component: self.clone(), image: image_from.image(event.action()), event, members }
+    }
+}
+
+/// How many members Git asks for. A scale to 0 is a stop, which changes no membership.
+pub fn wanted_members(workload: &Object) -> Option<u32> {
+    u32::try_from(workload.body.int("spec.replicas")?).ok().filter(|replicas| *replicas > 0)
+}
+
+/// The steps that come before a component is changed, and those that come once it is healthy.
+pub fn steps(component: &Component, input: &Input, facts: &Facts) -> (Vec<Step>, Vec<Step>) {
+    let (workload, unknown) = (&component.workload, Entry::default());
+    let entry = input.inventory.get(&workload.key).unwrap_or(&unknown);
+    let previous =
+        input.previous.get(&workload.key).and_then(|previous| Component::of(previous, &input.wanted.objects));
+    let (mut before, mut after) = (Vec::new(), Vec::new());
+    if let Some((members, wanted)) =
+        entry.members.or(facts.members.get(&workload.key).copied()).zip(wanted_members(workload))
+    {
+        let pod =
+            |index: u32| format!("{}-{}", workload.key.name(), first_ordinal(&workload.body).saturating_add(index));
+        let was_stopped = previous.as_ref().is_some_and(|it| it.workload.body.int("spec.replicas") == Some(0));
+        let leaving = (wanted..members)
+            .rev()
+            .take(MAX_CHANGES)
+            .filter(|_| component.has("memberLeave") || component.has(SWITCHOVER));
+        let leaves = leaving
+            .map(|index| component.step(Event::Leave(pod(index)), Some(index), previous.as_ref().unwrap_or(component)));
+        if was_stopped {
+            after.extend(leaves)
+        } else {
+            before.extend(leaves)
+        }
+        let joining = (members..wanted).take(MAX_CHANGES).filter(|_| component.has("memberJoin"));
+        after.extend(joining.map(|index| component.step(Event::Join(pod(index)), Some(index + 1), component)));
+    }
+    let accounts = component.definition.system_accounts.iter().filter(|account| !account.init_account);
+    let once = [Event::PostProvision].into_iter().chain(accounts.map(|account| Event::Account(account.name.clone())));
+    let is_due = |event: &Event| {
+        component.has(event.action()) && event.mark().is_some_and(|mark| !entry.provisioned.contains(&mark))
+    };
+    after.extend(
+        once.filter(is_due)
+            .filter(|_| workload.body.int("spec.replicas") != Some(0))
+            .map(|event| component.step(event, None, component)),
+    );
+    (before, after)
+}
+
+/// Far more pods than a StatefulSet with members has. It bounds the plan of a mistyped count.
+const MAX_CHANGES: usize = 1000;
+
+pub fn before_pruning<'a>(input: &'a Input) -> impl Iterator<Item = Step> + 'a {
+    let dropped = input.dropped().filter_map(|(key, _)| Component::of(input.previous.get(key)?, &input.wanted.objects));
+    dropped
+        .filter(|component| component.has("preTerminate"))
+        .map(|component| component.step(Event::PreTerminate, None, &component))
+}
