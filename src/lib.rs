@@ -7,6 +7,7 @@ mod cli;
 mod cluster;
 mod component;
 mod digest;
+mod directives;
 mod engine;
 mod git;
 mod json;

@@ -3,6 +3,7 @@
 use crate::api::{self, Problem};
 use crate::component::Binding;
 use crate::digest::Digest;
+use crate::directives::HookPhase;
 use crate::json::Json;
 use git2::Oid;
 use serde::de::DeserializeOwned;
@@ -108,6 +109,7 @@ pub fn group_of(api_version: &str) -> &str {
 #[derive(Clone, Debug)]
 pub struct Origin {
     pub file: Arc<str>,
+    /// 0 where a tool made the object.
     pub line: u32,
     /// The file's content, to find a field's line in when there is an error to report.
     pub blob: Option<Oid>,
@@ -137,6 +139,10 @@ pub struct Object {
     /// An object with flaws rejects its commit.
     pub flaws: Vec<Flaw>,
     pub warnings: Vec<String>,
+    /// The phases that it runs in, if it is a hook.
+    pub hook: Vec<HookPhase>,
+    /// It was decrypted, so all that it says is secret.
+    pub is_decrypted: bool,
     /// What its ComponentDefinition and service version came to, if it names one.
     pub component: Option<Arc<Binding>>,
     /// The object as written, if it was converted from one of upstream's groups.
@@ -157,6 +163,8 @@ impl Object {
             origin,
             flaws: Vec::new(),
             warnings: Vec::new(),
+            hook: Vec::new(),
+            is_decrypted: false,
             component: None,
             upstream: None,
         }
@@ -186,7 +194,34 @@ impl Object {
     }
 
     pub fn wave(&self) -> i32 {
-        self.directive("sync-wave").and_then(|wave| wave.trim().parse().ok()).unwrap_or(0)
+        let written = [self.directive("sync-wave"), self.body.annotation("helm.sh/hook-weight")];
+        written.into_iter().find_map(|wave| wave?.trim().parse().ok()).unwrap_or(0)
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.is_decrypted || self.key.kind().eq_ignore_ascii_case("Secret") || !self.body["stringData"].is_null()
+    }
+
+    /// Whether there is anything to wait for once it is applied.
+    pub fn is_assessed(&self) -> bool {
+        crate::cluster::health::is_assessed(&self.key)
+            || self.directive("healthy-when").or(self.directive("failed-when")).is_some()
+    }
+
+    pub fn runs_once(&self) -> bool {
+        self.key.is("batch", "Job")
+            || (self.key.is("", "Pod") && matches!(self.body.text("spec.restartPolicy"), "Never" | "OnFailure"))
+    }
+
+    /// A hook with only a `generateName` is known by that and a `*`. Each run has a name of its own.
+    pub fn is_generated(&self) -> bool {
+        !self.hook.is_empty() && self.key.name().ends_with('*')
+    }
+
+    pub fn renamed(&self, name: &str) -> Self {
+        let mut object = Self { key: self.key.sibling(self.key.group(), self.key.kind(), name), ..self.clone() };
+        Arc::make_mut(&mut object.body).set("metadata.name", name);
+        object
     }
 
     pub fn template_digest(&self) -> Option<Digest> {
@@ -202,7 +237,7 @@ impl Object {
     pub fn problem(&self, flaw: Flaw) -> Problem {
         Problem {
             file: Some(self.origin.file.to_string()),
-            line: Some(self.origin.line),
+            line: Some(self.origin.line).filter(|line| *line > 0),
             object: Some(self.key.to_string()),
             field: Some(flaw.field).filter(|field| !field.is_empty()),
             key: Some(self.key.clone()),

@@ -10,6 +10,9 @@ pub fn parse(expression: &str) -> Result<Template, String> {
     if expression.matches('(').count() + expression.matches("{{").count() > MAX_OPENINGS {
         return Err(format!("the template has more than {MAX_OPENINGS} actions and parentheses"));
     }
+    // The braces may be left out around a single call.
+    let is_bare = !expression.contains("{{") && expression.contains(" .");
+    let expression = if is_bare { &format!("{{{{ {expression} }}}}") } else { expression };
     let mut template = Template::default();
     template.parse(expression).map_err(|error| error.to_string().lines().next().unwrap_or_default().to_string())?;
     Ok(template)

@@ -13,7 +13,7 @@ mod workload;
 pub use env::{Env, Part, Secrets, Var, expand, expand_text};
 pub use exec::{Exec, ask};
 pub use patch::Patch;
-pub use workload::{RUN_LABEL, Workload};
+pub use workload::{RUN_LABEL, Workload, collect, sweep};
 
 use crate::api::{Time, WorkloadType};
 use crate::cluster::{Cluster, Result};
@@ -136,5 +136,3 @@ impl Runner {
         }
     }
 }
-
-pub use workload::sweep;

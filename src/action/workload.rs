@@ -187,7 +187,7 @@ async fn pods_of(cluster: &Cluster, namespace: &str, kind: WorkloadType, object:
 }
 
 /// Keeps the end of the pod's output and its extras.
-async fn collect(cluster: &Cluster, namespace: &str, task: &mut Task, pod: &Value) -> Result<()> {
+pub async fn collect(cluster: &Cluster, namespace: &str, task: &mut Task, pod: &Value) -> Result<()> {
     let mut secrets = Secrets::default();
     secrets.add_from_pod(cluster, namespace, pod).await?;
     let mut output = String::new();

@@ -131,7 +131,7 @@ impl Problem {
     }
 
     pub fn in_file(self, file: &str, line: Option<u32>) -> Self {
-        Self { file: Some(file.into()), line, ..self }
+        Self { file: Some(file.into()), line: line.filter(|line| *line > 0), ..self }
     }
 
     pub fn about(self, key: &Key) -> Self {

@@ -1,6 +1,7 @@
-use super::{Condition, Intervention, Problem, START, Step, Verb, is_default};
+use super::{Amount, Condition, Intervention, Problem, START, Step, Verb, any_object, is_default};
 use crate::digest::Digest;
 use crate::json::to_json;
+use crate::object::Key;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -43,6 +44,117 @@ pub struct GitSyncSpec {
     /// What to do with files in upstream's groups where the cluster itself serves their kind.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upstream: Option<Upstream>,
+    /// A Secret of this namespace with the repository's credentials.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_ref: Option<SecretRef>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub helm: HelmSettings,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub decryption: Option<Decryption>,
+    /// Makes the target namespace if it is missing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub create_namespace: bool,
+    /// With false, drift is reported and not repaired.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub self_heal: Option<bool>,
+    /// With false, what Git drops stays in the cluster.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prune: Option<bool>,
+    /// A commit that deletes more objects waits for approval. Default: half of them, and at least 5.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prune_limit: Option<Amount>,
+    /// Fields that Git sets only when it creates an object.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_differences: Vec<IgnoredFields>,
+    /// GitSyncs that go first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub depends_on: Vec<Dependency>,
+    /// Health rules for custom resources.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub health_checks: Vec<HealthCheck>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SecretRef {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Decryption {
+    /// A Secret of this namespace whose values are age keys.
+    pub secret_ref: SecretRef,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HelmSettings {
+    /// Default: the GitSync's name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub release_name: Option<String>,
+    /// From the chart's folder, or with a leading slash from the repository's root.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub value_files: Vec<String>,
+    /// These win over the files.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "any_object")]
+    pub values: serde_json::Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct IgnoredFields {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: String,
+    /// This and `group` may be `*`.
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: String,
+    pub json_pointers: Vec<String>,
+}
+
+impl IgnoredFields {
+    pub fn covers(&self, key: &Key) -> bool {
+        let is = |wanted: &str, actual: &str| wanted == actual || wanted == "*";
+        let is_kind = is(&self.kind, key.kind()) && is(&self.group, key.group());
+        is_kind
+            && [(&self.name, key.name()), (&self.namespace, key.namespace())]
+                .iter()
+                .all(|(wanted, actual)| wanted.is_empty() || is(wanted, actual))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Dependency {
+    pub name: String,
+    /// Default: this GitSync's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: Option<String>,
+}
+
+impl Dependency {
+    /// Its namespace and name.
+    pub fn resolve(&self, own_namespace: &str) -> (String, String) {
+        (self.namespace.as_deref().unwrap_or(own_namespace).into(), self.name.clone())
+    }
+}
+
+/// Go templates over the live object, which hold when they print `true`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HealthCheck {
+    /// Default: any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: String,
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub healthy_when: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed_when: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]

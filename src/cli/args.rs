@@ -1,6 +1,6 @@
 //! The command line, as clap reads it.
 
-use crate::api::{GitSyncSpec, RequestType, Upstream};
+use crate::api::{GitSyncSpec, HelmSettings, RequestType, SecretRef, Upstream};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -76,16 +76,29 @@ pub enum Command {
         #[arg(short, long, default_value = "text", value_name = "FORMAT")]
         output: PlanFormat,
     },
+    /// Show how the live objects differ from the applied commit; exit 1 if any does
+    Diff {
+        #[arg(value_parser = name)]
+        name: String,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Print a GitSync for each Argo CD Application or Flux Kustomization in a file
+    Import { file: PathBuf },
     /// Check folders or files of manifests, without a cluster
     Validate {
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
+        #[command(flatten)]
+        chart: Chart,
         #[command(flatten)]
         output: Output,
     },
     /// Print the objects of a folder or a file as lockstep reads them, without a cluster
     Render {
         path: PathBuf,
+        #[command(flatten)]
+        chart: Chart,
         /// How to print the objects
         #[arg(short, long, default_value = "yaml", value_name = "FORMAT")]
         output: RenderFormat,
@@ -123,7 +136,7 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Open the gate at which a rollout waits
+    /// Open the gate at which a rollout or a deletion waits
     Approve(Target),
     /// Run the failed step again
     Retry(Target),
@@ -233,9 +246,36 @@ pub struct Source {
     /// How long a wave may take to become healthy [default: 10m]
     #[arg(long, requires = "name", value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub health_timeout: Option<Duration>,
+    /// A Secret with the repository's credentials [default: your SSH agent or credential helper]
+    #[arg(long, requires = "name", value_name = "NAME")]
+    pub secret: Option<String>,
+    #[command(flatten)]
+    pub chart: Chart,
     /// Where a first sync starts: `root` replays all history, a commit skips its operations
     #[arg(long, requires = "name", value_name = "REV")]
     pub from: Option<String>,
+}
+
+#[derive(Args, Default)]
+pub struct Chart {
+    /// A Helm values file, from the chart's folder; repeat it for several
+    #[arg(long, value_name = "FILE")]
+    values: Vec<String>,
+    /// The name of the Helm release [default: the GitSync's]
+    #[arg(long, value_name = "NAME")]
+    release_name: Option<String>,
+}
+
+impl Chart {
+    pub fn over(&self, mut helm: HelmSettings) -> HelmSettings {
+        if !self.values.is_empty() {
+            helm.value_files = self.values.iter().filter(|file| !file.is_empty()).cloned().collect();
+        }
+        HelmSettings {
+            release_name: self.release_name.clone().or(helm.release_name).filter(|name| !name.is_empty()),
+            ..helm
+        }
+    }
 }
 
 #[derive(Args)]
@@ -290,6 +330,9 @@ impl Source {
         for (field, flag) in fields.into_iter().zip([&self.branch, &self.path, &self.target_namespace, &self.up_to]) {
             *field = flag.clone().or(field.take()).filter(|value| !value.is_empty());
         }
+        spec.helm = self.chart.over(spec.helm);
+        spec.secret_ref =
+            self.secret.clone().map(|name| SecretRef { name }).or(spec.secret_ref).filter(|it| !it.name.is_empty());
         spec.upstream = self.upstream.or(spec.upstream);
         spec.health_timeout_seconds = self.health_timeout.map(|it| it.as_secs()).or(spec.health_timeout_seconds);
         spec

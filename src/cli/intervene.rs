@@ -35,7 +35,7 @@ fn objection(verb: Verb, jumps: bool, status: &GitSyncStatus) -> Option<&'static
         status.ways_on.iter().any(|way| way.action == verb && (verb != Verb::Resume || !way.command.contains("--at")));
     match verb {
         _ if is_offered || jumps => None,
-        Verb::Approve => Some("no rollout is at a gate"),
+        Verb::Approve => Some("it is not at a gate"),
         Verb::Skip if status.ways_on.iter().any(|way| way.action == Verb::Retry) => {
             Some("a file that cannot be read cannot be skipped; push a commit that corrects it")
         }

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod args;
+mod import;
 mod install;
 mod intervene;
 mod offline;
@@ -85,8 +86,10 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         Command::Plan { name, source, rev, output, .. } => {
             plan::plan(&session().await?, &name, &source, rev.as_deref(), output).await
         }
-        Command::Validate { paths, output } => offline::validate(&paths, global, &output),
-        Command::Render { path, output } => offline::render(&path, global, output),
+        Command::Validate { paths, chart, output } => offline::validate(&paths, &chart, global, &output).await,
+        Command::Import { file } => import::import(&file),
+        Command::Diff { name, output } => plan::diff(&session().await?, &name, &output).await,
+        Command::Render { path, chart, output } => offline::render(&path, &chart, global, output).await,
         Command::Status { name: Some(name), output, .. } => report::status(&session().await?, &name, &output).await,
         Command::Status { name: None, all_namespaces, output } => {
             report::overview(&session().await?, all_namespaces, &output).await

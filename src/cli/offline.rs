@@ -1,10 +1,11 @@
 //! `validate` and `render`, which need no cluster.
 
-use super::args::{Global, Output, RenderFormat};
+use super::args::{Chart, Global, Output, RenderFormat};
 use super::{Exit, Result, Stop, print};
 use crate::api::Problem;
+use crate::json::Json;
 use crate::object::Objects;
-use crate::render::{self, Folder, Kinds, Renderer};
+use crate::render::{self, Disk, Folder, Inputs, Kinds, Parsed, Renderer, Tools};
 use crate::{plan, text};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -19,14 +20,35 @@ pub struct Findings {
 }
 
 /// The files of all the paths count as one tree.
-pub fn read(paths: &[PathBuf], namespace: &str) -> Result<(Objects, Findings)> {
-    let mut folder = Folder::default();
+pub async fn read(paths: &[PathBuf], chart: &Chart, namespace: &str) -> Result<(Objects, Findings)> {
+    let tools =
+        Tools { helm: chart.over(Default::default()), capabilities: Vec::new(), age_keys: Tools::own_age_keys() };
+    let (mut folder, mut built, mut disks) = (Folder::default(), Vec::new(), Vec::new());
     for path in paths {
-        folder.add(path).map_err(|error| Stop::failed(format!("cannot read {}: {error}", path.display())))?;
+        let unreadable = |error| Stop::failed(format!("cannot read {}: {error}", path.display()));
+        let (disk, within) = Disk::around(path).map_err(unreadable)?;
+        match Inputs::find(&disk, &within, &tools.helm.value_files)? {
+            Some(mut inputs) => {
+                let contents = inputs.read(&disk)?;
+                built.push(inputs.build(contents, &tools, namespace).await);
+                disks.push(disk);
+            }
+            None => folder.add(path).map_err(unreadable)?,
+        }
     }
-    let rendered = Renderer::for_folders(namespace).parse(folder.listing.clone(), &folder)?.assemble(Kinds::default());
-    let (flaws, warnings) = plan::check_offline(&rendered.objects);
+    let mut renderer = Renderer::for_folders(namespace);
+    let mut parsed = renderer.parse(folder.listing.clone(), &folder)?;
+    renderer.decrypt(&mut parsed, &tools).await;
+    let rendered = built.into_iter().fold(parsed, Parsed::and).assemble(Kinds::default());
+    let (flaws, mut warnings) = plan::check_offline(&rendered.objects);
+    warnings.extend(
+        rendered
+            .ignored
+            .values()
+            .map(|(object, why)| format!("{}: {} is not applied: {why}", object.origin.file, object.key)),
+    );
     let mut problems: Vec<_> = rendered.problems.into_iter().chain(flaws).collect();
+    disks.iter().for_each(|disk| render::locate(&mut problems, disk));
     render::locate(&mut problems, &folder);
     let passed_over = rendered.passed_over.iter().map(|(file, why)| format!("{file}: {why}")).collect();
     Ok((rendered.objects.clone(), Findings { objects: rendered.objects.len(), problems, warnings, passed_over }))
@@ -40,8 +62,8 @@ impl Findings {
     }
 }
 
-pub fn validate(paths: &[PathBuf], global: &Global, output: &Output) -> Result<Exit> {
-    let (_, findings) = read(paths, global.namespace.as_deref().unwrap_or_default())?;
+pub async fn validate(paths: &[PathBuf], chart: &Chart, global: &Global, output: &Output) -> Result<Exit> {
+    let (_, findings) = read(paths, chart, global.namespace.as_deref().unwrap_or_default()).await?;
     let (objects, problems) = (findings.objects, findings.problems.len());
     if output.is_json() {
         print::json(&findings)?;
@@ -53,8 +75,8 @@ pub fn validate(paths: &[PathBuf], global: &Global, output: &Output) -> Result<E
     Ok(if problems == 0 { Exit::Done } else { Exit::Failed })
 }
 
-pub fn render(path: &Path, global: &Global, format: RenderFormat) -> Result<Exit> {
-    let (objects, findings) = read(&[path.into()], global.namespace.as_deref().unwrap_or_default())?;
+pub async fn render(path: &Path, chart: &Chart, global: &Global, format: RenderFormat) -> Result<Exit> {
+    let (objects, findings) = read(&[path.into()], chart, global.namespace.as_deref().unwrap_or_default()).await?;
     let is_valid = findings.problems.is_empty();
     findings.lines().into_iter().for_each(print::aside);
     if !is_valid {
@@ -68,7 +90,12 @@ pub fn render(path: &Path, global: &Global, format: RenderFormat) -> Result<Exit
             .iter()
             .for_each(|image| print::aside(print::plain(&format!("  {key}: image {image}"))));
     }
-    let manifests: Vec<_> = objects.iter().map(|object| plan::masked(object, None)).collect();
+    let mut manifests: Vec<_> = objects.iter().map(|object| plan::masked(object, None)).collect();
+    manifests
+        .iter_mut()
+        .zip(objects)
+        .filter(|(_, object)| object.is_generated())
+        .for_each(|(it, _)| drop(it.unset("metadata.name")));
     match format {
         RenderFormat::Json => print::json(&manifests),
         RenderFormat::Yaml => print::yaml(&manifests),

@@ -1,6 +1,6 @@
-//! `plan`.
+//! `plan` and `diff`.
 
-use super::args::{PlanFormat, Source};
+use super::args::{Output, PlanFormat, Source};
 use super::{Exit, Result, Session, Stop, print};
 use crate::api::{ChangeAction, OnTheWay};
 use crate::engine::{self, Preview, Scope};
@@ -25,6 +25,29 @@ pub async fn plan(
         PlanFormat::Markdown => {
             print::line(print::tame(previews).iter().map(as_markdown).collect::<Vec<_>>().join("\n\n"))
         }
+    }
+    Ok(exit)
+}
+
+pub async fn diff(session: &Session, name: &str, output: &Output) -> Result<Exit> {
+    let scope = Scope::new(
+        session.cluster.clone(),
+        &session.namespace,
+        &session.namespace,
+        name,
+        session.git_sync(name).await?.spec,
+    )?;
+    let changes = engine::compare(&scope, &Remotes::new(session.cache.clone())).await?;
+    let exit = if changes.is_empty() { Exit::Done } else { Exit::Failed };
+    match () {
+        () if output.is_json() => drop(print::json(&changes)?),
+        () if changes.is_empty() => print::line("The cluster is as Git has it."),
+        () => print::lines(
+            ["- is live, + is Git".into()]
+                .into_iter()
+                .chain(print::tame(changes).iter().flat_map(print::change))
+                .collect(),
+        ),
     }
     Ok(exit)
 }

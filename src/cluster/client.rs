@@ -63,6 +63,10 @@ impl<'a> Call<'a> {
         Self { method: Method::GET, path, accept: JSON, content_type: JSON, body: None }
     }
 
+    pub(super) fn accepting(self, accept: &'a str) -> Self {
+        Self { accept, ..self }
+    }
+
     pub(super) fn merge(path: String, patch: &'a Value) -> Self {
         Self { content_type: "application/merge-patch+json", ..Self::write(Method::PATCH, path, patch) }
     }

@@ -58,6 +58,26 @@ impl Cluster {
         Ok(resource.map(|resource| resource.of(key)))
     }
 
+    /// The server's version, then each `group/version` and `group/version/Kind` that it serves.
+    pub async fn capabilities(&self) -> Result<(String, Vec<String>)> {
+        let version = self.send(Call::get("/version".into())).await?.text("gitVersion").into();
+        let accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+        let mut served = Vec::new();
+        for path in ["/api", "/apis"] {
+            for group in self.send(Call::get(path.into()).accepting(accept)).await?.list("items") {
+                for version in group.list("versions") {
+                    let name =
+                        format!("{}/{}", group.name(), version.text("version")).trim_start_matches('/').to_string();
+                    served.extend(
+                        version.list("resources").iter().map(|it| format!("{name}/{}", it.text("responseKind.kind"))),
+                    );
+                    served.push(name);
+                }
+            }
+        }
+        Ok((version, served))
+    }
+
     /// For when a CRD has changed or gone.
     pub fn forget_kinds(&self) {
         self.discovery.0.lock().clear();

@@ -43,6 +43,7 @@ fn is_transient(status: &Status) -> bool {
         401 | 408 | 410 | 429 => true,
         // The controller manager adds this account a moment after its namespace is made.
         403 => status.message.contains("serviceaccount \"default\" not found"),
+        _ if ["request is too large", "larger than max"].iter().any(|words| status.message.contains(words)) => false,
         code => code >= 500 && !MALFORMED.iter().any(|words| status.message.starts_with(words)),
     }
 }

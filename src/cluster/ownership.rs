@@ -34,16 +34,39 @@ pub fn fingerprint(object: &Value, manager: &str) -> Option<Digest> {
     owned_fields(object, manager).map(Digest::of)
 }
 
-/// Whether a person has freed this live object from lockstep.
-pub fn is_freed(object: &Value) -> bool {
-    object.annotation("lockstep.dev/reconcile").or(object.label("lockstep.dev/reconcile")) == Some("disabled")
+/// The namespace and name in a GitSync's manager.
+pub fn git_sync_of(manager: &str) -> (&str, &str) {
+    manager.trim_start_matches(PREFIX).split_once('/').unwrap_or_default()
+}
+
+fn overlaps(ours: &Value, theirs: &Value) -> bool {
+    let is_leaf = |fields: &Value| fields.as_object().is_none_or(|fields| fields.is_empty());
+    let mut shared =
+        ours.as_object().into_iter().flatten().filter_map(|(name, ours)| Some((name, ours, theirs.get(name)?)));
+    shared.any(|(name, ours, theirs)| name != "." && ((is_leaf(ours) && is_leaf(theirs)) || overlaps(ours, theirs)))
+}
+
+/// The managers of the tools that applied an object before. While one shares a field, dropping that from Git leaves it there.
+pub fn predecessors<'a>(object: &'a Value, manager: &str) -> Vec<&'a str> {
+    let is_tool = |name: &str| {
+        ["kubectl", "argocd", "kustomize-controller", "helm", "before-first-apply"]
+            .iter()
+            .any(|it| name.starts_with(it))
+    };
+    let shares = |entry: &&Value| owned_fields(object, manager).is_some_and(|ours| overlaps(ours, &entry["fieldsV1"]));
+    let entries = object
+        .list("metadata.managedFields")
+        .iter()
+        .filter(|entry| is_tool(entry.text("manager")) && entry["subresource"].is_null());
+    entries.filter(shares).map(|entry| entry.text("manager")).collect()
 }
 
 impl Cluster {
-    /// Ends a manager's claim on an object's fields, and changes none of them.
-    pub async fn disown(&self, place: &Place, live: &Value, manager: &str) -> Result<()> {
+    /// Ends these managers' claims on an object's fields, and changes none of them.
+    pub async fn disown(&self, place: &Place, live: &Value, managers: &[&str]) -> Result<()> {
         let entries = live.list("metadata.managedFields");
-        let mut kept: Vec<_> = entries.iter().filter(|entry| entry.text("manager") != manager).cloned().collect();
+        let mut kept: Vec<_> =
+            entries.iter().filter(|entry| !managers.contains(&entry.text("manager"))).cloned().collect();
         if kept.len() == entries.len() {
             return Ok(());
         }
@@ -57,6 +80,6 @@ impl Cluster {
 
     /// Ends the claim that our own patches left, so that dropping a field from Git removes it.
     pub async fn disown_patches(&self, place: &Place, live: &Value) -> Result<()> {
-        self.disown(place, live, HELPER).await
+        self.disown(place, live, &[HELPER]).await
     }
 }

@@ -1,15 +1,18 @@
 //! Takes the queue forward: opens a commit, checks it, runs its steps, and closes it.
 
-use super::Result;
 use super::check::Checker;
 use super::follow::Block;
+use super::neighbours::{Dependency, Neighbours};
 use super::outgoing::Examined;
 use super::steps::{Flow, Scratch, Wait};
 use super::survey::{recall, survey};
 use super::worker::{Pace, Worker};
+use super::{Error, Result};
 use crate::api::{self, Change, Outcome, Problem, StepState, Time};
+use crate::cluster::{self, Resource};
+use crate::directives::HookPhase;
 use crate::git::CommitId;
-use crate::ledger::{Failure, Story};
+use crate::ledger::{Failure, Stance, Story};
 use crate::object::{Key, Objects};
 use crate::plan::{self, Desired, Entry, Facts, Input, Plan, Step};
 use crate::text;
@@ -36,6 +39,7 @@ pub struct Active {
     pub step: usize,
     pub scratch: Scratch,
     pub wait: Option<Wait>,
+    pub dependency: Option<Dependency>,
     /// A commit that would correct the fault, if a person lets it pass the operations between.
     pub blocked_fix: Option<CommitId>,
 }
@@ -91,6 +95,19 @@ impl Story {
 
 impl Worker {
     pub async fn advance(&mut self) -> Result<Pace> {
+        let cause = match self.take_a_step().await {
+            Err(Error::Cluster(cluster::Error::Unavailable(cause))) => cause,
+            other => return other,
+        };
+        // A webhook that is down for good must not keep a fix or a person out.
+        if self.ledger.head.open.as_ref().is_some_and(|open| open.cancelled) {
+            self.fail(Failure::new(vec![Problem::new(format!("cancelled while waiting: {cause}"), "")], false));
+            return Ok(Pace::Busy);
+        }
+        if self.mend().await? { Ok(Pace::Busy) } else { Err(cluster::Error::Unavailable(cause).into()) }
+    }
+
+    async fn take_a_step(&mut self) -> Result<Pace> {
         if self.ledger.head.open.is_none() && !self.open_next().await? {
             return Ok(Pace::Rest(None));
         }
@@ -98,13 +115,14 @@ impl Worker {
         let failure = self.ledger.head.open.as_ref().and_then(|open| open.failure.as_ref());
         let Some(active) = &self.active else { return Ok(Pace::Busy) };
         let pace = match (failure.map(|failure| failure.in_checks), active.checked) {
-            (Some(false), _) => Pace::Rest(None),
+            (Some(false), _) => self.run_failure_hooks().await?,
             (Some(true), Some(checked)) if active.recheck || checked.elapsed() >= RECHECK => {
                 self.source.forget();
                 self.active = None;
                 Pace::Busy
             }
             (Some(true), Some(checked)) => Pace::Rest(Some(RECHECK.saturating_sub(checked.elapsed()))),
+            (_, None) if self.awaits_dependency().await? => return Ok(Pace::Rest(Some(Duration::from_secs(1)))),
             (_, None) if !self.check().await? => Pace::Busy,
             _ => self.run_steps().await?,
         };
@@ -148,7 +166,11 @@ impl Worker {
             }
         }
         let commit = self.commit(next).await?;
-        self.ledger.head.begin(&commit);
+        let head = &mut self.ledger.head;
+        head.begin(&commit);
+        let is_unknown_ground =
+            (applied.is_none() && !head.from_root) || (applied == Some(next) && head.settings.is_some());
+        head.open.iter_mut().filter(|_| is_unknown_ground).for_each(|open| open.stance = Stance::Ask);
         self.active = None;
         Ok(true)
     }
@@ -177,7 +199,8 @@ impl Worker {
         let (head, inventory) = (&self.ledger.head, self.ledger.inventory());
         let only = head.open.iter().flat_map(|open| open.urgent.clone()).collect();
         let input = Input { inventory, previous: &baseline.objects, wanted: &desired, only: &only };
-        let facts = survey(&self.scope, &input, head).await?;
+        let facts =
+            survey(&Neighbours { scope: &self.scope, remotes: &self.host.remotes, commit }, &input, head).await?;
         let plan = plan::plan(&input, &facts);
         self.active = Some(Active {
             desired: Arc::new(desired),
@@ -189,25 +212,80 @@ impl Worker {
             step: 0,
             scratch: Scratch::default(),
             wait: None,
+            dependency: None,
             blocked_fix: None,
         });
         Ok(())
     }
 
+    /// It comes before the checks, since those may need what the dependency makes.
+    async fn awaits_dependency(&mut self) -> Result<bool> {
+        let (Some(active), Some(open)) = (&mut self.active, &self.ledger.head.open) else { return Ok(false) };
+        if !open.written && !active.plan.steps.is_empty() {
+            let neighbours = Neighbours { scope: &self.scope, remotes: &self.host.remotes, commit: open.commit };
+            let was_waiting = std::mem::replace(&mut active.dependency, neighbours.dependency().await?).is_some();
+            if was_waiting && active.dependency.is_none() {
+                self.source.forget();
+                self.active = None;
+                self.prepare().await?;
+            }
+        }
+        Ok(self.active.as_ref().is_some_and(|active| active.dependency.is_some()))
+    }
+
+    /// Their outcome changes nothing: the commit has failed either way.
+    async fn run_failure_hooks(&mut self) -> Result<Pace> {
+        let steps = self
+            .active
+            .iter()
+            .flat_map(|active| plan::hooks_of_phase(&active.desired.objects, HookPhase::SyncFail).into_values());
+        for step in steps.collect::<Vec<_>>() {
+            let flow = self.run_step(&step).await?;
+            let (Some(active), Some(open)) = (&mut self.active, &mut self.ledger.head.open) else { break };
+            active.wait = None;
+            let (detail, log) = match flow {
+                Flow::Wait(wait) if wait.stuck.is_empty() => {
+                    return Ok(Pace::Rest(active.wait.insert(wait).look_again_in));
+                }
+                Flow::Wait(Wait { detail, log, .. }) | Flow::Done { detail, log, .. } => (detail, log),
+                Flow::Failed { problems, log } => {
+                    (format!("it failed: {}", text::list(problems.iter().map(|it| &it.message))), log)
+                }
+            };
+            if open.story.steps.iter().all(|told| told.title != step.title()) {
+                open.story.steps.push(api::Step {
+                    title: step.title(),
+                    state: StepState::Done,
+                    detail,
+                    log,
+                    ..api::Step::default()
+                });
+            }
+        }
+        Ok(Pace::Rest(None))
+    }
+
     /// Runs the checks and, if they pass, stores what is about to be written. Returns whether they did.
     async fn check(&mut self) -> Result<bool> {
         self.remake_failed_work().await?;
-        let Some(active) = &mut self.active else { return Ok(false) };
-        let mut problems = active.plan.problems.clone();
+        let undecided = self.decide_found_operations().await?;
+        let (Some(active), Some(commit)) = (&mut self.active, self.ledger.head.open.as_ref().map(|open| open.commit))
+        else {
+            return Ok(false);
+        };
+        let neighbours = Neighbours { scope: &self.scope, remotes: &self.host.remotes, commit };
+        let mut problems: Vec<_> = undecided.into_iter().chain(active.plan.problems.clone()).collect();
         if problems.is_empty() {
             let pending: Objects = active.plan.objects().map(|object| (object.key.clone(), object.clone())).collect();
             let checked =
-                Checker { scope: &self.scope, facts: &active.facts, pending: &pending }.check(&active.plan).await?;
+                Checker { scope: &self.scope, neighbours: &neighbours, facts: &active.facts, pending: &pending }
+                    .check(&active.plan)
+                    .await?;
             (problems, active.examined) = (checked.problems, checked.examined);
         }
         self.source.locate(&mut problems).await?;
-        (active.checked, active.recheck) = (Some(Instant::now()), false);
         if !problems.is_empty() {
+            (active.checked, active.recheck) = (Some(Instant::now()), false);
             self.fail(Failure::new(problems, true));
             return Ok(false);
         }
@@ -240,7 +318,12 @@ impl Worker {
         }
         if !active.plan.steps.is_empty() {
             self.ledger.save().await?;
+            let namespace = Resource::NAMESPACE.at("", self.scope.target_namespace());
+            if self.scope.spec.create_namespace && self.scope.cluster.get_metadata(&namespace).await?.is_none() {
+                self.scope.cluster.create_or_adopt(&namespace, &namespace.manifest()).await?;
+            }
         }
+        (active.checked, active.recheck) = (Some(Instant::now()), false);
         Ok(true)
     }
 
@@ -290,6 +373,8 @@ impl Worker {
         let cause = failure.problems.first().map(Problem::to_string).unwrap_or_default();
         tracing::info!(gitsync = self.scope.name, commit = open.commit.short(), cause, "halted");
         open.failure = Some(failure);
+        open.unapproved.clear();
+        open.hooks.retain(|run| run.phase != HookPhase::SyncFail);
         (open.stuck, open.cancelled) = Default::default();
         let record = open.record(open.outcome_of_failure());
         head.ticket += 1;
@@ -313,6 +398,13 @@ impl Worker {
         head.releases.clear();
         head.ticket += 1;
         (head.applied, head.settings) = (Some(open.commit), Some(self.scope.settings()));
+        for hook in
+            active.iter().flat_map(|active| active.desired.objects.values()).filter(|object| !object.hook.is_empty())
+        {
+            let mut entry = Entry::default();
+            entry.settle(hook);
+            self.ledger.set(&hook.key, Some(entry));
+        }
         // A jump's own pins end here, so what it wanted is not quite what goes with the commit.
         self.baseline = active.map(|active| active.desired).filter(|_| open.order.is_empty());
         self.branch.pass(open.commit);

@@ -1,6 +1,7 @@
 //! The checks that need the API server. They write nothing.
 
-use super::outgoing::{Examined, Refusal};
+use super::neighbours::{Claim, Neighbours};
+use super::outgoing::{DRY_RUN_NAME, Examined, Refusal};
 use super::{Result, Scope, each};
 use crate::api::{OpsDefinitionSpec, OpsRequestSpec, Problem, RequestType};
 use crate::cluster::{Error, Resource, pod};
@@ -19,6 +20,7 @@ pub struct Checked {
 
 pub struct Checker<'a> {
     pub scope: &'a Scope,
+    pub neighbours: &'a Neighbours<'a>,
     pub facts: &'a Facts,
     /// What will be applied by the time that it is needed, and may not be in the cluster yet.
     pub pending: &'a Objects,
@@ -49,8 +51,28 @@ impl Checker<'_> {
         if let Some(definition) = object.key.is_ours("OpsDefinition").then(|| object.spec()).flatten() {
             flaws = self.check_pod_specs(object, &definition).await?;
         }
-        match self.scope.examine(object, self.facts.held.contains_key(&object.key)).await? {
-            Ok(examined) => return Ok((Some(examined), flaws)),
+        let is_made_anew =
+            !object.hook.is_empty() && (object.is_generated() || object.runs_once() || object.key.is("", "Pod"));
+        let examined = if is_made_anew { &object.renamed(DRY_RUN_NAME) } else { object };
+        match self.scope.examine(examined, self.facts.held.contains_key(&object.key)).await? {
+            Ok(mut examined) => {
+                // A request runs once whoever holds it.
+                for manager in
+                    examined.claims.clone().into_iter().filter(|_| !object.key.is_request() && object.hook.is_empty())
+                {
+                    match self.neighbours.claim(&object.key, &manager).await? {
+                        Claim::Lapsed => examined.lapsed.push(manager),
+                        Claim::Moving => {}
+                        Claim::Live(other) => {
+                            let hint = "Take it out of one. To move it, give it lockstep.dev/sync-options: Prune=false there, then drop it there.";
+                            flaws.push(Flaw::new("", format!("GitSync {other} applies it too"), hint));
+                        }
+                    }
+                }
+                return Ok((Some(examined), flaws));
+            }
+            Err(Refusal { code: Some(404), .. })
+                if self.scope.spec.create_namespace && object.key.namespace() == self.scope.target_namespace() => {}
             Err(refusal) if plan::pending_need(object, refusal.code, self.pending) => {}
             // Only a preview can find our own CRDs missing, and a sync would install them.
             Err(Refusal { code: None, .. }) if object.key.group() == crate::api::GROUP => {}
@@ -63,7 +85,7 @@ impl Checker<'_> {
     async fn check_pod_specs(&self, object: &Object, definition: &OpsDefinitionSpec) -> Result<Vec<Flaw>> {
         let mut flaws = Vec::new();
         for (i, sample) in ops::samples(definition).collect::<Vec<_>>() {
-            let (place, job) = sample.manifest(object.key.namespace(), "lockstep-dry-run");
+            let (place, job) = sample.manifest(object.key.namespace(), DRY_RUN_NAME);
             let Err(error) = self.scope.cluster.dry_run(&place, &job, &self.scope.manager).await else { continue };
             // Its requests may be in other namespaces, where the rights are other ones.
             if matches!(error.code(), Some(403 | 404)) {

@@ -46,6 +46,7 @@ struct Rivalry {
 enum Finding {
     Intact,
     Repaired(Option<Digest>),
+    Reclaimed(Option<Digest>),
     Left(String),
 }
 
@@ -73,6 +74,10 @@ impl Drift {
         self.suspects.insert(key.clone());
     }
 
+    pub fn look_again(&mut self) {
+        self.suspects.extend(self.unrepaired.keys().cloned());
+    }
+
     pub fn look_at_skipped(&mut self) {
         self.suspects.extend(self.spared.drain());
     }
@@ -92,18 +97,27 @@ impl Scope {
             Err(error @ cluster::Error::Refused(_)) => return Ok(Finding::Left(error.to_string())),
             live => live?,
         };
-        let runs_once = object.key.is("batch", "Job")
-            || (object.key.is("", "Pod")
-                && matches!(object.body["spec"]["restartPolicy"].as_str(), Some("Never" | "OnFailure")));
+
         match &live {
-            Some(live) if ownership::is_freed(live) => return Ok(Finding::Left("its reconcile is disabled".into())),
+            Some(live) if crate::directives::is_freed(live) => {
+                return Ok(Finding::Left("its reconcile is disabled".into()));
+            }
             Some(live) if ownership::fingerprint(live, &self.manager) == print && print.is_some() => {
                 return Ok(Finding::Intact);
             }
-            None if runs_once => return Ok(Finding::Intact),
+            None if object.runs_once() => return Ok(Finding::Intact),
+            Some(_) if crate::directives::is_only_created(&object.body) => return Ok(Finding::Intact),
             _ => {}
         }
+        let heals = self.spec.self_heal != Some(false);
+        // An ignored field that changes hands is no drift, but its fields must be ours again for the next edit to show.
+        let may_be_same = !heals || self.spec.ignore_differences.iter().any(|rule| rule.covers(&object.key));
+        let is_same = may_be_same && matches!(self.compare(object).await, Ok(None));
+        if !heals {
+            return Ok(if is_same { Finding::Intact } else { Finding::Left("it differs, and selfHeal is off".into()) });
+        }
         Ok(match self.apply(object, None).await? {
+            Ok(print) if is_same => Finding::Reclaimed(print),
             Ok(print) => Finding::Repaired(print),
             Err(refusal) => {
                 Finding::Left(refusal.flaws.into_iter().map(|flaw| flaw.message).collect::<Vec<_>>().join("; "))
@@ -136,6 +150,10 @@ impl Worker {
         }
         let (baseline, now, mut due) = (self.baseline().await?, Instant::now(), Vec::new());
         for key in self.drift.suspects.clone() {
+            if baseline.objects.get(&key).is_some_and(|object| !object.hook.is_empty()) {
+                self.drift.suspects.remove(&key);
+                continue;
+            }
             let entry = self.ledger.inventory().get(&key);
             let object =
                 baseline.objects.get(&key).filter(|it| entry.is_some_and(|entry| entry.digest == Some(it.digest)));
@@ -192,7 +210,7 @@ impl Worker {
             self.drift.suspects.iter().filter(|key| !self.ledger.inventory().contains_key(key)).cloned().collect();
         for key in late {
             if let Some(api_version) = self.drift.inherited.get(&key) {
-                self.scope.prune(&key, api_version).await?;
+                self.scope.prune(&key, api_version, None).await?;
             }
             self.drift.suspects.remove(&key);
         }
@@ -220,6 +238,7 @@ impl Worker {
         self.drift.unrepaired.remove(key);
         match finding {
             Finding::Intact => {}
+            Finding::Reclaimed(print) => self.ledger.edit(key, |entry| entry.print = print),
             Finding::Left(why) => drop(self.drift.unrepaired.insert(key.clone(), why)),
             Finding::Repaired(print) => {
                 tracing::info!(gitsync = self.scope.name, object = %key, "repaired drift");

@@ -18,23 +18,36 @@ pub struct Delta {
     /// Before and after. Those of files that do not parse on one side are left out.
     pub objects: BTreeMap<Key, (Side, Side)>,
     pub files: BTreeMap<Arc<str>, ChangedFile>,
+    /// Set if a tool could not build the tree before, to the workloads that it builds now. The commit may change any of them.
+    pub rebuilt: Option<Vec<Arc<Object>>>,
 }
 
 #[derive(Clone, Default)]
 pub struct ChangedFile {
     pub was_broken: bool,
     pub is_broken: bool,
+    /// Broken, so it may hold a request that nobody can see.
+    pub may_hide_request: bool,
     pub objects: Vec<Arc<Object>>,
 }
 
 impl Delta {
     pub fn between(before: &Rendered, after: &Rendered) -> Self {
-        let mut delta = Self::default();
+        let workloads = || after.objects.values().filter(|object| object.key.is_workload()).cloned().collect();
+        let mut delta = Self { rebuilt: before.unbuilt.is_some().then(workloads), ..Self::default() };
         for file in
             before.files.keys().chain(after.files.keys()).filter(|it| before.files.get(*it) != after.files.get(*it))
         {
             let (was_broken, is_broken) = (before.is_broken(file), after.is_broken(file));
-            delta.files.insert(file.clone(), ChangedFile { was_broken, is_broken, objects: Vec::new() });
+            delta.files.insert(
+                file.clone(),
+                ChangedFile {
+                    was_broken,
+                    is_broken,
+                    may_hide_request: is_broken && !after.unbuilt.as_ref().is_some_and(|it| it.contains(file)),
+                    objects: Vec::new(),
+                },
+            );
         }
         for object in after.objects.values() {
             delta.files.get_mut(&object.origin.file).into_iter().for_each(|file| file.objects.push(object.clone()));
@@ -77,18 +90,17 @@ pub struct Lift {
 
 pub enum Correction {
     Moves(usize, Lift),
-    /// This commit would correct the fault, but would take a workload past an operation.
+    /// This commit would correct the fault, but would change the order of a workload and an operation.
     Blocked(usize),
 }
 
 /// The open commit.
 pub struct Situation<'a> {
+    pub applied: &'a Objects,
     pub wanted: &'a Objects,
     pub pins: &'a Pins,
     /// The requests that it has yet to finish.
     pub operations: Vec<&'a Arc<Object>>,
-    /// The commits that have moved up into it already.
-    pub moved: BTreeSet<String>,
     pub keys_at_fault: &'a BTreeSet<Key>,
     pub files_at_fault: &'a BTreeSet<String>,
     /// Whether the checks found the fault. Only then can a change of labels or annotations be a correction.
@@ -145,7 +157,7 @@ impl Situation<'_> {
     /// The first later commit that changes what is at fault, or what that refers to.
     pub fn correction(&self, queue: &[Later]) -> Option<Correction> {
         let mut blocked = None;
-        for index in (0..queue.len()).filter(|i| !self.moved.contains(&queue[*i].commit.id.to_string())) {
+        for index in 0..queue.len() {
             let lift = self.without_regress(self.mending(&queue[index].delta), queue, index);
             if lift.is_empty() {
                 continue;
@@ -158,13 +170,16 @@ impl Situation<'_> {
         blocked
     }
 
-    fn mending(&self, delta: &Delta) -> Lift {
+    pub fn mending(&self, delta: &Delta) -> Lift {
         let mut lift = Lift::default();
         for path in self.files_at_fault {
             let changed: Vec<_> = delta.files.iter().filter(|(file, _)| is_within(file, path)).collect();
-            if changed.iter().any(|(_, file)| !file.is_broken) {
+            if changed.iter().any(|(_, file)| !file.is_broken || delta.rebuilt.is_some()) {
                 lift.files.insert(path.clone());
             }
+            // Any input may be why a build failed, so those count whose change makes it work.
+            let mended = delta.files.iter().filter(|(_, file)| delta.rebuilt.is_some() && !file.is_broken);
+            lift.files.extend(mended.map(|(path, _)| path.to_string()));
         }
         let mut concerned = self.keys_at_fault.clone();
         for key in self.keys_at_fault {
@@ -187,7 +202,8 @@ impl Situation<'_> {
             let crds =
                 delta.objects.values().filter_map(|(_, new)| new.as_ref()).filter(defines).map(|crd| crd.key.clone());
             let referred: Vec<_> = objects.iter().flat_map(|object| plan::references(object)).chain(crds).collect();
-            concerned.extend(referred);
+            // What got as far as running had its Namespace.
+            concerned.extend(referred.into_iter().filter(|key| self.in_checks || !key.is("", "Namespace")));
         }
         for (key, (old, new)) in delta.objects.iter().filter(|(key, _)| concerned.contains(key)) {
             let matters = match (old, new) {
@@ -239,14 +255,33 @@ impl Situation<'_> {
         let changed = delta.objects.values().filter_map(|(old, new)| new.as_ref().or(old.as_ref()));
         let in_files =
             delta.files.values().flat_map(|file| &file.objects).filter(|it| !lift.objects.contains_key(&it.key));
-        let mut workloads = changed.chain(in_files).filter(|object| object.key.is_workload() && is_lifted(object));
+        let mut workloads = changed
+            .chain(in_files)
+            .filter(|object| object.key.is_workload() && is_lifted(object))
+            .chain(delta.rebuilt.iter().flatten());
         // A file that does not parse may hold a request.
         let may_add = |later: &Later| {
             let is_other = |path: &str| !lift.files.iter().any(|lifted| is_within(path, lifted));
-            let breaks = later.delta.files.iter().any(|(path, file)| file.is_broken && is_other(path));
+            let breaks = later.delta.files.iter().any(|(path, file)| file.may_hide_request && is_other(path));
             breaks || later.delta.new_requests().any(|request| !self.wanted.contains_key(&request.key))
         };
         let between = queue[..index].iter().any(may_add);
+        // A deletion is no safer before a backup than an upgrade is.
+        let is_held = |key: &Key| {
+            lift.objects.get(key) == Some(&true)
+                || delta.files.values().any(|file| file.objects.iter().any(|it| it.key == *key))
+        };
+        let deletes = delta.rebuilt.is_none()
+            && self.applied.values().any(|old| !old.key.is_request() && is_lifted(old) && !is_held(&old.key));
+        // Under a new name it is a new operation, which would run only after what was to follow the old one.
+        let is_renamed = |old: &&Arc<Object>| {
+            let is_dropped =
+                lift.objects.get(&old.key) == Some(&false) && lift.replaced.iter().all(|(it, _)| *it != old.key);
+            is_dropped && delta.new_requests().any(|new| new.origin.file == old.origin.file)
+        };
+        if (deletes && between) || (index > 0 && self.operations.iter().any(is_renamed)) {
+            return true;
+        }
         workloads.any(|workload| {
             let own_earlier = delta
                 .new_requests()

@@ -155,6 +155,7 @@ impl Worker {
         if is_settled && branch.refresh != branch.asked_refresh {
             branch.refresh.clone_from(&branch.asked_refresh);
             self.upkeep.refresh();
+            self.drift.look_again();
             self.active.iter_mut().for_each(super::advance::Active::ask_for_recheck);
         }
         let Some(refs) = refs else { return Ok(false) };

@@ -7,6 +7,7 @@ use crate::api::{
     self, Fate, Intervention, MoveCause, OpsPhase, Outcome, Record, Refusal, Request, StepState, Time, Verb,
 };
 use crate::cluster::Resource;
+use crate::ledger::HookState;
 use crate::object::Key;
 use crate::plan::{Content, Pin, Until};
 use crate::rollout::Stage;
@@ -94,7 +95,7 @@ impl Worker {
             (Verb::Resume, Some(rev)) => self.resume_at(rev, intervention.operations).await?,
             (Verb::Start, rev) => self.start_from(rev.as_deref().unwrap_or_default()).await?,
             (Verb::Approve, _) => {
-                require(self.open_gate(&format!("approved by {}", intervention.by)), "no rollout is at a gate")
+                require(self.open_gate(&format!("approved by {}", intervention.by)), "it is not at a gate")
             }
             (Verb::Retry, _) if head.open.as_ref().is_none_or(|open| open.failure.is_none()) => {
                 Err("nothing has failed".into())
@@ -170,6 +171,15 @@ impl Worker {
                 self.ledger.edit(key, |entry| entry.note_firing(event, None));
                 continue;
             }
+            let hooks = self.ledger.head.open.iter_mut().flat_map(|open| &mut open.hooks);
+            if hooks
+                .filter(|run| run.key == *key && run.state != HookState::Done)
+                .map(|run| run.state = HookState::Done)
+                .count()
+                > 0
+            {
+                continue;
+            }
             // Content that was pinned back and failed as well has nothing more to go back to.
             let is_back = |pin: &Pin| !matches!(pin.until, Until::Reached(_));
             let before =
@@ -187,7 +197,7 @@ impl Worker {
         head.ticket += 1;
         if let Some(open) = &mut head.open {
             let (detail, state) = (format!("skipped by {by}"), StepState::Skipped);
-            match open.story.steps.last_mut().filter(|step| step.state == StepState::Failed) {
+            match open.story.steps.iter_mut().rfind(|step| step.state == StepState::Failed) {
                 Some(step) => (step.state, step.detail) = (state, format!("{detail}: {}", step.detail)),
                 None => open.story.add_step(api::Step {
                     title: format!("give up {}", text::list(&keys)),
@@ -233,24 +243,24 @@ impl Worker {
         else {
             return Ok(Err(format!("{} changes nothing that has not moved up already", commit.short())));
         };
-        // What the open commit has nothing to do with need not wait for it.
         let (head, inventory) = (&self.ledger.head, self.ledger.inventory());
-        let at_fault = self.situation().map(|it| it.keys_at_fault.clone()).unwrap_or_default();
+        let disturbs = |(key, is_held): (&Key, &bool)| key.is_workload() || key.is_request() || !is_held;
+        if head.is_operating() && (!lift.files.is_empty() || lift.objects.iter().any(disturbs)) {
+            return Ok(Err(
+                "an operation is running, and this commit could disturb it; wait, or cancel it first".into()
+            ));
+        }
+        // What the open commit has nothing to do with need not wait for it.
+        let is_written = head.open.as_ref().is_some_and(|open| open.written);
         let planned: BTreeSet<_> = self.active.iter().flat_map(|it| it.plan.objects()).map(|it| &it.key).collect();
-        let is_own = |key: &Key| {
-            at_fault.contains(key)
-                || head.holds.contains_key(key)
-                || (planned.contains(key)
-                    && inventory
-                        .get(key)
-                        .is_none_or(|it| it.dirty || !head.open.as_ref().is_some_and(|open| open.written)))
-        };
-        let is_apart = lift.files.is_empty() && !lift.objects.keys().any(is_own);
+        let is_pending =
+            |key: &Key| planned.contains(key) && inventory.get(key).is_none_or(|entry| entry.dirty || !is_written);
+        let mends = self.situation().is_some_and(|it| !it.mending(&queue[index].delta).is_empty());
+        let is_apart = !mends
+            && lift.files.is_empty()
+            && !lift.objects.keys().any(|key| head.holds.contains_key(key) || is_pending(key));
         for open in self.ledger.head.open.iter_mut().filter(|_| is_apart) {
             open.urgent.extend(lift.objects.keys().cloned());
-            // The failed step fails again once the urgent work is done.
-            open.failure = None;
-            open.stuck.clear();
         }
         self.move_up(&queue, index, &lift, MoveCause::Expedite).await.map(Ok)
     }

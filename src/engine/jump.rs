@@ -6,11 +6,11 @@ use super::source::Source;
 use super::survey::recall;
 use super::worker::Worker;
 use super::{Result, Scope};
-use crate::api::{self, Fate, OnTheWay, StepState};
+use crate::api::{self, Fate, OnTheWay, Problem, StepState};
 use crate::git::{CommitId, Refs, Remotes};
-use crate::ledger::Stored;
+use crate::ledger::{Stance, Stored};
 use crate::object::Key;
-use crate::plan::{Content, Pin, Pins, Until};
+use crate::plan::{Content, Pin, Pins, Step, Until};
 use crate::text;
 use std::collections::HashSet;
 
@@ -35,6 +35,45 @@ impl Worker {
         (self.ledger.head.from_root, self.ledger.head.pins) = (true, Pins::default());
         self.branch.relocate();
         Ok(Ok(()))
+    }
+
+    /// Returns the problem, if the plan has operations that nobody has said are to run.
+    pub async fn decide_found_operations(&mut self) -> Result<Option<Problem>> {
+        let Some((commit, stance)) =
+            self.ledger.head.open.as_ref().filter(|open| !open.written).map(|open| (open.commit, open.stance))
+        else {
+            return Ok(None);
+        };
+        let requests = self.active.iter().flat_map(|active| &active.plan.steps).filter_map(Step::runs);
+        let requests: Vec<_> = requests.map(|request| request.key.clone()).collect();
+        match stance {
+            _ if requests.is_empty() => {}
+            Stance::Run => {}
+            Stance::Skip => {
+                for key in &requests {
+                    self.remember(key, Fate::Skipped, commit).await?;
+                }
+                self.active = None;
+                self.prepare().await?;
+            }
+            Stance::Ask => {
+                let message = format!(
+                    "it holds operations that may have run before: {}",
+                    text::list(requests.iter().map(Key::name))
+                );
+                let (first, jump) = (
+                    self.scope.command("sync", "--from root"),
+                    self.scope.command("resume", &format!("--at {}", commit.short())),
+                );
+                let replay = if self.ledger.head.applied.is_none() {
+                    format!(" To replay all history: `{first}`.")
+                } else {
+                    String::new()
+                };
+                return Ok(Some(Problem::new(message, format!("Run `{jump}` with --run-ops or --skip-ops.{replay}"))));
+            }
+        }
+        Ok(None)
     }
 
     pub async fn resume_at(&mut self, rev: &str, operations: Option<OnTheWay>) -> Result<Answer> {
@@ -63,6 +102,9 @@ impl Worker {
         (head.pins, head.moved, head.suspended) = Default::default();
         head.releases.retain(|_, rolling| !rolling.release.is_stopped());
         head.begin(&commit);
+        let stance =
+            operations.map_or(Stance::Ask, |choice| if choice == OnTheWay::Run { Stance::Run } else { Stance::Skip });
+        head.open.iter_mut().for_each(|open| open.stance = stance);
         let runs = operations == Some(OnTheWay::Run);
         for (key, from) in requests.iter().filter(|_| runs) {
             head.operations.get_mut(key).into_iter().for_each(|it| it.run.again = it.run.ending.is_some());
@@ -120,12 +162,17 @@ async fn find_way(
         let way =
             applied.map(|applied| history.after(history.merge_base(applied, target), target)).transpose()?.flatten();
         let is_applied_kept = applied.map(|applied| history.contains(tip, applied)).transpose()? == Some(true);
-        Ok(history
-            .contains(tip, target)?
+        // A commit that a merge brought in has a tree that the branch itself never had.
+        let next = history
+            .after(Some(target), tip)?
+            .map(|rest| rest.first().map(|next| history.commit(*next)).transpose())
+            .transpose()?;
+        Ok(next
+            .is_some_and(|next| next.is_none_or(|next| next.parent == Some(target)))
             .then(|| (target, way.filter(|way| !way.is_empty()).unwrap_or(vec![target]), is_applied_kept)))
     });
     let Some((target, way, is_applied_kept)) = found.await? else {
-        return Ok(Err(format!("the branch has no commit {rev}")));
+        return Ok(Err(format!("the branch's first-parent history has no commit {rev}")));
     };
     let requests = requests_on(scope, source, &way).await?;
     if operations.is_none() && !requests.is_empty() {

@@ -8,16 +8,21 @@ use crate::api::{Move, MoveCause, Time};
 use crate::cluster::Resource;
 use crate::git::CommitId;
 use crate::json::Json;
-use crate::ledger::{Head, Open};
-use crate::object::Key;
+use crate::ledger::{Head, HookState, Open};
+use crate::object::{Key, Object, Objects};
 use crate::plan::{Content, Pin, Step, Until, is_within};
 use crate::rollout::Stage;
 use std::collections::BTreeSet;
 
+static NO_OBJECTS: Objects = Objects::new();
 static NO_FILES: BTreeSet<String> = BTreeSet::new();
 
 fn moved_up(open: &Open) -> BTreeSet<String> {
     open.story.moved_up.iter().map(|moved| moved.commit.clone()).collect()
+}
+
+fn written_name(request: &Object) -> &str {
+    Some(request.body.text("metadata.generateName")).filter(|it| !it.is_empty()).unwrap_or(request.key.name())
 }
 
 impl Head {
@@ -25,8 +30,16 @@ impl Head {
     pub(super) fn try_again(&mut self, by_person: bool) {
         let Some(open) = &mut self.open else { return };
         let failure = open.failure.take().filter(|failure| !failure.in_checks);
+        let was_failure = failure.is_some();
         let at_fault: BTreeSet<Key> =
             failure.into_iter().flat_map(|it| it.keys).chain(std::mem::take(&mut open.stuck)).collect();
+        // A hook that is only late goes on; one that failed or cannot start is made anew.
+        open.hooks.retain(|run| {
+            !at_fault.contains(&run.key)
+                || run.state == HookState::Done
+                || (run.state == HookState::Created && was_failure)
+        });
+        open.unapproved.clear();
         open.recreate.extend(at_fault.iter().filter(|key| key.is("batch", "Job") || key.is("", "Pod")).cloned());
         let may_repeat = |run: &crate::ops::Run| run.ending.is_some() && (by_person || !run.is_unknown());
         self.firing.take_if(|firing| firing.failure.is_some() && !firing.is_running());
@@ -69,7 +82,7 @@ impl Worker {
             wanted: &active.desired.objects,
             pins: &self.ledger.head.pins,
             operations,
-            moved: moved_up(open),
+            applied: self.baseline.as_ref().map_or(&NO_OBJECTS, |baseline| &baseline.objects),
             keys_at_fault: open.failure.as_ref().map_or(&open.stuck, |failure| &failure.keys),
             files_at_fault: open.failure.as_ref().map_or(&NO_FILES, |failure| &failure.files),
             in_checks: open.failure.as_ref().is_some_and(|failure| failure.in_checks),
@@ -81,7 +94,8 @@ impl Worker {
         let (Some(open), Some(active)) = (&self.ledger.head.open, &self.active) else { return Ok(false) };
         let is_at_fault = open.failure.is_some() || !open.stuck.is_empty();
         // Work that is really running is not torn out from under a database.
-        let is_operating = !is_at_fault && active.wait.as_ref().is_some_and(|wait| wait.is_operating);
+        let is_operating =
+            !is_at_fault && active.wait.as_ref().map_or(self.ledger.head.is_operating(), |wait| wait.is_operating);
         let gate = active.wait.as_ref().and_then(|wait| wait.gate.clone());
         if is_operating || self.later_ids().is_empty() {
             return Ok(false);
@@ -123,23 +137,30 @@ impl Worker {
     }
 
     async fn confirm(&mut self, gate: &Gate) -> Result<bool> {
-        let Some(owner) = &gate.owner else { return Ok(false) };
+        let Gate::Batch { owner: Some(owner), workload, batch } = gate else { return Ok(false) };
         let queue = self.later(usize::MAX).await?;
         let moved = self.ledger.head.open.as_ref().map(moved_up).unwrap_or_default();
-        let Some(index) = fix::confirmation(&queue, &moved, owner, &gate.workload, gate.batch) else {
+        let Some(index) = fix::confirmation(&queue, &moved, owner, workload, *batch) else {
             return Ok(false);
         };
         let commit = queue[index].commit.id;
-        self.note_move(commit, MoveCause::Confirmation, format!("confirmBatchNum {} of {owner}", gate.batch));
+        self.note_move(commit, MoveCause::Confirmation, format!("confirmBatchNum {batch} of {owner}"));
         Ok(self.open_gate(&format!("confirmed by {}", commit.short())))
     }
 
-    /// Returns whether a rollout was at a gate.
+    /// Returns whether the queue was at a gate.
     pub fn open_gate(&mut self, how: &str) -> bool {
         let head = &mut self.ledger.head;
+        if let Some(open) = head.open.as_mut().filter(|open| !open.unapproved.is_empty()) {
+            open.approved.extend(std::mem::take(&mut open.unapproved));
+            head.ticket += 1;
+            return true;
+        }
         let at_gate = |rolling: &&mut crate::ledger::Rolling| rolling.release.stage == Stage::Gate;
         let waiting = self.active.as_ref().and_then(|active| active.wait.as_ref()?.gate.as_ref());
-        let releases = head.releases.iter_mut().filter(|(key, _)| waiting.is_none_or(|gate| gate.workload == **key));
+        let releases = head.releases.iter_mut().filter(|(key, _)| {
+            waiting.is_none_or(|gate| matches!(gate, Gate::Batch { workload, .. } if workload == *key))
+        });
         let Some(rolling) = releases.map(|(_, rolling)| rolling).find(at_gate) else { return false };
         rolling.release.say(how.into());
         rolling.release.open_gate(Time::now());
@@ -167,6 +188,9 @@ impl Worker {
         let held_back =
             if cause == MoveCause::Expedite { Vec::new() } else { self.not_yet_due(queue, index, lift).await? };
         let commit = queue[index].commit.id;
+        // Being expedited says nothing of the fault, so failed work runs again only if the commit bears on it.
+        let bears_on_fault = cause != MoveCause::Expedite
+            || self.situation().is_some_and(|it| !it.mending(&queue[index].delta).is_empty());
         self.note_move(commit, cause, lift.describe());
         let head = &mut self.ledger.head;
         // A pinned file is the fix's whole word on its objects.
@@ -187,8 +211,17 @@ impl Worker {
                 open.failure.as_mut().map_or(&mut open.stuck, |failure| &mut failure.keys).insert(new.clone());
             }
         }
-        if head.open.as_ref().is_some_and(|open| open.urgent.is_empty() || cause != MoveCause::Expedite) {
+        if bears_on_fault {
             head.try_again(false);
+        }
+        if let Some(open) = &mut head.open {
+            // A step that has failed for good fails again in the new plan.
+            (open.failure, open.stuck) = Default::default();
+            // Urgent work takes in its own fixes. With a file, there is no telling them from the rest.
+            if !open.urgent.is_empty() {
+                open.urgent.extend(lift.objects.keys().cloned());
+                open.urgent.retain(|_| lift.files.is_empty());
+            }
         }
         self.active = None;
         Ok(())
@@ -205,13 +238,20 @@ impl Worker {
         let requests: Vec<_> = files.flat_map(|(_, file)| file.objects.clone()).filter(|it| is_new(&it.key)).collect();
         let commits: Vec<_> = [open.commit].into_iter().chain(queue[..index].iter().map(|it| it.commit.id)).collect();
         let mut pins = Vec::new();
-        for request in requests {
-            let name = Some(request.body.text("metadata.generateName"))
-                .filter(|it| !it.is_empty())
-                .unwrap_or(request.key.name());
-            let mut due = queue[index].commit.id;
+        for request in &requests {
+            let (file, name, mut due) = (&request.origin.file, written_name(request), queue[index].commit.id);
+            // Of several with one generateName, those further down are taken to be newer.
+            let is_newer = |it: &&std::sync::Arc<Object>| {
+                it.origin.file == *file && written_name(it) == name && it.origin.line > request.origin.line
+            };
+            let needed = self
+                .source
+                .mentions(due, file, name)
+                .await?
+                .saturating_sub(requests.iter().filter(is_newer).count())
+                .max(1);
             for commit in commits.iter().rev() {
-                due = if self.source.mentions(*commit, &request.origin.file, name).await? { *commit } else { due };
+                due = if self.source.mentions(*commit, file, name).await? >= needed { *commit } else { due };
             }
             if due != open.commit {
                 pins.push((request.key.clone(), Pin { content: Content::Absent, until: Until::Reached(due) }));
@@ -225,7 +265,10 @@ impl Worker {
         let keys = self.ledger.head.open.iter().flat_map(|open| open.recreate.clone()).collect::<Vec<_>>();
         for key in keys {
             let place = if key.kind() == "Job" { Resource::JOB.of(&key) } else { Resource::POD.of(&key) };
-            let is_wanted = self.active.as_ref().is_some_and(|active| active.desired.objects.contains_key(&key));
+            let is_wanted = self
+                .active
+                .as_ref()
+                .is_some_and(|active| active.desired.objects.get(&key).is_some_and(|it| it.hook.is_empty()));
             let live = if is_wanted { self.scope.cluster.get(&place).await? } else { None };
             let is_ours =
                 |live: &serde_json::Value| crate::cluster::ownership::owned_fields(live, &self.scope.manager).is_some();

@@ -2,12 +2,14 @@
 
 mod advance;
 mod check;
+mod compare;
 mod drift;
 mod fix;
 mod follow;
 mod intervene;
 mod jump;
 mod mend;
+mod neighbours;
 mod outgoing;
 mod preview;
 mod publish;
@@ -21,6 +23,7 @@ mod survey;
 mod upkeep;
 mod worker;
 
+pub use compare::compare;
 pub use jump::objection_to_jump;
 pub use preview::{Preview, preview};
 pub use scope::Scope;

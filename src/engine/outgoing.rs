@@ -6,19 +6,25 @@ use crate::cluster::{Error, Expect, Place, Resource, Result};
 use crate::digest::Digest;
 use crate::json::Json;
 use crate::object::{Flaw, Object};
-use crate::rollout;
+use crate::{directives, plan, rollout};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// An object that has passed its dry run.
 #[derive(Clone)]
 pub struct Examined {
     pub place: Place,
     pub expect: Expect,
-    /// A person has taken the live object out of lockstep's hands.
-    pub freed: bool,
-    /// What to send for `spec.replicas` in place of Git's, under an autoscaler.
-    replicas: Option<Value>,
+    /// It exists, and its annotations say not to change it.
+    pub is_left_alone: bool,
+    /// It must be deleted and made anew.
+    is_replaced: bool,
+    /// What to send in place of Git's values, by JSON pointer. Null leaves a field out.
+    kept: Vec<(String, Value)>,
+    /// The field managers of other GitSyncs on it.
+    pub claims: Vec<String>,
+    /// Those of them whose claim is to end.
+    pub lapsed: Vec<String>,
 }
 
 pub struct Refusal {
@@ -30,8 +36,15 @@ pub struct Refusal {
 impl Refusal {
     /// Hands back an error that is no refusal.
     pub fn of(error: Error, object: &Object) -> Result<Self> {
-        Ok(Self { code: error.code(), flaws: error.into_flaws(object.key.kind() == "Secret")? })
+        Ok(Self { code: error.code(), flaws: error.into_flaws(object.is_secret())? })
     }
+}
+
+/// For the dry run of what is to be made anew, while the old one is still there.
+pub const DRY_RUN_NAME: &str = "lockstep-dry-run";
+
+fn is_left_alone(object: &Object, live: &Value) -> bool {
+    directives::is_freed(live) || directives::is_only_created(&object.body)
 }
 
 fn manifest(object: &Object) -> Value {
@@ -57,14 +70,33 @@ impl Examined {
     }
 
     pub fn manifest(&self, object: &Object) -> Value {
-        let mut manifest = manifest(object);
-        match &self.replicas {
-            Some(Value::Null) => drop(manifest.unset("spec.replicas")),
-            Some(replicas) => manifest.set("spec.replicas", replicas.clone()),
-            None => {}
-        }
-        manifest
+        with_kept(manifest(object), &self.kept)
     }
+}
+
+fn with_kept(mut manifest: Value, kept: &[(String, Value)]) -> Value {
+    for (pointer, value) in kept {
+        let (parent, field) = pointer.rsplit_once('/').unwrap_or_default();
+        let field = field.replace("~1", "/").replace("~0", "~");
+        match (manifest.pointer_mut(parent), value) {
+            (Some(Value::Object(fields)), Value::Null) => drop(fields.remove(&field)),
+            (Some(Value::Object(fields)), value) => drop(fields.insert(field, value.clone())),
+            (_, Value::Null) => {}
+            (_, value) => manifest.pointer_mut(pointer).into_iter().for_each(|slot| slot.clone_from(value)),
+        }
+    }
+    manifest
+}
+
+fn is_about_immutability(flaw: &Flaw) -> bool {
+    let words = [
+        "is immutable",
+        "may not change",
+        "cannot change",
+        "updates to statefulset spec for fields other than",
+        "are forbidden",
+    ];
+    words.iter().any(|words| flaw.message.contains(words))
 }
 
 impl Scope {
@@ -76,28 +108,98 @@ impl Scope {
                 let flaw = Flaw::new("kind", message, "Correct the kind and apiVersion, or add its CRD.");
                 Ok(Err(Refusal { code: None, flaws: vec![flaw] }))
             }
-            Err(error) => Refusal::of(error, object).map(Err),
+            Err(error) => self.as_replacement(object, Refusal::of(error, object)?).await,
         }
+    }
+
+    /// An object is replaced only if it asks for that, and if nothing but a change to a fixed field is wrong with it.
+    async fn as_replacement(
+        &self,
+        object: &Object,
+        mut refusal: Refusal,
+    ) -> Result<std::result::Result<Examined, Refusal>> {
+        if refusal.code != Some(422)
+            || !refusal.flaws.iter().any(is_about_immutability)
+            || plan::holds_data(&object.key)
+        {
+            return Ok(Err(refusal));
+        }
+        if !directives::is_replaceable(&object.body) {
+            let hint = "Give it a new name, or have it deleted and made anew with the annotation lockstep.dev/sync-options: Replace=true.";
+            refusal
+                .flaws
+                .iter_mut()
+                .filter(|flaw| is_about_immutability(flaw))
+                .for_each(|flaw| flaw.hint = hint.into());
+            return Ok(Err(refusal));
+        }
+        let fresh = match self.dry_run(&object.renamed(DRY_RUN_NAME), false).await {
+            Ok(fresh) => fresh,
+            Err(error) => return Refusal::of(error, object).map(Err),
+        };
+        let Some((examined, _)) = fresh else { return Ok(Err(refusal)) };
+        let place = examined.place.resource.of(&object.key);
+        let live = self.cluster.get_metadata(&place).await?;
+        let (is_left_alone, claims) =
+            live.as_ref().map(|live| (is_left_alone(object, live), self.other_owners(live))).unwrap_or_default();
+        Ok(Ok(Examined {
+            place,
+            expect: Expect::like(live.as_ref()),
+            is_replaced: true,
+            is_left_alone,
+            claims,
+            ..examined
+        }))
+    }
+
+    fn other_owners(&self, object: &Value) -> Vec<String> {
+        ownership::owners(object).map(|(owner, _)| owner.to_string()).filter(|owner| *owner != self.manager).collect()
     }
 
     /// Also gives the object as the apply would leave it. `None` if the cluster does not serve the kind.
     pub async fn dry_run(&self, object: &Object, held: bool) -> Result<Option<(Examined, Value)>> {
         let Some(resource) = self.own.resource(object.api_version(), object.key.kind()).await? else { return Ok(None) };
         let place = resource.of(&object.key);
-        let manifest = if held { rollout::as_held(&object.key, manifest(object)) } else { manifest(object) };
-        let result = self.cluster.dry_run(&place, &manifest, &self.manager).await?;
-        let (mut expect, mut replicas) = (Expect::like(Some(&result)), None);
+        let (mut kept, mut seen) = (Vec::new(), None);
+        let ignored: Vec<_> = self
+            .spec
+            .ignore_differences
+            .iter()
+            .filter(|rule| rule.covers(&object.key))
+            .flat_map(|rule| &rule.json_pointers)
+            .collect();
         let is_scalable = object.key.is_workload() || !object.body.at("spec.replicas").is_null();
-        if expect != Expect::Absent && is_scalable && self.is_autoscaled(object).await? {
-            // While we alone own the field, leaving it out would reset it to 1.
-            let live = self.cluster.get(&place).await?;
-            let owned = live.as_ref().and_then(|live| ownership::owned_fields(live, &self.manager));
-            let is_ours = owned.is_some_and(|owned| !owned["f:spec"]["f:replicas"].is_null());
-            replicas = live.as_ref().map(|live| if is_ours { live.at("spec.replicas").clone() } else { Value::Null });
-            expect = Expect::like(live.as_ref());
+        if (is_scalable || !ignored.is_empty() || directives::is_only_created(&object.body))
+            && let Some(live) = self.cluster.get(&place).await?
+        {
+            let written = manifest(object);
+            let ignored = ignored.into_iter().filter(|pointer| written.pointer(pointer).is_some());
+            kept.extend(ignored.map(|pointer| (pointer.clone(), live.pointer(pointer).cloned().unwrap_or_default())));
+            if is_scalable && self.is_autoscaled(object).await? {
+                // While we alone own the field, leaving it out would reset it to 1.
+                let is_ours = ownership::owned_fields(&live, &self.manager)
+                    .is_some_and(|owned| !owned["f:spec"]["f:replicas"].is_null());
+                kept.push((
+                    "/spec/replicas".into(),
+                    if is_ours { live.at("spec.replicas").clone() } else { Value::Null },
+                ));
+            }
+            seen = Some(live);
         }
-        let freed = ownership::is_freed(&result) && !ownership::is_freed(&object.body);
-        Ok(Some((Examined { place, expect, freed, replicas }, result)))
+        let manifest = with_kept(manifest(object), &kept);
+        let result = match seen.as_ref().filter(|live| is_left_alone(object, live)) {
+            Some(live) => live.clone(),
+            None if held && seen.as_ref().is_some_and(|live| rollout::is_held(&object.key, live)) => {
+                self.cluster.dry_run(&place, &rollout::as_held(&object.key, manifest), &self.manager).await?
+            }
+            None => self.cluster.dry_run(&place, &manifest, &self.manager).await?,
+        };
+        let (expect, claims) = (Expect::like(seen.as_ref().or(Some(&result))), self.other_owners(&result));
+        let is_left_alone = expect != Expect::Absent && is_left_alone(object, &result);
+        Ok(Some((
+            Examined { place, expect, is_left_alone, is_replaced: false, kept, claims, lapsed: Vec::new() },
+            result,
+        )))
     }
 
     async fn is_autoscaled(&self, object: &Object) -> Result<bool> {
@@ -113,7 +215,25 @@ impl Scope {
 
     /// Fails with a conflict if the object has changed since its dry run. Returns the fingerprint of what was written.
     pub async fn write(&self, examined: &Examined, manifest: Value) -> Result<Option<Digest>> {
-        let written = self.cluster.apply(&examined.place, manifest, &self.manager, Some(&examined.expect)).await?;
+        let (place, mut expect, adopts) = (&examined.place, &examined.expect, !directives::shares_fields(&manifest));
+        if let (true, Expect::Version { uid, version }) = (examined.is_replaced, expect) {
+            self.cluster.delete_if(place, json!({"uid": uid, "resourceVersion": version})).await?;
+            expect = &Expect::Absent;
+        }
+        let written = self.cluster.apply(place, manifest, &self.manager, Some(expect)).await?;
+        let mut live = Some(written.clone());
+        // Its controller may write its status in between.
+        while let Some(now) = live.take() {
+            let earlier = ownership::predecessors(&now, &self.manager).into_iter().filter(|_| adopts);
+            match self
+                .cluster
+                .disown(place, &now, &earlier.chain(examined.lapsed.iter().map(String::as_str)).collect::<Vec<_>>())
+                .await
+            {
+                Err(error) if error.is_conflict() => live = self.cluster.get_metadata(place).await?,
+                other => other?,
+            }
+        }
         Ok(ownership::fingerprint(&written, &self.manager))
     }
 
@@ -131,7 +251,7 @@ impl Scope {
                     Err(refusal) => return Ok(Err(refusal)),
                 },
             };
-            if current.freed {
+            if current.is_left_alone {
                 return Ok(Ok(None));
             }
             match self.write(&current, current.manifest(object)).await {

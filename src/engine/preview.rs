@@ -2,6 +2,7 @@
 
 use super::check::Checker;
 use super::follow::{missing_branch, resolve};
+use super::neighbours::Neighbours;
 use super::source::Source;
 use super::survey::survey;
 use super::{Result, Scope};
@@ -28,6 +29,7 @@ pub struct Preview {
 /// The ledger as it would stand.
 struct Rehearsal<'a> {
     scope: &'a Scope,
+    remotes: &'a Remotes,
     source: Source,
     head: Head,
     inventory: Inventory,
@@ -78,7 +80,7 @@ pub async fn preview(scope: &Scope, remotes: &Remotes, rev: Option<&str>, from: 
     };
     head.open = None;
     let (inventory, pending, finished) = (stored.inventory, Objects::new(), BTreeMap::new());
-    let mut rehearsal = Rehearsal { scope, source, head, inventory, previous, pending, finished };
+    let mut rehearsal = Rehearsal { scope, remotes, source, head, inventory, previous, pending, finished };
 
     let mut previews = Vec::new();
     for (i, &commit) in line.iter().enumerate() {
@@ -115,15 +117,21 @@ impl Rehearsal<'_> {
             wanted: &wanted,
             only: &BTreeSet::new(),
         };
-        let mut facts = survey(self.scope, &input, &self.head).await?;
+        let neighbours = Neighbours { scope: self.scope, remotes: self.remotes, commit: id };
+        let mut facts = survey(&neighbours, &input, &self.head).await?;
         facts.remembered.extend(self.finished.clone());
         let mut plan = plan::plan(&input, &facts);
         self.pending.extend(plan.objects().map(|object| (object.key.clone(), object.clone())));
         if plan.problems.is_empty() {
             plan.problems =
-                Checker { scope: self.scope, facts: &facts, pending: &self.pending }.check(&plan).await?.problems;
+                Checker { scope: self.scope, neighbours: &neighbours, facts: &facts, pending: &self.pending }
+                    .check(&plan)
+                    .await?
+                    .problems;
         }
         self.source.locate(&mut plan.problems).await?;
+        // What is wrong with it may be a secret in the wrong place.
+        plan.changes.retain(|_| plan.problems.is_empty());
 
         let requests: Vec<_> = plan.steps.iter().filter_map(Step::runs).map(|request| request.key.clone()).collect();
         if start == Some(false) && !requests.is_empty() {
@@ -133,7 +141,9 @@ impl Rehearsal<'_> {
             ));
         }
         requests.iter().for_each(|key| self.finish(key, Fate::Succeeded, id));
-        plan.objects().for_each(|object| self.inventory.entry(object.key.clone()).or_default().settle(object));
+        plan.objects()
+            .chain(wanted.objects.values().filter(|it| !it.hook.is_empty()))
+            .for_each(|object| self.inventory.entry(object.key.clone()).or_default().settle(object));
         for step in &plan.steps {
             if let Step::Lifecycle { component, event, members, .. } = step {
                 self.inventory.entry(component.key().clone()).or_default().note_firing(event, *members);

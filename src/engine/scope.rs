@@ -2,12 +2,15 @@
 
 use super::Result;
 use crate::api::GitSyncSpec;
-use crate::cluster::{Cluster, ownership};
+use crate::cluster::{self, Cluster, Resource, ownership};
 use crate::digest::Digest;
-use crate::git;
+use crate::git::{self, Credentials};
 use crate::ledger::Memory;
-use serde_json::json;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
+#[derive(Clone)]
 pub struct Scope {
     pub namespace: String,
     pub name: String,
@@ -52,7 +55,47 @@ impl Scope {
 
     /// Of the settings that decide what a commit renders to.
     pub fn settings(&self) -> Digest {
-        Digest::of(&json!([self.path(), self.target_namespace(), self.spec.upstream]))
+        let mut settings = vec![json!(self.path()), json!(self.target_namespace()), json!(self.spec.upstream)];
+        settings.extend((self.spec.helm != Default::default()).then(|| json!(self.spec.helm)));
+        Digest::of(&settings.into())
+    }
+
+    /// Whether it may use what this process has of its own, such as an SSH agent or an age key.
+    pub fn is_trusted(&self) -> bool {
+        self.namespace == self.home && self.spec.service_account_name.is_none()
+    }
+
+    /// The values of a Secret of its namespace, read with its own rights.
+    pub async fn secret(&self, name: &str) -> cluster::Result<BTreeMap<String, String>> {
+        let missing = || cluster::Error::refusal(&format!("namespace {} has no Secret {name}", self.namespace));
+        let secret = self.cluster.get(&Resource::SECRET.at(&self.namespace, name)).await?.ok_or_else(missing)?;
+        let decode = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok();
+        Ok(secret["data"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(key, value)| Some((key.clone(), decode(value)?)))
+            .collect())
+    }
+
+    /// Takes the keys of lockstep, Flux and Argo CD alike.
+    pub async fn credentials(&self) -> git::Result<Credentials> {
+        let Some(secret) = &self.spec.secret_ref else {
+            return Ok(Credentials { ambient: self.is_trusted(), ..Credentials::default() });
+        };
+        let values = self.secret(&secret.name).await.map_err(|error| match error {
+            cluster::Error::Refused(_) => git::Error::Refused(error.to_string()),
+            _ => git::Error::Away(error.to_string()),
+        })?;
+        let first = |keys: &[&str]| keys.iter().find_map(|key| values.get(*key).cloned());
+        Ok(Credentials {
+            ambient: false,
+            username: first(&["username"]).map(|name| name.trim().into()),
+            password: first(&["password", "token"]),
+            ssh_key: first(&["identity", "sshPrivateKey", "ssh-privatekey"]),
+            known_hosts: first(&["known_hosts"]),
+            ca: first(&["ca.crt", "caFile"]),
+        })
     }
 
     pub fn memory(&self) -> Memory<'_> {

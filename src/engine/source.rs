@@ -3,11 +3,10 @@
 use super::fix::Delta;
 use super::{Result, Scope};
 use crate::api::{Problem, Upstream};
-use crate::cluster::Cluster;
-use crate::git::{Commit, CommitId, Remote, Remotes};
+use crate::git::{self, Access, Commit, CommitId, History, Listing, Remote, Remotes};
 use crate::object::group_of;
 use crate::plan::{Desired, Pins, is_within};
-use crate::render::{self, Kinds, Rendered, Renderer};
+use crate::render::{self, Blobs, Inputs, Kinds, Parsed, Rendered, Renderer, Tools, Tree};
 use git2::Oid;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
@@ -19,19 +18,58 @@ const KEPT_TREES: usize = 4;
 
 pub struct Source {
     pub remote: Arc<Remote>,
-    cluster: Cluster,
+    scope: Scope,
     path: String,
     pass_through: bool,
     renderer: Renderer,
     recent: VecDeque<(TreeId, Arc<Rendered>)>,
 }
 
+/// A commit with its pinned files.
+struct View<'a> {
+    history: &'a History<'a>,
+    commit: CommitId,
+    pins: &'a FilePins,
+}
+
+impl Blobs for View<'_> {
+    fn read(&self, id: Oid) -> git::Result<Option<Vec<u8>>> {
+        self.history.read(id)
+    }
+}
+
+impl Tree for View<'_> {
+    fn list(&self, path: &str) -> git::Result<Listing> {
+        let mut listing = self.history.list(self.commit, path)?;
+        for (pinned, from) in self.pins.iter().filter(|(pinned, _)| is_within(pinned, path) || is_within(path, pinned))
+        {
+            let new = self.history.list(*from, if pinned.len() > path.len() { pinned } else { path })?;
+            listing.files.retain(|file, _| !is_within(file, pinned));
+            listing.links.retain(|file| !is_within(file, pinned));
+            listing.files.extend(new.files);
+            listing.links.extend(new.links);
+        }
+        Ok(listing)
+    }
+
+    fn has(&self, path: &str) -> git::Result<bool> {
+        let from =
+            self.pins.iter().rev().find(|(pinned, _)| is_within(path, pinned)).map_or(self.commit, |(_, from)| *from);
+        Ok(self.history.entry(from, path)?.is_some())
+    }
+}
+
 impl Source {
     pub fn new(scope: &Scope, remotes: &Remotes) -> Self {
-        let path = scope.path();
+        let (path, spec, owner) = (scope.path(), &scope.spec, Arc::new(scope.clone()));
+        let tenant = serde_json::json!([scope.namespace, spec.service_account_name, spec.secret_ref]).to_string();
+        let access: Access = Box::new(move || {
+            let owner = owner.clone();
+            Box::pin(async move { owner.credentials().await })
+        });
         Self {
-            remote: remotes.get(&scope.spec.repo, &scope.namespace),
-            cluster: scope.own.clone(),
+            remote: remotes.get(&scope.spec.repo, &tenant, access),
+            scope: scope.clone(),
             pass_through: scope.spec.upstream == Some(Upstream::PassThrough),
             renderer: Renderer::new(&path, scope.target_namespace()),
             recent: VecDeque::new(),
@@ -43,9 +81,16 @@ impl Source {
         Ok(self.remote.read(|history| history.commit(id)).await?)
     }
 
-    /// The id of the folder of manifests in a commit, if it has that folder.
+    /// Stands for all that a commit's objects are made from. `None` if it lacks the folder of manifests.
     pub async fn folder(&self, commit: CommitId) -> Result<Option<Oid>> {
-        Ok(self.remote.read(|history| history.entry(commit, &self.path)).await?)
+        let id = self.remote.read(|history| {
+            let view = View { history, commit, pins: &FilePins::new() };
+            match Inputs::find(&view, &self.path, &self.scope.spec.helm.value_files)? {
+                Some(inputs) => inputs.id().map(Some),
+                None => history.entry(commit, &self.path),
+            }
+        });
+        Ok(id.await?)
     }
 
     /// For when the kinds that the cluster serves may have changed.
@@ -69,22 +114,60 @@ impl Source {
         Ok(tree)
     }
 
-    async fn render(&mut self, commit: CommitId, pins: &FilePins) -> Result<Rendered> {
-        let parsed = self.remote.read(|history| {
-            let mut listing = history.list(commit, &self.path)?;
-            for (path, from) in pins.iter().filter(|(path, _)| is_within(path, &self.path)) {
-                let pinned = history.list(*from, path)?;
-                listing.files.retain(|file, _| !is_within(file, path));
-                listing.links.retain(|file| !is_within(file, path));
-                listing.files.extend(pinned.files);
-                listing.links.extend(pinned.links);
-            }
-            self.renderer.parse(listing, history)
+    async fn tools(&self, for_chart: bool) -> Result<Tools> {
+        let scope = &self.scope;
+        let mut tools = Tools { helm: scope.spec.helm.clone(), ..Tools::default() };
+        tools.helm.release_name.get_or_insert(scope.name.clone());
+        tools.age_keys = match &scope.spec.decryption {
+            None => scope.is_trusted().then(Tools::own_age_keys).flatten(),
+            Some(decryption) => Some(match scope.secret(&decryption.secret_ref.name).await {
+                Err(error) if error.code().is_some() => Err(error.to_string()),
+                values => Ok(values?
+                    .into_values()
+                    .filter(|value| value.contains("AGE-SECRET-KEY-"))
+                    .collect::<Vec<_>>()
+                    .join("\n")),
+            }),
+        };
+        if for_chart {
+            let (version, served) = scope.own.capabilities().await?;
+            tools.capabilities = served
+                .iter()
+                .map(|it| format!("--api-versions={it}"))
+                .chain([format!("--kube-version={version}")])
+                .collect();
+        }
+        Ok(tools)
+    }
+
+    async fn parse(&mut self, commit: CommitId, pins: &FilePins) -> Result<Parsed> {
+        let read = self.remote.read(|history| {
+            let view = View { history, commit, pins };
+            Ok(match Inputs::find(&view, &self.path, &self.scope.spec.helm.value_files)? {
+                Some(mut inputs) => Err((inputs.read(&view)?, inputs)),
+                None => Ok(self.renderer.parse(view.list(&self.path)?, history)?),
+            })
         });
-        let parsed = parsed.await?;
+        // The tools run outside the lock on the clone, which other GitSyncs share.
+        Ok(match read.await? {
+            Err((contents, inputs)) => {
+                let tools = self.tools(inputs.is_chart()).await?;
+                inputs.build(contents, &tools, self.scope.target_namespace()).await
+            }
+            Ok(mut parsed) if parsed.has_encrypted_files() => {
+                let tools = self.tools(false).await?;
+                self.renderer.decrypt(&mut parsed, &tools).await;
+                parsed
+            }
+            Ok(parsed) => parsed,
+        })
+    }
+
+    async fn render(&mut self, commit: CommitId, pins: &FilePins) -> Result<Rendered> {
+        let parsed = self.parse(commit, pins).await?;
         let mut kinds = Kinds { pass_through: self.pass_through, ..Kinds::default() };
         for (api_version, kind) in parsed.kinds() {
-            if let Some(resource) = self.cluster.resource(api_version, kind).await? {
+            if let Some(resource) = self.scope.own.resource(api_version, kind).await? {
                 kinds.namespaced.insert((group_of(api_version).into(), kind.into()), resource.namespaced);
             }
         }
@@ -111,13 +194,17 @@ impl Source {
         Ok(Delta::between(&before, &*self.tree(commit.id).await?))
     }
 
-    /// Whether a file has these words in a commit, even if it does not parse there.
-    pub async fn mentions(&self, commit: CommitId, file: &str, words: &str) -> Result<bool> {
+    /// How often a file has this name in a commit, even if it does not parse there.
+    pub async fn mentions(&self, commit: CommitId, file: &str, name: &str) -> Result<usize> {
         let blob = self.remote.read(|history| match history.entry(commit, file)? {
             Some(id) => history.blob(id, render::MAX_FILE_BYTES),
             None => Ok(None),
         });
-        Ok(blob.await?.is_some_and(|bytes| String::from_utf8_lossy(&bytes).contains(words)))
+        let bytes = blob.await?.unwrap_or_default();
+        Ok(String::from_utf8_lossy(&bytes)
+            .split(|c: char| !c.is_ascii_alphanumeric() && !"-.".contains(c))
+            .filter(|word| *word == name)
+            .count())
     }
 
     /// Moves each problem to its field's line.

@@ -1,6 +1,8 @@
 //! What a GitSync's status says: where the queue is, what is wrong, and the commands that go on.
 
 use super::follow::Block;
+use super::neighbours::Dependency;
+use super::steps::Gate;
 use super::worker::Worker;
 use crate::api::{self, Condition, GitSyncStatus, Phase, Problem, StepState, Verb, WayOn};
 use crate::git;
@@ -110,7 +112,17 @@ impl Worker {
                     vec![],
                 );
             }
-            (Some(error), _) => return Standing::new(Phase::Applying, format!("{error}; trying again")),
+            (Some(error), _) => {
+                let cancel = head
+                    .open
+                    .iter()
+                    .filter(|open| open.failure.is_none())
+                    .map(|_| self.way(Verb::Cancel, "", "stops trying"));
+                return Standing {
+                    ways_on: cancel.collect(),
+                    ..Standing::new(Phase::Applying, format!("{error}; trying again"))
+                };
+            }
             _ => {}
         }
         match (&self.block, &head.open, &self.branch.error) {
@@ -178,6 +190,19 @@ impl Worker {
             )
         });
         let skip = self.way(Verb::Skip, "", "gives up what is at fault, and goes on");
+        match (active.and_then(|active| active.dependency.clone()), active.and_then(|active| active.wait.as_ref())) {
+            (Some(Dependency::Cycle(problem)), _) => return Standing::halted(problem, Vec::new()),
+            (Some(Dependency::Behind(why, is_moving)), _) => {
+                return Standing::new(
+                    if is_moving { Phase::Applying } else { Phase::Waiting },
+                    format!("{commit}: {why}"),
+                );
+            }
+            (None, Some(_)) if open.failure.is_some() => {
+                return Standing::new(Phase::Applying, format!("{commit} failed; its SyncFail hooks run"));
+            }
+            _ => {}
+        }
         if let Some(failure) = &open.failure {
             let cause = failure.problems.first().map(Problem::to_string).unwrap_or_default();
             let retry = self.way(
@@ -200,7 +225,13 @@ impl Worker {
         let Some(wait) = active.and_then(|active| active.wait.as_ref()) else {
             return Standing { ways_on: vec![cancel], ..Standing::new(Phase::Applying, format!("{commit}: {step}")) };
         };
-        let approve = wait.gate.as_ref().map(|_| self.way(Verb::Approve, "", "starts the next batch"));
+        let approve = wait.gate.as_ref().map(|gate| {
+            self.way(
+                Verb::Approve,
+                "",
+                if let Gate::Deletion = gate { "lets it delete them" } else { "starts the next batch" },
+            )
+        });
         Standing {
             phase: if wait.gate.is_some() { Phase::Waiting } else { Phase::Applying },
             message: format!("{commit}: {step}: {}", wait.detail),

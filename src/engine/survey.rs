@@ -1,5 +1,6 @@
 //! Reads what the planner needs to know of the ledger and the cluster.
 
+use super::neighbours::Neighbours;
 use super::{Result, Scope, each};
 use crate::api::{self, Remembered};
 use crate::cluster::{Resource, pod};
@@ -10,7 +11,9 @@ use crate::rollout::Workload;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub async fn survey(scope: &Scope, input: &Input<'_>, head: &Head) -> Result<Facts> {
+pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head) -> Result<Facts> {
+    let scope = neighbours.scope;
+    let dropped: Vec<_> = input.dropped().map(|(key, _)| key).filter(|key| !key.is_request()).collect();
     let changed: Vec<_> = input.changed().cloned().collect();
     let held = head.holds.iter().map(|(key, held)| (key.clone(), (held.spec.clone(), held.restarted_by.clone())));
     let requests = changed.iter().map(|object| &object.key).filter(|key| key.is_request());
@@ -19,6 +22,12 @@ pub async fn survey(scope: &Scope, input: &Input<'_>, head: &Head) -> Result<Fac
         held: held.collect(),
         begun: head.operations.keys().cloned().collect(),
         order: head.open.iter().flat_map(|open| open.order.clone()).collect(),
+        is_written: head.open.as_ref().is_some_and(|open| open.written),
+        approved: head.open.iter().flat_map(|open| open.approved.clone()).collect(),
+        moving: if dropped.is_empty() { Default::default() } else { neighbours.moving(&dropped).await? },
+        vital: vital(scope),
+        never_prunes: scope.spec.prune == Some(false),
+        prune_limit: scope.spec.prune_limit.clone(),
         ..Facts::default()
     };
     for object in &changed {
@@ -53,6 +62,13 @@ pub async fn survey(scope: &Scope, input: &Input<'_>, head: &Head) -> Result<Fac
         }
     }
     Ok(facts)
+}
+
+/// What holds lockstep's own state.
+fn vital(scope: &Scope) -> Vec<Key> {
+    let crds = ["gitsyncs", "ledgers", "commitrecords"]
+        .map(|it| Key::new("apiextensions.k8s.io", "CustomResourceDefinition", "", &format!("{it}.{}", api::GROUP)));
+    [&scope.namespace, &scope.home].map(|name| Key::new("", "Namespace", "", name)).into_iter().chain(crds).collect()
 }
 
 /// The dry run reports a refusal, with the file and line.

@@ -235,7 +235,7 @@ fn play(story: &Story, seed: u64) -> bool {
                 wanted: &desired.objects,
                 pins: &pins,
                 operations,
-                moved,
+                applied: &live,
                 keys_at_fault,
                 files_at_fault,
                 in_checks,

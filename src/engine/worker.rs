@@ -178,6 +178,7 @@ impl Worker {
             self.source = Source::new(&self.scope, &self.host.remotes);
             self.branch = Branch::new(&self.scope, &self.source, &self.sync);
             (self.baseline, self.active) = (None, None);
+            self.drift.look_again();
         }
         Ok(())
     }
@@ -193,6 +194,11 @@ impl Worker {
             }
             _ => Desired::default(),
         };
+        // What could not be rendered just now, for want of a key or a tool, is tried again.
+        if !desired.problems.is_empty() {
+            self.source.forget();
+            return Ok(Arc::new(desired));
+        }
         Ok(self.baseline.insert(Arc::new(desired)).clone())
     }
 

@@ -1,6 +1,6 @@
 //! One round with a remote: list its refs, and download the branches that moved.
 
-use super::{CommitId, Error, Refs, Result};
+use super::{CommitId, Credentials, Error, Refs, Result};
 use git2::{AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, ProxyOptions, RemoteCallbacks, Repository};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -9,11 +9,18 @@ use std::path::Path;
 pub type Wanted = BTreeSet<Option<String>>;
 
 /// `alive` is called as data arrives; returning false abandons the transfer.
-pub fn fetch(url: &str, clone: &Path, wanted: &Wanted, alive: &dyn Fn() -> bool) -> Result<Refs> {
+pub fn fetch(
+    url: &str,
+    credentials: &Credentials,
+    clone: &Path,
+    wanted: &Wanted,
+    alive: &dyn Fn() -> bool,
+) -> Result<Refs> {
     let repository = Repository::open_bare(clone)?;
     let callbacks = || {
         let mut callbacks = RemoteCallbacks::new();
         callbacks.transfer_progress(|_| alive()).sideband_progress(|_| alive());
+        credentials.offer(url, &mut callbacks);
         callbacks
     };
     let mut proxy = ProxyOptions::new();
@@ -78,6 +85,10 @@ fn classify(error: git2::Error) -> Error {
         "status code: 404",
         "authentication",
         "remote error",
+        "hostkey",
+        "to authenticate",
+        "does not appear to be a git repository",
+        "Repository not found",
         "unsupported URL protocol",
         "invalid content-type",
     ];

@@ -109,7 +109,11 @@ impl History<'_> {
         let mut folders: Vec<(String, Tree)> = Vec::new();
         match self.0.find_object(id, None)?.into_tree() {
             Ok(tree) => folders.push((if path.is_empty() { String::new() } else { format!("{path}/") }, tree)),
-            Err(_) => drop(listing.files.insert(path.into(), id)),
+            Err(_) => {
+                let mode = self.0.find_commit(commit.0)?.tree()?.get_path(Path::new(path))?.filemode();
+                listing.links.extend((mode == i32::from(FileMode::Link)).then(|| path.into()));
+                listing.files.insert(path.into(), id);
+            }
         }
         while let Some((prefix, tree)) = folders.pop() {
             for entry in &tree {

@@ -1,13 +1,15 @@
 //! Git access: one shared clone a remote, first-parent history, and noticing a push.
 
+mod access;
 mod commit;
 mod fetch;
 mod history;
 mod remote;
 
+pub use access::Credentials;
 pub use commit::{Commit, CommitId};
 pub use history::{Files, History, Listing};
-pub use remote::{Refs, Remote, Remotes, Snapshot, local_path, redact};
+pub use remote::{Access, Refs, Remote, Remotes, Snapshot, local_path, redact};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {

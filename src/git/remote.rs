@@ -1,10 +1,11 @@
 //! A repository that GitSyncs share, kept current by one background task.
 
 use super::fetch::{self, Wanted};
-use super::{CommitId, Error, History, Result};
+use super::{CommitId, Credentials, Error, History, Result};
 use crate::backoff::Backoff;
 use crate::digest::Digest;
 use crate::locked::Locked;
+use futures::future::BoxFuture;
 use git2::Repository;
 use notify::{RecursiveMode, Watcher};
 use std::collections::{BTreeMap, HashMap};
@@ -52,6 +53,9 @@ pub struct Snapshot {
     pub error: Option<Error>,
 }
 
+/// Gives the credentials for each fetch, so that a changed Secret counts from the next one.
+pub type Access = Box<dyn Fn() -> BoxFuture<'static, Result<Credentials>> + Send + Sync>;
+
 /// Hands out one [`Remote`] for each URL.
 pub struct Remotes {
     cache: PathBuf,
@@ -63,13 +67,13 @@ impl Remotes {
         Self { cache, open: Locked::default() }
     }
 
-    /// Clones are shared within a `tenant` only.
-    pub fn get(&self, url: &str, tenant: &str) -> Arc<Remote> {
+    /// Clones are shared only within a `tenant`, which stands for all that decides the `access`.
+    pub fn get(&self, url: &str, tenant: &str, access: Access) -> Arc<Remote> {
         let id = Digest::of_text(&format!("{tenant} {url}")).to_string();
         let mut open = self.open.lock();
         open.retain(|_, remote| remote.strong_count() > 0);
         open.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let remote = Remote::start(url, self.cache.join(&id));
+            let remote = Remote::start(url, access, self.cache.join(&id));
             open.insert(id, Arc::downgrade(&remote));
             remote
         })
@@ -78,6 +82,7 @@ impl Remotes {
 
 pub struct Remote {
     url: String,
+    access: Access,
     cache: PathBuf,
     store: Mutex<Store>,
     wanted: Locked<Wanted>,
@@ -98,9 +103,10 @@ struct Store {
 }
 
 impl Remote {
-    fn start(url: &str, cache: PathBuf) -> Arc<Self> {
+    fn start(url: &str, access: Access, cache: PathBuf) -> Arc<Self> {
         let remote = Arc::new(Self {
             url: url.into(),
+            access,
             cache,
             store: Mutex::default(),
             wanted: Locked::default(),
@@ -219,9 +225,12 @@ impl Remote {
         drop(store);
 
         // libgit2 has no timeout, so the fetch gets a thread that can be left behind.
+        let credentials = (self.access)().await?;
         let (news, mut heard) = mpsc::unbounded_channel();
         let (url, wanted) = (self.url.clone(), self.wanted.lock().clone());
-        std::thread::spawn(move || news.send(Some(fetch::fetch(&url, &folder, &wanted, &|| news.send(None).is_ok()))));
+        std::thread::spawn(move || {
+            news.send(Some(fetch::fetch(&url, &credentials, &folder, &wanted, &|| news.send(None).is_ok())))
+        });
         loop {
             match timeout(STALL, heard.recv()).await {
                 Ok(Some(None)) => {}

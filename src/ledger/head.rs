@@ -4,6 +4,7 @@ use super::FORMAT;
 use crate::api::{BatchRolloutSpec, Change, Intervention, Move, OpsPhase, Outcome, Problem, Record, Step, Time};
 use crate::component::Firing;
 use crate::digest::Digest;
+use crate::directives::HookPhase;
 use crate::git::{Commit, CommitId};
 use crate::object::Key;
 use crate::ops::Run;
@@ -67,6 +68,16 @@ pub struct Open {
     /// Failed Jobs and Pods to make anew.
     #[serde(default)]
     pub recreate: BTreeSet<Key>,
+    /// What to do with operations that come to light before the first write, as when a file is made to parse.
+    #[serde(default)]
+    pub stance: Stance,
+    #[serde(default)]
+    pub hooks: Vec<HookRun>,
+    /// The deletions that wait for a person, and those that one has approved.
+    #[serde(default)]
+    pub unapproved: Vec<Key>,
+    #[serde(default)]
+    pub approved: BTreeSet<Key>,
     /// The requests on the way of a jump, in the order of their commits.
     #[serde(default)]
     pub order: Vec<Key>,
@@ -117,6 +128,35 @@ pub struct Rolling {
     /// The run of `afterBatch` for the current batch.
     #[serde(default)]
     pub check: Option<Run>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HookRun {
+    pub key: Key,
+    pub phase: HookPhase,
+    /// A fix that changes the hook has it run again.
+    pub digest: Digest,
+    /// On the object that this run makes, which has this name.
+    pub id: String,
+    pub name: String,
+    pub state: HookState,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum HookState {
+    Planned,
+    Created,
+    Done,
+    Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Stance {
+    #[default]
+    Run,
+    Skip,
+    /// The queue did not get here commit by commit, so they may have run long ago.
+    Ask,
 }
 
 /// A workload that Kubernetes is kept from rolling by itself.
@@ -180,6 +220,15 @@ impl Open {
 }
 
 impl Head {
+    /// Whether an operation's work may be running right now.
+    pub fn is_operating(&self) -> bool {
+        let is_running = |run: &Run| run.started.is_some() && run.ending.is_none() && !run.stuck;
+        let is_restart = |key: &Key| self.holds.values().any(|held| held.restarted_by.as_ref() == Some(key));
+        let checks = self.releases.values().filter_map(|rolling| rolling.check.as_ref());
+        let runs = self.operations.iter().filter(|(key, _)| !is_restart(key)).map(|(_, operation)| &operation.run);
+        runs.chain(checks).any(is_running) || self.firing.as_ref().is_some_and(Firing::is_running)
+    }
+
     pub fn begin(&mut self, commit: &Commit) {
         let pins_before = self.pins.clone();
         self.pins.reach(commit.id);
@@ -201,6 +250,10 @@ impl Head {
             urgent: BTreeSet::new(),
             recreate: BTreeSet::new(),
             order: Vec::new(),
+            stance: Stance::Run,
+            hooks: Vec::new(),
+            unapproved: Vec::new(),
+            approved: BTreeSet::new(),
         });
     }
 

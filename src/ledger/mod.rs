@@ -5,7 +5,7 @@ mod memory;
 mod records;
 mod store;
 
-pub use head::{Failure, Head, Held, Open, Operation, Rolling, Story};
+pub use head::{Failure, Head, Held, HookRun, HookState, Open, Operation, Rolling, Stance, Story};
 pub use memory::Memory;
 pub use records::{read_records, verify};
 pub use store::{Ledger, Stored};

@@ -5,6 +5,7 @@ use super::{Definition, Facts, Input, definition_name, native_request, reference
 use crate::api::{
     self, BatchRolloutSpec, ModuleDeploymentSpec, OpsDefinitionSpec, OpsRequestSpec, Problem, RequestType,
 };
+use crate::directives::is_never_pruned;
 use crate::json::Json;
 use crate::object::{Flaw, Key, Object, Objects};
 use crate::{component, ops, rollout, text};
@@ -33,6 +34,13 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
     if input.only.is_empty() && !input.wanted.problems.is_empty() {
         return (input.wanted.problems.clone(), Vec::new());
     }
+    input
+        .wanted
+        .tree
+        .ignored
+        .values()
+        .filter(|_| input.inventory.is_empty())
+        .for_each(|(object, why)| found.warn(object, format!("not applied: {why}")));
     let mut rollouts = BTreeSet::new();
     for object in changed.iter().filter(|object| !facts.is_finished(&object.key)) {
         let definition = facts.definitions.get(&object.key);
@@ -55,7 +63,9 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
         check_object(&mut found, rollout, definition, wanted);
         found.flaws(rollout, missing_definition(rollout, definition, wanted));
     }
-    found.problems.extend(input.dropped().filter_map(|(key, _)| check_deletion(input, key)));
+    found.problems.extend(
+        input.dropped().filter(|(key, _)| !facts.keeps(key)).filter_map(|(key, _)| check_deletion(input, facts, key)),
+    );
     found.problems.dedup_by(|a, b| a.object.is_none() && a == b);
     (found.problems, found.warnings)
 }
@@ -132,9 +142,7 @@ fn check_request(
     wanted: &Objects,
 ) -> Vec<Flaw> {
     let mut flaws = ops::check_request(request, definition);
-    if object.directive("hook").is_some() {
-        flaws.push(Flaw::new("metadata.annotations", "an OpsRequest cannot be a hook", "Order it with sync-wave."));
-    }
+
     let Some((definition, custom)) = definition.zip(request.custom.as_ref()) else { return flaws };
     for component in custom.components.iter().filter(|_| request.kind == RequestType::Custom) {
         for (action, target, path) in ops::patched_fields(&object.key, request, definition, component) {
@@ -204,18 +212,37 @@ fn warn_of_shared_wave(
     }
 }
 
-fn check_deletion(input: &Input, key: &Key) -> Option<Problem> {
+fn check_deletion(input: &Input, facts: &Facts, key: &Key) -> Option<Problem> {
     let before = input.previous.get(key);
     let file = before.map(|object| &object.origin.file);
-    if let Some((file, why)) = file.and_then(|file| input.wanted.tree.passed_over.get_key_value(file)) {
-        let message = format!("this file held objects, and is no longer a manifest ({why})");
+    if let Some((file, why)) =
+        file.and_then(|file| input.wanted.tree.passed_over.iter().find(|(path, _)| super::is_within(file, path)))
+    {
+        let message = format!("this held objects, and is no longer a manifest ({why})");
         return Some(Problem::new(message, "Correct it, or delete it to prune its objects.").in_file(file, None));
     }
     let defined = before.and_then(|object| crd_kind(object));
     let depends =
         |other: &&Key| (key.is("", "Namespace") && other.namespace() == key.name()) || defined == Some(kind_of(other));
-    let kept = (key.is("", "Namespace") || key.is_crd()).then(|| input.wanted.objects.keys().find(depends))??;
-    let message = format!("pruning it would delete {kept}, which Git still holds");
+    let is_spared =
+        |key: &&Key| facts.keeps(key) || input.previous.get(*key).is_some_and(|it| is_never_pruned(&it.body));
+    if !(key.is("", "Namespace") || key.is_crd()) || is_spared(&key) {
+        return None;
+    }
+    let held = input
+        .wanted
+        .objects
+        .keys()
+        .chain(&input.wanted.untouched)
+        .find(depends)
+        .map(|kept| (kept, "which Git still holds"));
+    let (kept, why) = held.or(input
+        .dropped()
+        .map(|(key, _)| key)
+        .filter(is_spared)
+        .find(depends)
+        .map(|kept| (kept, "which is to be kept")))?;
+    let message = format!("pruning it would delete {kept}, {why}");
     let problem = Problem::new(message, "Put it back, or remove what depends on it too.").about(key);
     Some(if let Some(before) = before {
         problem.in_file(&before.origin.file, Some(before.origin.line))
@@ -232,5 +259,9 @@ pub fn pending_need(object: &Object, code: Option<u16>, pending: &Objects) -> bo
         serves || defines(other, &object.key)
     };
     let is_absence = matches!(code, Some(403 | 404));
-    (is_absence && references(object).iter().any(|key| pending.contains_key(key))) || pending.values().any(brings_kind)
+    let may_be_unknown =
+        code.is_none() && crate::directives::has_option(&object.body, "SkipDryRunOnMissingResource=true");
+    may_be_unknown
+        || (is_absence && references(object).iter().any(|key| pending.contains_key(key)))
+        || pending.values().any(brings_kind)
 }

@@ -1,6 +1,6 @@
 //! What a commit changes, as people read it.
 
-use super::Input;
+use super::{Facts, Input};
 use crate::api::{Change, ChangeAction};
 use crate::object::Object;
 use serde_json::Value;
@@ -13,7 +13,7 @@ const MASK: &str = "(secret)";
 /// The manifest with a Secret's values hidden. A value that differs from the one in `before` is marked as changed.
 pub fn masked(object: &Object, before: Option<&Object>) -> Value {
     let mut manifest = object.manifest();
-    for field in ["data", "stringData"].into_iter().filter(|_| object.key.kind() == "Secret") {
+    for field in ["data", "stringData"].into_iter().filter(|_| object.is_secret()) {
         match manifest.get_mut(field) {
             Some(Value::Object(values)) => {
                 for (name, value) in values {
@@ -25,27 +25,40 @@ pub fn masked(object: &Object, before: Option<&Object>) -> Value {
             None => {}
         }
     }
-    if object.key.kind() == "Secret" {
-        // Whatever else a Secret holds is a misspelt `data`.
+    if object.is_secret() {
+        // Whatever else a Secret holds is a misspelt `data`, and what was encrypted may be anywhere.
         let is_plain = |field: &str| {
             ["apiVersion", "kind", "metadata", "type", "immutable", "data", "stringData"].contains(&field)
         };
         let fields = manifest.as_object_mut().into_iter().flatten();
         fields.filter(|(field, _)| !is_plain(field)).for_each(|(_, value)| *value = MASK.into());
+        let metadata = manifest.get_mut("metadata").and_then(Value::as_object_mut).into_iter().flatten();
+        let is_plain =
+            |field: &str| ["name", "generateName", "namespace", "labels", "annotations", "finalizers"].contains(&field);
+        metadata.filter(|(field, _)| !is_plain(field)).for_each(|(_, value)| *value = MASK.into());
     }
     manifest
 }
 
-fn diff(before: Option<&Object>, after: &Object) -> String {
+pub fn diff(before: Option<&Object>, after: &Object) -> String {
     let text = |manifest: Option<Value>| manifest.and_then(|it| serde_yaml::to_string(&it).ok()).unwrap_or_default();
-    let (old, new) = (text(before.map(|it| masked(it, None))), text(Some(masked(after, before))));
+    let (old, new) = (
+        text(
+            before
+                .map(|it| masked(&Object { is_decrypted: it.is_decrypted || after.is_decrypted, ..it.clone() }, None)),
+        ),
+        text(Some(masked(after, before))),
+    );
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
     diff.unified_diff().context_radius(3).to_string()
 }
 
 /// Deletions first, since they matter most if the list is cut.
-pub fn changes(input: &Input, changed: &[Arc<Object>]) -> Vec<Change> {
-    let deletions = input.dropped().map(|(key, _)| Change {
+pub fn changes(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> Vec<Change> {
+    let is_kept = |key| {
+        facts.keeps(key) || input.previous.get(key).is_some_and(|it| crate::directives::is_never_pruned(&it.body))
+    };
+    let deletions = input.dropped().filter(|(key, _)| !is_kept(key)).map(|(key, _)| Change {
         action: ChangeAction::Delete,
         object: key.to_string(),
         file: input.previous.get(key).map(|object| object.origin.file.to_string()).unwrap_or_default(),

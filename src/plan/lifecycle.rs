@@ -100,8 +100,11 @@ pub fn steps(component: &Component, input: &Input, facts: &Facts) -> (Vec<Step>,
 /// Far more pods than a StatefulSet with members has. It bounds the plan of a mistyped count.
 const MAX_CHANGES: usize = 1000;
 
-pub fn before_pruning<'a>(input: &'a Input) -> impl Iterator<Item = Step> + 'a {
-    let dropped = input.dropped().filter_map(|(key, _)| Component::of(input.previous.get(key)?, &input.wanted.objects));
+pub fn before_pruning<'a>(input: &'a Input, facts: &'a Facts) -> impl Iterator<Item = Step> + 'a {
+    let dropped = input
+        .dropped()
+        .filter(|(key, _)| !facts.keeps(key))
+        .filter_map(|(key, _)| Component::of(input.previous.get(key)?, &input.wanted.objects));
     dropped
         .filter(|component| component.has("preTerminate"))
         .map(|component| component.step(Event::PreTerminate, None, &component))

@@ -1,7 +1,9 @@
 //! Pure, no I/O: what is applied and what is wanted become ordered steps. Previews and real runs share it.
 
 mod check;
+mod deletion;
 mod diff;
+mod hooks;
 mod lifecycle;
 mod order;
 mod pins;
@@ -9,7 +11,9 @@ mod references;
 mod step;
 
 pub use check::{check_offline, pending_need};
-pub use diff::masked;
+pub use deletion::holds_data;
+pub use diff::{diff, masked};
+pub use hooks::of_phase as hooks_of_phase;
 pub use lifecycle::{Component, wanted_members};
 pub use order::tier;
 pub use pins::{Content, Desired, Pin, Pins, Until, is_within};
@@ -94,6 +98,16 @@ pub struct Facts {
     pub held: BTreeMap<Key, (BatchRolloutSpec, Option<Key>)>,
     /// Requests that have begun and are not finished.
     pub begun: BTreeSet<Key>,
+    /// Whether the commit has written already.
+    pub is_written: bool,
+    /// Dropped objects that another GitSync takes over.
+    pub moving: BTreeSet<Key>,
+    /// Objects that would take the ledger with them.
+    pub vital: Vec<Key>,
+    pub never_prunes: bool,
+    pub prune_limit: Option<api::Amount>,
+    /// The deletions that a person has approved.
+    pub approved: BTreeSet<Key>,
     /// Requests that run in this order, before the others of their wave.
     pub order: Vec<Key>,
 }
@@ -129,7 +143,7 @@ impl Input<'_> {
     }
 
     /// A file that cannot be read has dropped nothing.
-    fn dropped(&self) -> impl Iterator<Item = (&Key, &Entry)> {
+    pub fn dropped(&self) -> impl Iterator<Item = (&Key, &Entry)> {
         let is_kept = |key: &Key| self.wanted.objects.contains_key(key) || self.wanted.untouched.contains(key);
         let is_certain = self.wanted.problems.is_empty() || !self.only.is_empty();
         self.inventory.iter().filter(move |(key, _)| is_certain && self.covers(key) && !is_kept(key))
@@ -137,6 +151,20 @@ impl Input<'_> {
 }
 
 impl Facts {
+    /// Whether an object that Git has dropped stays in the cluster.
+    pub fn keeps(&self, key: &Key) -> bool {
+        self.reason_to_keep(key).is_some()
+    }
+
+    pub fn reason_to_keep(&self, key: &Key) -> Option<&'static str> {
+        let reasons = [
+            (self.never_prunes, "prune is off"),
+            (self.moving.contains(key), "it moves to another GitSync"),
+            (self.vital.contains(key), "it holds the ledger"),
+        ];
+        reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+    }
+
     pub fn is_finished(&self, request: &Key) -> bool {
         self.remembered.get(request).is_some_and(|remembered| remembered.state.is_finished())
     }
@@ -150,13 +178,17 @@ impl Plan {
 }
 
 pub fn plan(input: &Input, facts: &Facts) -> Plan {
-    let changed: Vec<_> = input.changed().cloned().collect();
+    let mut changed: Vec<_> = input.changed().cloned().collect();
     let (problems, warnings) = check::check(input, facts, &changed);
     if !input.wanted.problems.is_empty() && input.only.is_empty() {
         return Plan { problems, ..Plan::default() };
     }
+    let changes = diff::changes(input, facts, &changed);
+    let mut hooks = hooks::plan(input, facts, &mut changed);
     let mut steps = clearing_steps(input, facts);
-    let (mut waves, mut actions) = (order::waves(&changed), BTreeMap::<i32, (Vec<Step>, Vec<Step>)>::new());
+    steps.extend(deletion::gate(input, facts).into_iter().chain(hooks.before));
+    let (mut waves, mut actions) =
+        (order::waves(&changed, &facts.order), BTreeMap::<i32, (Vec<Step>, Vec<Step>)>::new());
     for component in Component::all(&input.wanted.objects).filter(|component| input.covers(component.key())) {
         let ((before, after), wave) = (lifecycle::steps(&component, input, facts), component.workload.wave());
         let of_wave = actions.entry(wave).or_default();
@@ -164,15 +196,24 @@ pub fn plan(input: &Input, facts: &Facts) -> Plan {
         of_wave.1.extend(after);
         waves.entry(wave).or_default();
     }
+    hooks.during.keys().for_each(|wave| _ = waves.entry(*wave).or_default());
     for (wave, objects) in waves {
-        steps.extend(wave_steps(input, facts, wave, objects, actions.remove(&wave).unwrap_or_default()));
+        steps.extend(wave_steps(
+            input,
+            facts,
+            wave,
+            objects,
+            actions.remove(&wave).unwrap_or_default(),
+            hooks.during.remove(&wave),
+        ));
     }
-    steps.extend(lifecycle::before_pruning(input));
+    steps.extend(lifecycle::before_pruning(input, facts));
     let dropped = order::prune_groups(input.dropped());
     if !dropped.is_empty() {
         steps.push(Step::Prune(dropped));
     }
-    Plan { steps, changes: diff::changes(input, &changed), problems, warnings }
+    steps.extend(hooks.after);
+    Plan { steps, changes, problems, warnings }
 }
 
 /// Stops the operations that were given up, and takes back their restarts.
@@ -190,6 +231,7 @@ fn wave_steps(
     wave: i32,
     objects: Vec<Arc<Object>>,
     (before, after): (Vec<Step>, Vec<Step>),
+    hooks: Option<Step>,
 ) -> Vec<Step> {
     let (mut requests, state): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| object.key.is_request());
     let (mut plain, mut rollouts) = (Vec::new(), Vec::new());
@@ -211,9 +253,8 @@ fn wave_steps(
         plain.sort_by_key(|object| tier(&object.key));
         steps.push(Step::Apply { wave, objects: plain });
     }
-    steps.extend(before.into_iter().chain(rollouts));
-    let assessed: Vec<_> =
-        state.into_iter().filter(|object| crate::cluster::health::is_assessed(&object.key)).collect();
+    steps.extend(before.into_iter().chain(rollouts).chain(hooks));
+    let assessed: Vec<_> = state.into_iter().filter(|object| object.is_assessed()).collect();
     if !assessed.is_empty() {
         steps.push(Step::Health(assessed));
     }

@@ -25,7 +25,8 @@ pub fn tier(key: &Key) -> u8 {
 }
 
 /// Objects by wave. A Namespace or a CRD goes in the earliest wave that needs it.
-pub fn waves(objects: &[Arc<Object>]) -> BTreeMap<i32, Vec<Arc<Object>>> {
+/// A request of `in_order` goes no earlier than the one before it.
+pub fn waves(objects: &[Arc<Object>], in_order: &[Key]) -> BTreeMap<i32, Vec<Arc<Object>>> {
     let (mut of_namespace, mut of_kind) = (HashMap::new(), HashMap::new());
     for object in objects {
         let wave = object.wave();
@@ -35,16 +36,19 @@ pub fn waves(objects: &[Arc<Object>]) -> BTreeMap<i32, Vec<Arc<Object>>> {
             .or_insert(wave);
         of_kind.entry(kind_of(&object.key)).and_modify(|first: &mut i32| *first = wave.min(*first)).or_insert(wave);
     }
+    let (mut floor, mut of_request) = (i32::MIN, HashMap::new());
+    for request in in_order.iter().filter_map(|key| objects.iter().find(|object| object.key == *key)) {
+        floor = floor.max(request.wave());
+        of_request.insert(&request.key, floor);
+    }
     let mut waves = BTreeMap::<_, Vec<_>>::new();
     for object in objects {
         let needed = match () {
             () if object.key.is("", "Namespace") => of_namespace.get(object.key.name()),
             () => crd_kind(object).and_then(|kind| of_kind.get(&kind)),
         };
-        waves
-            .entry(needed.map_or(object.wave(), |needed| object.wave().min(*needed)))
-            .or_default()
-            .push(object.clone());
+        let own = of_request.get(&object.key).copied().unwrap_or(object.wave());
+        waves.entry(needed.map_or(own, |needed| own.min(*needed))).or_default().push(object.clone());
     }
     waves
 }

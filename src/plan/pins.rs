@@ -109,11 +109,12 @@ impl Pins {
         let mut desired = Desired {
             objects: tree.objects.clone(),
             problems: tree.problems.clone(),
-            untouched: BTreeSet::new(),
+            untouched: tree.ignored.keys().cloned().collect(),
             tree,
         };
         for (key, pin) in &self.objects {
             desired.objects.remove(key);
+            desired.untouched.remove(key);
             match pin.content {
                 Content::Absent => {}
                 Content::Untouched => drop(desired.untouched.insert(key.clone())),

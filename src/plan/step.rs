@@ -4,6 +4,7 @@ use super::{Component, native_request};
 use crate::api::{self, BatchRolloutSpec, Fate, OpsDefinitionSpec, Parameter, Remembered, RequestType};
 use crate::cluster::pod;
 use crate::component::{Event, SWITCHOVER};
+use crate::directives::HookPhase;
 use crate::json::Json;
 use crate::object::Objects;
 use crate::object::{Key, Object};
@@ -18,6 +19,18 @@ pub enum Step {
     Withdraw(Key),
     /// Takes a workload back from a restart that was given up.
     Unwind(Key),
+    /// Waits for a person to approve these deletions.
+    Approval {
+        reason: String,
+        deleted: Vec<Key>,
+    },
+    /// One wave of one phase, in order of tier.
+    Hooks {
+        phase: HookPhase,
+        hooks: Vec<Arc<Object>>,
+    },
+    /// Deletes the hooks that ask for that once they have succeeded.
+    DropHooks(Vec<Arc<Object>>),
     /// In order of tier.
     Apply {
         wave: i32,
@@ -58,7 +71,8 @@ fn name_or_count<'a>(keys: impl IntoIterator<Item = &'a Key>) -> String {
 impl Step {
     pub fn writes(&self) -> &[Arc<Object>] {
         match self {
-            Self::Apply { objects, .. } => objects,
+            Self::Apply { objects, .. } | Self::Hooks { hooks: objects, .. } => objects,
+            Self::Approval { .. } | Self::DropHooks(_) => &[],
             Self::Rollout { workload: object, .. } | Self::Operation { request: object, .. } => {
                 std::slice::from_ref(object)
             }
@@ -96,6 +110,11 @@ impl Step {
     pub fn title(&self) -> String {
         match self {
             Self::Withdraw(request) => format!("stop {request}"),
+            Self::Approval { .. } => "have the deletions approved".into(),
+            Self::Hooks { phase, hooks } => {
+                format!("run {phase:?} hook {}", text::list(hooks.iter().map(|hook| &hook.key)))
+            }
+            Self::DropHooks(_) => "delete the finished hooks".into(),
             Self::Unwind(workload) => format!("take back the restart of {workload}"),
             Self::Apply { wave: 0, objects } => format!("apply {}", name_or_count(objects.iter().map(|it| &it.key))),
             Self::Apply { wave, objects } => {
@@ -132,6 +151,7 @@ impl Step {
                     spec.after_batch.iter().map(|check| format!(", each checked by {}", check.ops_definition_name));
                 format!("in batches {sizes}{gates}{}", check.collect::<String>())
             }
+            Self::Approval { reason, .. } => reason.clone(),
             Self::Lifecycle { image, .. } if !image.is_empty() => format!("in image {image}"),
             Self::Operation { finished: Some(Remembered { state, commit, .. }), .. } => {
                 let fate = if *state == Fate::Skipped { "was skipped" } else { "ran" };

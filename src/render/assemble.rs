@@ -3,11 +3,12 @@
 use super::Parsed;
 use super::manifest::Content;
 use crate::api::Problem;
+use crate::directives::{self, Treatment};
 use crate::git::Files;
 use crate::json::Json;
 use crate::object::{Key, Object, Objects};
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// Built-in kinds that have no namespace, for when there is no cluster to ask.
@@ -45,16 +46,23 @@ pub struct Rendered {
     pub objects: Objects,
     /// Files that cannot be read. While there are any, `objects` is incomplete.
     pub problems: Vec<Problem>,
+    /// Objects that are neither applied nor pruned, and why.
+    pub ignored: BTreeMap<Key, (Arc<Object>, &'static str)>,
+    /// Set if a tool could not build the tree, to the inputs that surely hold no request. Any input may be at fault.
+    pub unbuilt: Option<BTreeSet<Arc<str>>>,
     /// Files that are not manifests, and why.
     pub passed_over: BTreeMap<Arc<str>, &'static str>,
 }
 
 impl Rendered {
     pub fn is_broken(&self, file: &str) -> bool {
-        self.problems.iter().any(|problem| problem.file.as_deref() == Some(file))
+        self.unbuilt.is_some() || self.problems.iter().any(|problem| problem.file.as_deref() == Some(file))
     }
 
     fn add(&mut self, object: Arc<Object>) {
+        if let Treatment::Ignored(why) = directives::treatment(&object.body) {
+            return drop(self.ignored.insert(object.key.clone(), (object, why)));
+        }
         match self.objects.entry(object.key.clone()) {
             Entry::Vacant(place) => drop(place.insert(object)),
             Entry::Occupied(first) if first.get().digest == object.digest => {}
@@ -77,10 +85,13 @@ impl Parsed {
             let name = (crd.body.text("spec.group").into(), crd.body.text("spec.names.kind").into());
             kinds.namespaced.insert(name, crd.body.text("spec.scope") != "Cluster");
         }
-        let mut rendered = Rendered { files: self.listing.files, ..Rendered::default() };
+        let mut rendered = Rendered { files: self.listing.files, unbuilt: self.unbuilt, ..Rendered::default() };
         for (file, content) in self.contents {
             match &*content {
                 Content::Other(why) => drop(rendered.passed_over.insert(file, why)),
+                Content::Encrypted(_) => {
+                    rendered.problems.push(Problem::new("it is encrypted", "").in_file(&file, None))
+                }
                 Content::Broken(problem) => rendered.problems.push(problem.clone()),
                 Content::Objects(objects) => objects.iter().for_each(|object| rendered.add(place(object, &kinds))),
             }

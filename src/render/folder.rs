@@ -1,10 +1,12 @@
 //! A folder or a file on disk, presented as a tree.
 
-use super::{Blobs, MAX_FILE_BYTES};
+use super::{Blobs, MAX_FILE_BYTES, Tree};
 use crate::digest::Digest;
 use crate::git::{self, Listing};
+use crate::locked::Locked;
 use git2::Oid;
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::{fs, sync::Arc};
@@ -18,12 +20,16 @@ pub struct Folder {
 impl Folder {
     /// Files are named as `root` leads to them, so that an editor can open what an error names.
     pub fn add(&mut self, root: &Path) -> io::Result<()> {
+        self.walk(root, |name| !name.as_encoded_bytes().starts_with(b"."))
+    }
+
+    fn walk(&mut self, root: &Path, is_wanted: fn(&OsStr) -> bool) -> io::Result<()> {
         let mut unread = vec![(root.to_owned(), fs::metadata(root)?.file_type())];
         while let Some((path, kind)) = unread.pop() {
             if kind.is_dir() {
                 for entry in fs::read_dir(&path)? {
                     let entry = entry?;
-                    if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+                    if is_wanted(&entry.file_name()) {
                         unread.push((entry.path(), entry.file_type()?));
                     }
                 }
@@ -44,11 +50,63 @@ impl Folder {
 
 impl Blobs for Folder {
     fn read(&self, id: Oid) -> git::Result<Option<Vec<u8>>> {
-        let Some(path) = self.paths.get(&id) else { return Ok(None) };
-        let mut bytes = Vec::new();
-        fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-            .map_err(|error| git::Error::Refused(format!("cannot read {}: {error}", path.display())))?;
-        Ok((bytes.len() <= MAX_FILE_BYTES).then_some(bytes))
+        self.paths.get(&id).map_or(Ok(None), |path| read_file(path))
+    }
+}
+
+fn read_file(path: &Path) -> git::Result<Option<Vec<u8>>> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| git::Error::Refused(format!("cannot read {}: {error}", path.display())))?;
+    Ok((bytes.len() <= MAX_FILE_BYTES).then_some(bytes))
+}
+
+/// The repository that a folder on disk is in, for a build that reaches outside that folder.
+pub struct Disk {
+    root: PathBuf,
+    paths: Locked<HashMap<Oid, PathBuf>>,
+}
+
+impl Disk {
+    /// Also gives the folder's path from the root. Outside a repository the root is the file system's.
+    pub fn around(folder: &Path) -> io::Result<(Self, String)> {
+        let folder = folder.canonicalize()?;
+        let root = folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(Path::new("/"));
+        let within = folder.strip_prefix(root).unwrap_or(&folder).to_string_lossy().into();
+        Ok((Self { root: root.into(), paths: Locked::default() }, within))
+    }
+}
+
+impl Tree for Disk {
+    fn list(&self, path: &str) -> git::Result<Listing> {
+        let (mut folder, start) = (Folder::default(), self.root.join(path));
+        if start.exists() {
+            folder
+                .walk(&start, |name| name != ".git")
+                .map_err(|error| git::Error::Refused(format!("cannot read {}: {error}", start.display())))?;
+        }
+        let within = |name: &Arc<str>| {
+            Path::new(&**name).strip_prefix(&self.root).map_or(name.clone(), |it| it.to_string_lossy().into())
+        };
+        self.paths.lock().extend(folder.paths);
+        let Listing { files, links, .. } = folder.listing;
+        Ok(Listing {
+            files: files.iter().map(|(name, id)| (within(name), *id)).collect(),
+            links: links.iter().map(within).collect(),
+            submodules: Vec::new(),
+        })
+    }
+
+    fn has(&self, path: &str) -> git::Result<bool> {
+        Ok(self.root.join(path).is_file())
+    }
+}
+
+impl Blobs for Disk {
+    fn read(&self, id: Oid) -> git::Result<Option<Vec<u8>>> {
+        let Some(path) = self.paths.lock().get(&id).cloned() else { return Ok(None) };
+        fs::read_link(&path)
+            .map_or_else(|_| read_file(&path), |target| Ok(Some(target.into_os_string().into_encoded_bytes())))
     }
 }

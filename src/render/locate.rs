@@ -10,7 +10,7 @@ use std::collections::HashMap;
 pub fn locate(problems: &mut [Problem], blobs: &dyn Blobs) {
     let mut files = HashMap::new();
     for problem in problems {
-        let (Some(blob), Some(line), Some(field)) = (problem.blob.take(), problem.line, &problem.field) else {
+        let (Some(blob), Some(line), Some(field)) = (problem.blob, problem.line, &problem.field) else {
             continue;
         };
         let documents =

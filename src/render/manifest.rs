@@ -2,8 +2,10 @@
 
 use super::{kinds, locate, yaml};
 use crate::api::Problem;
+use crate::directives::{self, Treatment};
 use crate::json::Json;
 use crate::object::{Flaw, Object, Origin};
+use crate::{template, text};
 use git2::Oid;
 use serde_json::Value;
 use std::sync::Arc;
@@ -17,6 +19,8 @@ pub enum Content {
     /// Not a manifest, and why.
     Other(&'static str),
     Broken(Problem),
+    /// The file as it is, for sops.
+    Encrypted(Vec<u8>),
 }
 
 impl Content {
@@ -25,7 +29,12 @@ impl Content {
     }
 }
 
-pub fn read(file: &Arc<str>, blob: Oid, bytes: &[u8], namespace: &str) -> Content {
+/// `blob` is `None` for what was decrypted, whose lines are not the file's.
+pub fn read(file: &Arc<str>, blob: Option<Oid>, bytes: &[u8], namespace: &str) -> Content {
+    // A file that is all comments was emptied on purpose. This one may have been cut short.
+    if bytes.trim_ascii().is_empty() {
+        return Content::Other("it is empty");
+    }
     let documents = match yaml::documents::<Value>(bytes) {
         Ok(documents) => documents,
         Err(bad) => return Content::Broken(Problem::new(bad.message, bad.hint).in_file(file, bad.line)),
@@ -34,16 +43,35 @@ pub fn read(file: &Arc<str>, blob: Oid, bytes: &[u8], namespace: &str) -> Conten
     if !documents.is_empty() && !documents.iter().any(|document| resembles_manifest(&document.value)) {
         return Content::Other("no apiVersion and kind");
     }
+    if blob.is_some() && documents.iter().any(|document| is_encrypted(&document.value)) {
+        return Content::Encrypted(bytes.into());
+    }
     let mut objects = Vec::new();
     for document in documents {
         for (line, body) in unpack(document.value, yaml::line(&document.referenced), bytes) {
-            match object(body, namespace, Origin { file: file.clone(), line, blob: Some(blob) }) {
-                Ok(object) => objects.push(Arc::new(object)),
+            let line = if blob.is_some() { line } else { 0 };
+            match objects_of(body, namespace, &Origin { file: file.clone(), line, blob }, blob.is_none()) {
+                Ok(found) => objects.extend(found),
                 Err(problem) => return Content::Broken(problem.in_file(file, Some(line))),
             }
         }
     }
     Content::Objects(objects)
+}
+
+pub fn is_encrypted(document: &Value) -> bool {
+    document.at("sops.mac").is_string()
+}
+
+/// The object, or the items of a list.
+pub fn objects_of(
+    document: Value,
+    namespace: &str,
+    origin: &Origin,
+    is_decrypted: bool,
+) -> Result<Vec<Arc<Object>>, Box<Problem>> {
+    let read = |(_, body)| Ok(Arc::new(Object { is_decrypted, ..object(body, namespace, origin.clone())? }));
+    unpack(document, 0, b"").into_iter().map(read).collect()
 }
 
 /// Two of the three keys are enough, so that a misspelt third is an error and not a reason to prune.
@@ -75,7 +103,10 @@ fn object(mut body: Value, namespace: &str, origin: Origin) -> Result<Object, Bo
         }
     }
     if body.text("apiVersion").starts_with("kustomize.config.k8s.io/") {
-        return refuse("lockstep reads plain manifests, not a kustomization".into(), "Commit what it builds.");
+        return refuse(
+            "a kustomization below a folder of plain manifests".into(),
+            "Add one at the top that lists this folder.",
+        );
     }
     for field in ["metadata.name", "metadata.generateName", "metadata.namespace"] {
         if !matches!(body.at(field), Value::Null | Value::String(_)) {
@@ -88,9 +119,32 @@ fn object(mut body: Value, namespace: &str, origin: Origin) -> Result<Object, Bo
         }
     }
     strip_server_fields(&mut body);
+    let treatment = directives::treatment(&body);
+    let prefix = body.text("metadata.generateName");
+    if treatment != Treatment::Ordinary && body.name().is_empty() && !prefix.is_empty() {
+        body.set("metadata.name", format!("{prefix}*"));
+    }
     let mut object = kinds::interpret(body, namespace, origin);
+    match treatment {
+        Treatment::Hook(_) if object.key.is_request() => {
+            object.flaws.push(Flaw::new(
+                "metadata.annotations",
+                "an OpsRequest cannot be a hook",
+                "Order it with sync-wave.",
+            ));
+        }
+        Treatment::Hook(phases) => object.hook = phases,
+        Treatment::Unknown(phase) => {
+            let hint = text::suggest(&phase, ["PreSync", "Sync", "PostSync", "SyncFail", "Skip"]);
+            object.flaws.push(Flaw::new("metadata.annotations", format!("there is no hook {phase}"), hint));
+        }
+        Treatment::Ordinary | Treatment::Ignored(_) => {}
+    }
     if object.key.name().is_empty() {
-        return refuse(format!("this {} has no metadata.name", object.key.kind()), "Give it a name.");
+        return refuse(
+            format!("this {} has no metadata.name", object.key.kind()),
+            "Give it a name. Only a hook or a request may have a generateName.",
+        );
     }
     check_metadata(&mut object);
     Ok(object)
@@ -118,6 +172,27 @@ fn check_metadata(object: &mut Object) {
                 object.flaws.push(Flaw::new(format!("{place}.{key}"), "the value is not text", "Put it in quotes."));
             }
         }
+    }
+    for name in ["healthy-when", "failed-when"] {
+        if let Some(error) = object.directive(name).and_then(|expression| template::parse(expression).err()) {
+            let hint = "Write a Go template that prints true or false.";
+            object.flaws.push(Flaw::new(format!("metadata.annotations.lockstep.dev/{name}"), error, hint));
+        }
+    }
+    let is_cipher = |value: &Value| {
+        value
+            .as_str()
+            .is_some_and(|text| text.starts_with("ENC[AES256_GCM,") || text.starts_with("RU5DW0FFUzI1Nl9HQ00s"))
+    };
+    if ["data", "stringData"]
+        .iter()
+        .any(|field| object.body[field].as_object().is_some_and(|values| values.values().any(is_cipher)))
+    {
+        object.flaws.push(Flaw::new(
+            "data",
+            "a value is still encrypted",
+            "Encrypt the whole Secret with sops, not a generator's input.",
+        ));
     }
     if let Some(wave) = object.directive("sync-wave").filter(|wave| wave.trim().parse::<i32>().is_err()) {
         object.warnings.push(format!("sync-wave {wave:?} is not a whole number, so it counts as 0"));

@@ -1,15 +1,19 @@
 //! A tree becomes objects that remember their file and line. Files are parsed once for each Git blob.
 
 mod assemble;
+mod build;
 mod folder;
 mod kinds;
 mod locate;
 mod manifest;
+mod tool;
 mod yaml;
 
 pub use assemble::{Kinds, Rendered};
-pub use folder::Folder;
+pub use build::{Inputs, Tree};
+pub use folder::{Disk, Folder};
 pub use locate::locate;
+pub use tool::Tools;
 pub use yaml::write_yaml;
 
 use crate::api::Problem;
@@ -44,6 +48,7 @@ pub struct Renderer {
 pub struct Parsed {
     listing: Listing,
     contents: Vec<(Arc<str>, Arc<Content>)>,
+    unbuilt: Option<BTreeSet<Arc<str>>>,
 }
 
 impl Renderer {
@@ -75,7 +80,23 @@ impl Renderer {
         if self.parsed.len() > listing.files.len() * 5 / 4 + 16 {
             self.parsed.retain(|(path, id), _| listing.files.get(path) == Some(id));
         }
-        Ok(Parsed { listing, contents })
+        Ok(Parsed { listing, contents, unbuilt: None })
+    }
+
+    /// Reads the files that sops has encrypted. A failure is not kept, since the key may come later.
+    pub async fn decrypt(&mut self, parsed: &mut Parsed, tools: &Tools) {
+        for (path, content) in &mut parsed.contents {
+            let (Content::Encrypted(bytes), Some(&id)) = (&**content, parsed.listing.files.get(path)) else { continue };
+            let format = if path.ends_with(".json") { "json" } else { "yaml" };
+            *content = match tools.decrypt(bytes, format, true).await {
+                Ok(plain) => Arc::new(manifest::read(path, None, &plain, &self.namespace)),
+                Err(problem) => {
+                    *content = Arc::new(Content::Broken(problem.in_file(path, None)));
+                    continue;
+                }
+            };
+            self.parsed.insert((path.clone(), id), content.clone());
+        }
     }
 
     fn read(&self, path: &Arc<str>, id: Oid, listing: &Listing, blobs: &dyn Blobs) -> git::Result<Content> {
@@ -87,14 +108,31 @@ impl Renderer {
             (true, false) => Content::Other("a symbolic link"),
             (false, false) => Content::Other("not YAML or JSON"),
             (false, true) => match blobs.read(id)? {
-                Some(bytes) => manifest::read(path, id, &bytes, &self.namespace),
+                Some(bytes) => manifest::read(path, Some(id), &bytes, &self.namespace),
                 None => refuse("the file is larger than 32 MiB", "Split it."),
             },
         })
     }
 }
 
+/// The documents of any YAML or JSON file, or the line and cause of its fault.
+pub fn documents(bytes: &[u8]) -> Result<Vec<serde_json::Value>, String> {
+    let documents = yaml::documents(bytes).map_err(|bad| format!("line {}: {}", bad.line.unwrap_or(1), bad.message))?;
+    Ok(documents.into_iter().map(|document| document.value).collect())
+}
+
 impl Parsed {
+    pub fn has_encrypted_files(&self) -> bool {
+        self.contents.iter().any(|(_, content)| matches!(**content, Content::Encrypted(_)))
+    }
+
+    /// Makes one tree of two.
+    pub fn and(mut self, other: Self) -> Self {
+        self.listing.files.extend(other.listing.files);
+        self.contents.extend(other.contents);
+        self
+    }
+
     /// Each `apiVersion` and `kind` in the tree, both as written and as converted.
     pub fn kinds(&self) -> BTreeSet<(&str, &str)> {
         let objects = self.contents.iter().flat_map(|(_, content)| content.objects());

@@ -3,7 +3,7 @@
 use crate::support::manifests::*;
 use crate::support::proxy::Proxy;
 use crate::support::{Daemon, Json, World, until};
-use crate::{components, modules};
+use crate::{components, hooks, modules};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -38,6 +38,9 @@ spec: {{clusterName: shop, type: Restart, restart: [{{componentName: db}}]}}\n"
     world.commit("Module", &[("module.yaml", &modules::module("app", &format!("v{round}"), 2, "batchCount: 2", ""))]);
     world.commit("Scale out", &[("db.yaml", &components::member_set(3, &version))]);
     world.commit("Scale in", &[("db.yaml", &components::member_set(2, &version))]);
+    let script = format!("echo {round} >>/journal/hooks");
+    world.commit("A hook", &[("hook.yaml", &hooks::job("name: hook", "lockstep.dev/hook: PostSync", &script))]);
+    world.commit("No more hook", &[("hook.yaml", "")]);
     world.commit("Restart", &[("restart.yaml", &restart)]);
     texts.into()
 }
@@ -80,7 +83,7 @@ fn state(world: &World) -> BTreeMap<String, Value> {
     }
     let pods = world.list("pods").into_iter().filter(|pod| pod.is_ready());
     state.insert("images".into(), pods.map(|pod| pod.at("spec.containers.0.image").clone()).collect());
-    state.insert("members".into(), world.exec("journal", "ls /journal; cat /journal/leader").into());
+    state.insert("members".into(), world.exec("journal", "ls /journal; cat /journal/leader /journal/hooks").into());
     state.insert("modules".into(), modules::active(world).into());
     state
 }

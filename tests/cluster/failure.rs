@@ -120,7 +120,7 @@ fn a_failed_backup_holds_the_upgrade_until_retry() {
     world.flag("fail", false);
     world.sync().exits(1);
     assert_eq!((image(&world, "statefulsets", "db"), world.journal().len()), (V1.into(), 1));
-    world.ask("approve", &[]).exits(1).says("no rollout is at a gate");
+    world.ask("approve", &[]).exits(1).says("not at a gate");
     world.ask("retry", &["--reason", "disk was full"]).ok().says("the next `lockstep sync");
     world.ask("retry", &[]).ok();
     world.sync().ok();

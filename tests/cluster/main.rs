@@ -1,6 +1,8 @@
 //! lockstep's binary against a real cluster. Each test has a namespace of its own. `tests/run` sets all of it up.
 
+mod argo;
 mod batches;
+mod builds;
 mod chaos;
 mod components;
 mod corpus;
@@ -9,9 +11,11 @@ mod drift;
 mod examples;
 mod failure;
 mod history;
+mod hooks;
 mod modules;
 mod offline;
 mod operations;
+mod order;
 mod remotes;
 mod support;
 mod sync;

@@ -82,3 +82,34 @@ fn a_new_request_is_valid_and_uniquely_named() {
     new("txet=a").exits(1).says("Did you mean text?");
     with(&[], &["ops", "new", "unseen", "--cluster", "shop", "--component", "db"]).ok().says("not checked");
 }
+
+#[test]
+fn import_carries_over_what_it_can_and_names_the_rest() {
+    let file = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: shop}\nspec:\n  project: default
+  source: {repoURL: 'https://example.com/a.git', targetRevision: main, path: chart, helm: {valueFiles: [prod.yaml], values: 'a: 1', skipCrds: true}}
+  destination: {server: 'https://other.example.com', namespace: shop}
+  syncPolicy: {automated: {prune: true}, syncOptions: [CreateNamespace=true, Validate=false]}
+  ignoreDifferences: [{group: apps, kind: Deployment, jsonPointers: [/spec/replicas], jqPathExpressions: [.a]}]\n---
+apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata: {name: fleet}
+spec: {url: 'ssh://git@example.com/a', interval: 5m, ref: {tag: v1}, secretRef: {name: key}}\n---
+apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: apps}
+spec: {sourceRef: {kind: GitRepository, name: fleet}, path: ./apps, prune: true, interval: 10m, dependsOn: [{name: infra}], postBuild: {substitute: {a: b}}}\n";
+    let mut imported = with(&[("a.yaml", file)], &["import", "a.yaml"]).ok().hides("project");
+    for left in [
+        "skipCrds",
+        "destination.server",
+        "Validate=false",
+        "jqPathExpressions",
+        "apps: not carried over: spec.postBuild.substitute.a",
+    ] {
+        imported = imported.says(left);
+    }
+    let objects = with(&[("a.yaml", &imported.stdout)], &["render", "a.yaml", "-o", "json"]).ok().json();
+    let argo = serde_json::json!({
+        "repo": "https://example.com/a.git", "branch": "main", "path": "chart", "targetNamespace": "shop", "createNamespace": true, "selfHeal": false,
+        "helm": {"valueFiles": ["prod.yaml"], "values": {"a": 1}}, "ignoreDifferences": [{"group": "apps", "kind": "Deployment", "jsonPointers": ["/spec/replicas"]}],
+    });
+    let flux = serde_json::json!({"repo": "ssh://git@example.com/a", "upTo": "v1", "path": "./apps", "pollSeconds": 300, "secretRef": {"name": "key"}, "dependsOn": [{"name": "infra"}]});
+    assert_eq!((objects.at("0.spec"), objects.at("1.spec")), (&argo, &flux));
+    with(&[("a.yaml", &config("a", 1))], &["import", "a.yaml"]).exits(1).says("no Argo CD Application");
+}

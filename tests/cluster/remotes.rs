@@ -104,4 +104,81 @@ fn https_needs_a_trusted_certificate_and_shows_no_password() {
     run(sync("hunter2").env("SSL_CERT_FILE", folder.join("cert.pem")), "").ok().hides("hunter");
     assert_eq!(world.value("a"), "1");
     world.ask("status", &["-o", "json"]).ok().hides("hunter");
+
+    let from_secret =
+        || world.ask("sync", &["--repo", &format!("https://127.0.0.1:{port}/fleet.git"), "--secret", "git"]);
+    from_secret().exits(1).says("no Secret git");
+    store_secret(&world, json!({"username": "bot", "password": "hunter2\n"}));
+    from_secret().exits(1).says("certificate");
+    store_secret(&world, json!({"ca.crt": std::fs::read_to_string(folder.join("cert.pem")).unwrap()}));
+    from_secret().ok().hides("hunter");
+
+    let helper = "[credential]\nhelper = \"!f() { echo username=bot; echo password=hunter2; }; f\"\n";
+    std::fs::write(folder.join(".gitconfig"), helper).unwrap();
+    run(
+        world
+            .command(&["sync", "app", "--secret", ""])
+            .env("HOME", folder)
+            .env("SSL_CERT_FILE", folder.join("cert.pem")),
+        "",
+    )
+    .ok();
+}
+
+#[test]
+fn ssh_takes_a_key_from_a_secret_or_an_agent_and_checks_the_host() {
+    let world = World::new();
+    world.push("Start", &[("a.yaml", &config("a", 1))]);
+    let folder = world.folder.path().to_owned();
+    let shell = |script: &str| run(Command::new("sh").args(["-ec", script]).current_dir(&folder), "").ok().stdout;
+    shell("mkdir -p /run/sshd .ssh; for key in host user other; do ssh-keygen -q -t ed25519 -N '' -f $key; done");
+    let settings = format!(
+        "HostKey {0}/host\nAuthorizedKeysFile {0}/user.pub\nStrictModes no\nPasswordAuthentication no\n",
+        folder.display()
+    );
+    std::fs::write(folder.join("sshd_config"), settings).unwrap();
+    let (listener, settings) = (TcpListener::bind("127.0.0.1:0").unwrap(), folder.join("sshd_config"));
+    let port = listener.local_addr().unwrap().port();
+    std::thread::spawn(move || {
+        for socket in listener.incoming().flatten().map(OwnedFd::from) {
+            let mut sshd = Command::new("/usr/sbin/sshd");
+            sshd.args(["-i", "-f"])
+                .arg(&settings)
+                .stdin(socket.try_clone().unwrap())
+                .stdout(socket)
+                .stderr(Stdio::null());
+            std::thread::spawn(move || sshd.status());
+        }
+    });
+    let url = format!("ssh://{}@127.0.0.1:{port}{}", shell("id -un").trim(), world.repo.url());
+    let known = |key: &str| {
+        shell(&format!(
+            "echo \"[127.0.0.1]:{port} $(cat {key}.pub)\" >.ssh/known_hosts; ssh-keygen -qHf .ssh/known_hosts >/dev/null 2>&1; cat .ssh/known_hosts"
+        ))
+    };
+    for (host, user, code, words) in
+        [("other", "user", 1, "known_hosts"), ("host", "other", 1, "authentication"), ("host", "user", 0, "is Synced")]
+    {
+        store_secret(&world, json!({"identity": shell(&format!("cat {user}")), "known_hosts": known(host)}));
+        world.ask("sync", &["--repo", &url, "--secret", "git"]).exits(code).says(words);
+    }
+
+    let socket = folder.join("agent");
+    let _agent = Daemon::start(Command::new("ssh-agent").arg("-Da").arg(&socket));
+    until("the agent", || {
+        run(Command::new("ssh-add").arg(folder.join("user")).env("SSH_AUTH_SOCK", &socket), "").code == 0
+    });
+    let own =
+        || run(world.command(&["sync", "app", "--secret", ""]).env("HOME", &folder).env("SSH_AUTH_SOCK", &socket), "");
+    world.push("Next", &[("a.yaml", &config("a", 2))]);
+    known("other");
+    own().exits(1).says("hostkey");
+    known("host");
+    own().ok();
+    assert_eq!(world.value("a"), "2");
+}
+
+fn store_secret(world: &World, values: serde_json::Value) {
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "git"}, "stringData": values});
+    world.kubectl(&["apply", "-f", "-"], &secret.to_string()).ok();
 }

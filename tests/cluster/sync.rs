@@ -126,7 +126,10 @@ spec:\n  group: {group}\n  scope: Namespaced\n  names: {{kind: Widget, plural: w
     );
     world.await_phase("Halted", "which Git still holds");
     world.repo.git(&["reset", "-q", "--hard", &grow]);
-    world.await_synced(&world.push("Drop all", &[("all.yaml", "")]));
+    let dropped = world.push("Drop all", &[("all.yaml", "")]);
+    world.await_phase("Waiting", &format!("it deletes Namespace {inner}, CustomResourceDefinition"));
+    world.ask("approve", &[]).ok();
+    world.await_synced(&dropped);
     assert_eq!(api::send("GET", &format!("/api/v1/namespaces/{inner}"), &Value::Null), Value::Null);
 }
 
@@ -152,6 +155,7 @@ fn only_what_lockstep_applied_and_git_dropped_is_pruned() {
     for (files, cause) in [
         (&[("app/a.yaml", "just: text\n")], "no longer a manifest"),
         (&[("app/a.yaml", "a: [")], "app/a.yaml:1"),
+        (&[("app/a.yaml", "\n")], "it is empty"),
         (&[("app/a.yaml", "")], "no such folder"),
     ] {
         world.repo.git(&["reset", "-q", "--hard", &good]);
@@ -160,6 +164,11 @@ fn only_what_lockstep_applied_and_git_dropped_is_pruned() {
         world.ask("skip", &[]).exits(1).says("cannot be skipped");
         assert_eq!(world.value("a"), "1");
     }
+    world.repo.git(&["reset", "-q", "--hard", &good]);
+    world.repo.git(&["mv", "app", "shared"]);
+    std::os::unix::fs::symlink("shared", world.repo.work.join("app")).unwrap();
+    world.push("A link", &[]);
+    world.sync().exits(1).says("a symbolic link");
     world.delete("gitsyncs", "app");
     assert_eq!(world.value("a"), "1");
 }
@@ -178,6 +187,8 @@ fn secret_values_are_shown_nowhere() {
         secret("[hunter-three]"),
         secret("hunter-four!").replace("stringData", "data"),
         secret("hunter-five").replace("stringData", "dta"),
+        secret("hunter-six").replace("Secret", "secret"),
+        secret("hunter-seven").replace("s}\nstringData", "s, stringData") + "}",
     ] {
         world.repo.git(&["reset", "-q", "--hard", &changed]);
         world.push("Bad", &[("s.yaml", &bad)]);
@@ -237,6 +248,8 @@ fn an_inventory_larger_than_the_head_is_read_back_whole() {
     let world = World::with(&[("many.yaml", &many(0..400))]);
     assert_eq!(world.list("ledgers").len(), 2);
     world.push("Fewer", &[("many.yaml", &many(395..405))]);
+    world.sync().exits(3).says("it deletes 395 of 400 objects");
+    world.ask("approve", &[]).ok();
     world.sync().ok();
     assert_eq!(world.list("configmaps").iter().filter(|it| !it.at("data.value").is_null()).count(), 10);
 

@@ -2,7 +2,6 @@
 
 use super::{Flow, Scratch, Wait};
 use crate::api::Time;
-use crate::cluster::health;
 use crate::engine::outgoing::{Examined, Refusal};
 use crate::engine::worker::Worker;
 use crate::engine::{Result, each};
@@ -28,7 +27,7 @@ impl Worker {
                 match result {
                     Ok(Ok(print)) => {
                         self.note_write(object, print);
-                        if !health::is_assessed(&object.key) {
+                        if !object.is_assessed() {
                             self.settle(object);
                         }
                         scratch.done.insert(object.key.clone());

@@ -1,20 +1,52 @@
 //! Waits until what a wave changed is healthy.
 
 use super::{Flow, Scratch, Wait, blame};
-use crate::api::{Problem, Time};
+use crate::api::{HealthCheck, Problem, Time};
+use crate::cluster;
 use crate::cluster::health::Health;
-use crate::cluster::{self, ownership};
 use crate::component::ROLE_PROBE;
 use crate::engine::worker::Worker;
 use crate::engine::{Result, Scope, each};
+use crate::json::Json;
 use crate::object::Object;
-use crate::{rollout, text};
+use crate::{rollout, template, text};
+use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
 
 impl Scope {
-    async fn health(&self, object: &Object) -> cluster::Result<Health> {
+    /// By the object's own expressions, or else by the GitSync's for its kind. `None` where neither has a say.
+    fn stated_health(&self, object: &Object, live: &Value) -> Option<Health> {
+        let is_for_kind = |check: &&HealthCheck| {
+            check.kind == object.key.kind() && (check.group.is_empty() || check.group == object.key.group())
+        };
+        let check = self.spec.health_checks.iter().find(is_for_kind);
+        let expression = |name, of_kind: Option<&'_ String>| {
+            object.directive(name).map(String::from).or(of_kind.cloned()).filter(|it| !it.is_empty())
+        };
+        let (healthy, failed) = (
+            expression("healthy-when", check.map(|it| &it.healthy_when)),
+            expression("failed-when", check.map(|it| &it.failed_when)),
+        );
+        if let Some(error) = healthy.iter().chain(&failed).find_map(|expression| template::parse(expression).err()) {
+            return Some(Health::Failed(format!("its health check does not parse: {error}")));
+        }
+        // What it says of an earlier spec does not count.
+        let is_current = live.int("status.observedGeneration").is_none() || cluster::pod::is_observed(live);
+        let holds = |expression: &String| is_current && template::holds(expression, live) == Ok(true);
+        match (healthy, failed) {
+            (_, Some(failed)) if holds(&failed) => Some(Health::Failed(format!("{failed} is true"))),
+            (Some(healthy), _) => Some(if holds(&healthy) {
+                Health::Healthy
+            } else {
+                Health::Progressing(format!("{healthy} is not true yet"))
+            }),
+            (None, _) => None,
+        }
+    }
+
+    pub(super) async fn health(&self, object: &Object) -> cluster::Result<Health> {
         let place = self.own.place_of(&object.key, object.api_version()).await?;
         let live = match &place {
             Some(place) => self.cluster.get(place).await?,
@@ -24,8 +56,11 @@ impl Scope {
             // A Job with a time to live may be gone before it is seen to finish, and then nothing says how it did.
             return Ok(Health::Failed("it was deleted before it was seen to be healthy".into()));
         };
-        if ownership::is_freed(&live) && !ownership::is_freed(&object.body) {
+        if crate::directives::is_freed(&live) {
             return Ok(Health::Healthy);
+        }
+        if let Some(stated) = self.stated_health(object, &live) {
+            return Ok(stated);
         }
         let health = self.cluster.health(&object.key, &live).await?;
         if health != Health::Healthy && object.key.is("apps", "StatefulSet") {

@@ -24,7 +24,7 @@ impl Worker {
         let Some(mut workload) = Workload::look(cluster, key).await? else {
             return self.roll_nothing(course).await.map(Engaged::Over);
         };
-        if ownership::is_freed(&workload.live) {
+        if crate::directives::is_freed(&workload.live) {
             return Ok(Engaged::Over(Flow::done("left alone: its reconcile is disabled")));
         }
         if release.stage == Stage::Done && !self.ledger.head.holds.contains_key(key) {

@@ -26,7 +26,7 @@ impl Worker {
         let is_kept = *event == Event::PreTerminate
             && super::prune::reason_to_keep(&pods.workload, &self.scope.manager).is_some();
         let flow = match event {
-            _ if is_kept || crate::cluster::ownership::is_freed(&pods.workload) => {
+            _ if is_kept || crate::directives::is_freed(&pods.workload) => {
                 Flow::done("nothing runs: lockstep leaves the StatefulSet alone")
             }
             Event::PreTerminate if pods.running().next().is_none() => Flow::done("nothing runs: no pod is running"),

@@ -4,6 +4,7 @@ mod after_batch;
 mod apply;
 mod health;
 mod held;
+mod hooks;
 mod lifecycle;
 mod modules;
 mod operation;
@@ -46,11 +47,14 @@ pub struct Wait {
 }
 
 #[derive(Clone)]
-pub struct Gate {
-    /// The object whose `confirmBatchNum` opens it.
-    pub owner: Option<Key>,
-    pub workload: Key,
-    pub batch: u32,
+pub enum Gate {
+    Batch {
+        /// The object whose `confirmBatchNum` opens it.
+        owner: Option<Key>,
+        workload: Key,
+        batch: u32,
+    },
+    Deletion,
 }
 
 /// What this process knows of the running step. A successor starts without it.
@@ -128,6 +132,9 @@ impl Worker {
             Step::Lifecycle { component, event, members, .. } => {
                 self.lifecycle(component, event, *members, &mut scratch).await
             }
+            Step::Approval { reason, deleted } => Ok(self.await_approval(reason, deleted)),
+            Step::Hooks { phase, hooks } => self.run_hooks(*phase, hooks, &mut scratch).await,
+            Step::DropHooks(hooks) => self.drop_hooks(hooks).await,
             Step::Prune(groups) => self.prune(groups, &mut scratch).await,
             Step::Rollout { workload, owner, spec, check } => {
                 self.roll_out(workload, owner.as_ref(), spec, check.as_ref(), &mut scratch).await

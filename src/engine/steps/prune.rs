@@ -1,12 +1,13 @@
 //! Deletes what Git has dropped, if it is still lockstep's to delete.
 
-use super::{Flow, Scratch, Wait};
+use super::{Flow, Gate, Scratch, Wait};
 use crate::api::{Problem, Time};
 use crate::cluster::{self, ownership};
+use crate::directives;
 use crate::engine::worker::Worker;
 use crate::engine::{Result, Scope, each};
 use crate::json::Json;
-use crate::object::{Key, directive};
+use crate::object::Key;
 use crate::rollout::Fleet;
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -21,22 +22,23 @@ pub enum Pruned {
 
 /// Why a live object that Git has dropped must stay, if it must.
 pub(super) fn reason_to_keep(live: &Value, manager: &str) -> Option<&'static str> {
-    let options = directive(live, "sync-options").unwrap_or_default();
     match () {
         () if ownership::owned_fields(live, manager).is_none() => Some("it is not the object that lockstep applied"),
         () if ownership::owners(live).any(|(owner, _)| owner != manager) => Some("another GitSync applies it"),
-        () if ownership::is_freed(live) => Some("its reconcile is disabled"),
-        () if options.split(',').any(|option| option.trim() == "Prune=false") => Some("it has Prune=false"),
+        () if directives::is_freed(live) => Some("its reconcile is disabled"),
+        () if directives::is_never_pruned(live) => Some("its annotations say not to prune it"),
         () => None,
     }
 }
 
 impl Scope {
-    pub async fn prune(&self, key: &Key, api_version: &str) -> cluster::Result<Pruned> {
+    /// `reason` is one to keep it that the plan has found.
+    pub async fn prune(&self, key: &Key, api_version: &str, reason: Option<&'static str>) -> cluster::Result<Pruned> {
         let Some(place) = self.own.place_of(key, api_version).await? else { return Ok(Pruned::Gone) };
         let Some(live) = self.cluster.get_metadata(&place).await? else { return Ok(Pruned::Gone) };
-        if let Some(why) = reason_to_keep(&live, &self.manager) {
-            self.cluster.disown(&place, &live, &self.manager).await?;
+
+        if let Some(why) = reason.or(reason_to_keep(&live, &self.manager)) {
+            self.cluster.disown(&place, &live, &[&self.manager]).await?;
             return Ok(Pruned::Kept(why));
         }
         if key.is_ours("ModuleDeployment")
@@ -54,6 +56,17 @@ impl Scope {
 }
 
 impl Worker {
+    pub(super) fn await_approval(&mut self, reason: &str, deleted: &[Key]) -> Flow {
+        let Some(open) =
+            self.ledger.head.open.as_mut().filter(|open| !deleted.iter().all(|key| open.approved.contains(key)))
+        else {
+            return Flow::done(reason);
+        };
+        open.unapproved = deleted.into();
+        let on = deleted.iter().map(|key| Problem::new("its deletion is not approved", "").about(key)).collect();
+        Flow::Wait(Wait { detail: reason.into(), on, gate: Some(Gate::Deletion), ..Wait::default() })
+    }
+
     pub(super) async fn prune(&mut self, groups: &[Vec<Key>], scratch: &mut Scratch) -> Result<Flow> {
         for group in groups {
             let entry = |key: &Key| Some((key.clone(), self.ledger.inventory().get(key)?.api_version.clone()));
@@ -61,8 +74,11 @@ impl Worker {
             // Dirty, so that an object which comes back to Git before it is seen to be gone is applied again.
             due.iter().for_each(|(key, _)| self.ledger.edit(key, |entry| entry.dirty = true));
             self.ledger.save().await?;
-            let scope = &self.scope;
-            let results = each(due.clone(), |(key, version)| async move { scope.prune(&key, &version).await }).await;
+            let (scope, facts) = (&self.scope, self.active.as_ref().map(|active| &active.facts));
+            let results = each(due.clone(), |(key, version)| async move {
+                scope.prune(&key, &version, facts.and_then(|facts| facts.reason_to_keep(&key))).await
+            })
+            .await;
             let (mut going, mut refused, mut trouble) = (Vec::new(), Vec::new(), None);
             for ((key, _), result) in due.iter().zip(results) {
                 match result {

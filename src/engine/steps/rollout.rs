@@ -82,7 +82,7 @@ impl Course<'_> {
         let (batch, count) = (release.batch, release.target(&self.rules(), census.replicas).1);
         let way = if release.abandoned.is_some() { "rolling back, " } else { "" };
         let stuck = census.trouble.iter().map(|trouble| self.problem(trouble)).collect();
-        let gate = Gate { owner: self.owner.cloned(), workload: self.key.clone(), batch };
+        let gate = Gate::Batch { owner: self.owner.cloned(), workload: self.key.clone(), batch };
         // No watch tells that a pod has been ready for long enough, or that a module has gone.
         let (why, gate, look_again_in) = match next {
             Next::Update(_, left) => (census.trouble.or(headway.obstacle), None, Duration::from_secs(1).min(*left)),
@@ -139,7 +139,7 @@ impl Worker {
             Err(crate::engine::Error::Cluster(error)) if error.code().is_some_and(|code| code != 409) => {
                 Ok(Flow::failed(error.into_flaws(false)?.into_iter().map(|flaw| workload.problem(flaw)).collect()))
             }
-            Ok(flow @ Flow::Done { .. }) if !crate::cluster::health::is_assessed(key) => {
+            Ok(flow @ Flow::Done { .. }) if !workload.is_assessed() => {
                 self.settle(workload);
                 Ok(flow)
             }

@@ -147,7 +147,7 @@ impl<'a> Fleet<'a> {
     }
 
     pub fn is_freed(&self) -> bool {
-        crate::cluster::ownership::is_freed(&self.live)
+        crate::directives::is_freed(&self.live)
     }
 
     pub fn replicas(&self) -> u32 {

@@ -1,0 +1,159 @@
+//! Other GitSyncs: those that claim the same object, those that an object moves to, and those that this one depends on.
+
+use super::source::Source;
+use super::{Result, Scope};
+use crate::api::{GitSync, Phase, Problem};
+use crate::cluster::{Lease, Resource, ownership};
+use crate::git::{CommitId, Remotes};
+use crate::ledger::Stored;
+use crate::object::Key;
+use kube::ResourceExt;
+use std::collections::BTreeSet;
+
+pub struct Neighbours<'a> {
+    pub scope: &'a Scope,
+    pub remotes: &'a Remotes,
+    /// The commit that is being planned.
+    pub commit: CommitId,
+}
+
+pub enum Claim {
+    /// Its GitSync is gone, or has let the object go.
+    Lapsed,
+    /// Its GitSync drops the object in this very commit, and will leave it to us.
+    Moving,
+    Live(String),
+}
+
+/// Why a commit cannot start yet.
+#[derive(Clone)]
+pub enum Dependency {
+    /// With whether anything is working on it.
+    Behind(String, bool),
+    Cycle(Problem),
+}
+
+impl Neighbours<'_> {
+    async fn get(&self, namespace: &str, name: &str) -> Result<Option<GitSync>> {
+        Ok(self
+            .scope
+            .own
+            .get(&Resource::GIT_SYNC.at(namespace, name))
+            .await?
+            .and_then(|it| serde_json::from_value(it).ok()))
+    }
+
+    /// Its view of the repository, if it reads the same branch through the same clone.
+    fn source(&self, other: &GitSync) -> Option<Source> {
+        let Scope { own, home, namespace, spec, .. } = self.scope;
+        let is_sibling = other.namespace().as_ref() == Some(namespace)
+            && (&other.spec.repo, &other.spec.branch, &other.spec.secret_ref)
+                == (&spec.repo, &spec.branch, &spec.secret_ref);
+        let scope = is_sibling
+            .then(|| Scope::new(own.clone(), home, namespace, &other.name_any(), other.spec.clone()))?
+            .ok()?;
+        Some(Source::new(&scope, self.remotes))
+    }
+
+    /// What another GitSync's field manager on an object means.
+    pub async fn claim(&self, key: &Key, manager: &str) -> Result<Claim> {
+        let (namespace, name) = ownership::git_sync_of(manager);
+        let Some(other) = self.get(namespace, name).await? else { return Ok(Claim::Lapsed) };
+        if !Stored::read(&self.scope.own, namespace, name).await?.inventory.contains_key(key) {
+            return Ok(Claim::Lapsed);
+        }
+        let tree = match self.source(&other) {
+            Some(mut source) => Some(source.tree(self.commit).await?),
+            None => None,
+        };
+        let is_dropped = tree.is_some_and(|tree| tree.problems.is_empty() && !tree.objects.contains_key(key));
+        Ok(if is_dropped { Claim::Moving } else { Claim::Live(format!("{namespace}/{name}")) })
+    }
+
+    /// Those of the dropped objects that this commit gives to a sibling.
+    pub async fn moving(&self, dropped: &[&Key]) -> Result<BTreeSet<Key>> {
+        let mut moving = BTreeSet::new();
+        let listed = self
+            .scope
+            .own
+            .list(&Resource::GIT_SYNC, &self.scope.namespace, "")
+            .await
+            .or_else(|error| error.code().map(|_| Vec::new()).ok_or(error))?;
+        let others = listed
+            .into_iter()
+            .filter_map(|it| serde_json::from_value::<GitSync>(it).ok())
+            .filter(|it| it.name_any() != self.scope.name);
+        for mut source in others.filter_map(|other| self.source(&other)).collect::<Vec<_>>() {
+            let Some(parent) = source.commit(self.commit).await?.parent else { break };
+            if source.folder(parent).await? != source.folder(self.commit).await? {
+                let tree = source.tree(self.commit).await?;
+                moving.extend(dropped.iter().copied().filter(|key| tree.objects.contains_key(key)).cloned());
+            }
+        }
+        Ok(moving)
+    }
+
+    /// The first dependency that is not there yet. One on the same branch must have applied this commit; any other must be Synced.
+    pub async fn dependency(&self) -> Result<Option<Dependency>> {
+        for needed in &self.scope.spec.depends_on {
+            let (namespace, name) = needed.resolve(&self.scope.namespace);
+            let other = self.get(&namespace, &name).await?;
+            let status = other
+                .as_ref()
+                .and_then(|it| it.status.clone().filter(|status| status.observed_generation == it.metadata.generation));
+            let applied = status.as_ref().and_then(|status| CommitId::try_from(status.applied_commit.clone()?).ok());
+            let is_synced = status.as_ref().is_some_and(|status| status.phase == Phase::Synced);
+            let is_there = match other.as_ref().and_then(|other| self.source(other)).zip(applied) {
+                Some((source, applied)) if source.remote.read(|history| Ok(history.has(applied))).await? => {
+                    source.remote.read(|history| history.contains(applied, self.commit)).await?
+                        || (is_synced && source.folder(applied).await? == source.folder(self.commit).await?)
+                }
+                Some(_) => false,
+                None => is_synced,
+            };
+            if is_there {
+                continue;
+            }
+            if let Some(cycle) = self.cycle().await? {
+                return Ok(Some(Dependency::Cycle(Problem::new(
+                    format!("dependsOn goes in a circle: {cycle}"),
+                    "Remove one of them.",
+                ))));
+            }
+            let standing = other.map(|other| other.status.unwrap_or_default());
+            let is_moving =
+                match standing.as_ref().filter(|status| matches!(status.phase, Phase::Applying | Phase::Synced)) {
+                    Some(status) => Lease::is_live(&self.scope.own, &status.holder).await,
+                    None => false,
+                };
+            let why = standing.map_or("which does not exist".into(), |status| {
+                format!("which is {:?}: {}", status.phase, status.message)
+            });
+            return Ok(Some(Dependency::Behind(format!("waiting for GitSync {namespace}/{name}, {why}"), is_moving)));
+        }
+        Ok(None)
+    }
+
+    async fn cycle(&self) -> Result<Option<String>> {
+        let own = (self.scope.namespace.clone(), self.scope.name.clone());
+        let (mut paths, mut seen) = (vec![vec![own.clone()]], BTreeSet::new());
+        while let Some(path) = paths.pop() {
+            let Some((namespace, name)) = path.last().filter(|last| seen.insert((*last).clone())) else { continue };
+            for next in self
+                .get(namespace, name)
+                .await?
+                .iter()
+                .flat_map(|sync| &sync.spec.depends_on)
+                .map(|it| it.resolve(namespace))
+            {
+                paths.push([path.clone(), vec![next.clone()]].concat());
+                if next == own {
+                    return Ok(paths
+                        .pop()
+                        .map(|path| path.into_iter().map(|(_, name)| name).collect::<Vec<_>>().join(" → ")));
+                }
+            }
+        }
+        Ok(None)
+    }
+}

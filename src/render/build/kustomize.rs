@@ -1,0 +1,46 @@
+//! `kustomize build`, which by default runs no plugin and reads no file outside a kustomization's own folder.
+
+use super::inputs::join;
+use super::{Inputs, Output};
+use crate::json::Json;
+use crate::render::tool::Tool;
+use crate::render::yaml;
+use serde_json::Value;
+use std::path::Path;
+
+const ORIGIN: &str = "config.kubernetes.io/origin";
+
+/// Has kustomize say where each object came from. Returns whether the user asked for that too.
+fn ask_for_origins(entry: &Path) -> Option<bool> {
+    let mut kustomization = yaml::documents::<Value>(&std::fs::read(entry).ok()?).ok()?.into_iter().next()?.value;
+    if kustomization.list("buildMetadata").contains(&"originAnnotations".into()) {
+        return Some(true);
+    }
+    kustomization.push("buildMetadata", "originAnnotations".into());
+    std::fs::write(entry, kustomization.to_string()).ok().map(|()| false)
+}
+
+pub async fn build(inputs: &Inputs, root: &Path) -> Result<Output, String> {
+    let keeps_origins = ask_for_origins(&root.join(&inputs.entry)).unwrap_or(true);
+    let printed = Tool::new("kustomize", root)?
+        .offline()
+        .args(["build".as_ref(), root.join(&inputs.folder).as_os_str()])
+        .run(b"")
+        .await?;
+    let documents = yaml::documents::<Value>(&printed)
+        .map_err(|bad| format!("cannot read what kustomize printed: {}", bad.message))?;
+    let place = |mut document: Value| {
+        let origin = document.annotation(ORIGIN).unwrap_or_default().lines();
+        let file = origin
+            .filter_map(|line| line.strip_prefix("path: ").or(line.strip_prefix("configuredIn: ")))
+            .next()
+            .and_then(|it| join(&inputs.folder, it));
+        let annotations =
+            document.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut).filter(|_| !keeps_origins);
+        if annotations.is_some_and(|it| it.remove(ORIGIN).is_some() && it.is_empty()) {
+            document.unset("metadata.annotations");
+        }
+        (file.unwrap_or(inputs.entry.clone()), document)
+    };
+    Ok(documents.into_iter().map(|document| place(document.value)).collect())
+}

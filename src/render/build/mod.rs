@@ -1,0 +1,128 @@
+//! Folders that Kustomize or Helm builds. Each tool sees a copy of only the files that it needs.
+
+mod helm;
+mod inputs;
+mod kustomize;
+
+pub use inputs::{Inputs, Tree};
+
+use super::manifest::{self, Content};
+use super::tool::Tools;
+use super::{Parsed, yaml};
+use crate::api::Problem;
+use crate::git::Listing;
+use crate::json::Json;
+use crate::object::Origin;
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Builder {
+    Kustomize,
+    Helm,
+}
+
+/// The bytes of each input, by its path from the repository's root.
+pub type Contents = BTreeMap<Arc<str>, Vec<u8>>;
+
+/// What a tool printed, each document with the file that it came from.
+type Output = Vec<(String, Value)>;
+
+fn lay_out(folder: &Path, contents: &Contents) -> std::io::Result<()> {
+    for (name, bytes) in contents {
+        let path = folder.join(&**name);
+        path.parent().map(std::fs::create_dir_all).transpose()?;
+        std::fs::write(path, bytes)?;
+    }
+    Ok(())
+}
+
+impl Inputs {
+    /// A failure is a problem of the tree, like a file that does not parse.
+    pub async fn build(self, contents: Contents, tools: &Tools, namespace: &str) -> Parsed {
+        let built = match &self.problem {
+            Some(problem) => Err(problem.clone()),
+            None => self.objects(&contents, tools, namespace).await,
+        };
+        let has_no_request = |bytes: &[u8]| !String::from_utf8_lossy(bytes).contains("OpsRequest");
+        let unbuilt = built.is_err().then(|| {
+            contents.iter().filter(|(_, bytes)| has_no_request(bytes)).map(|(name, _)| name.clone()).collect()
+        });
+        let content = built.unwrap_or_else(Content::Broken);
+        Parsed {
+            contents: vec![(self.entry.into(), Arc::new(content))],
+            listing: Listing { files: self.files, ..Listing::default() },
+            unbuilt,
+        }
+    }
+
+    async fn objects(&self, contents: &Contents, tools: &Tools, namespace: &str) -> Result<Content, Problem> {
+        let unusable = |error: std::io::Error| {
+            Problem::new(format!("cannot lay the files out: {error}"), "").in_file(&self.entry, None)
+        };
+        let scratch = tempfile::tempdir().map_err(unusable)?;
+        let root = scratch.path().canonicalize().map_err(unusable)?.join("tree");
+        lay_out(&root, contents).map_err(unusable)?;
+        let output = match self.builder {
+            Builder::Kustomize => kustomize::build(self, &root).await,
+            Builder::Helm => helm::build(self, &root, contents, tools, namespace).await,
+        };
+        let output = output.map_err(|cause| self.blame(&cause.replace(&format!("{}/", root.display()), "")))?;
+        let (mut objects, mut sources) = (Vec::new(), BTreeMap::new());
+        for (file, mut document) in output {
+            let mut origin = Origin { file: file.as_str().into(), line: 0, blob: None };
+            if self.builder == Builder::Kustomize {
+                let read =
+                    || contents.get(&*file).and_then(|bytes| yaml::documents::<Value>(bytes).ok()).unwrap_or_default();
+                let is_it = |it: &&serde_saphyr::Spanned<Value>| {
+                    it.value["kind"] == document["kind"] && document.name().contains(it.value.name())
+                };
+                if let Some(source) = sources
+                    .entry(file.clone())
+                    .or_insert_with(read)
+                    .iter()
+                    .filter(is_it)
+                    .max_by_key(|it| it.value.name().len())
+                {
+                    (origin.line, origin.blob) = (yaml::line(&source.referenced), self.files.get(&*file).copied());
+                }
+            }
+            let is_encrypted = manifest::is_encrypted(&document);
+            if is_encrypted {
+                // The tool has reordered and added fields, so the checksum over all of them cannot hold. Each value's own still does.
+                let plain = tools
+                    .decrypt(document.to_string().as_bytes(), "json", false)
+                    .await
+                    .map_err(|it| it.in_file(&file, None))?;
+                document = serde_json::from_slice(&plain).unwrap_or_default();
+            }
+            objects.extend(
+                manifest::objects_of(document, namespace, &origin, is_encrypted)
+                    .map_err(|it| it.in_file(&file, None))?,
+            );
+        }
+        Ok(Content::Objects(objects))
+    }
+
+    /// Puts a tool's complaint at the last input that it names, and at the line that it gives.
+    fn blame(&self, cause: &str) -> Problem {
+        let mention = |file: &&Arc<str>| {
+            let within = file.strip_prefix(&self.folder).map(|rest| rest.trim_start_matches('/'));
+            let name = [Some(&***file), within, file.rsplit('/').next()]
+                .into_iter()
+                .flatten()
+                .find(|name| cause.contains(*name))?;
+            Some((cause.rfind(name)? + name.len(), name.len(), within.is_some()))
+        };
+        let named = self.files.keys().filter(|file| mention(file).is_some()).max_by_key(mention);
+        let after = named.and_then(|file| mention(&file)).and_then(|(end, ..)| cause[end..].strip_prefix(':'));
+        let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+        // Helm's YAML errors count the lines of what a template printed.
+        let in_yaml =
+            cause.split_once("yaml: line ").filter(|_| !named.is_some_and(|file| file.contains("templates/")));
+        let line = after.and_then(number).or(in_yaml.and_then(|(_, rest)| number(rest)));
+        Problem::new(cause, "Correct it in a new commit.").in_file(named.map_or(&self.entry, |file| file), line)
+    }
+}
