@@ -9,6 +9,7 @@ mod component;
 mod digest;
 mod directives;
 mod engine;
+mod forge;
 mod git;
 mod json;
 mod ledger;
@@ -20,5 +21,7 @@ mod render;
 mod rollout;
 mod template;
 mod text;
+mod tool;
+mod web;
 
 pub use cli::run;

@@ -1,5 +1,7 @@
 //! Small helpers for messages.
 
+use std::time::Duration;
+
 pub fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
@@ -56,4 +58,12 @@ pub fn matches_pattern(pattern: &str, name: &str) -> bool {
 pub fn slug(name: &str, limit: usize) -> String {
     let letters = name.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
     letters.take(limit).collect::<String>().trim_matches('-').into()
+}
+
+pub fn duration(duration: Duration) -> String {
+    match duration.as_secs() {
+        0 => format!("{} ms", duration.as_millis()),
+        1..60 => format!("{:.1} s", duration.as_secs_f64()),
+        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
+    }
 }

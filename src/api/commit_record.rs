@@ -1,4 +1,4 @@
-use super::{Time, is_default};
+use super::{PullRequest, Time, is_default};
 use crate::object::Key;
 use crate::text;
 use kube::CustomResource;
@@ -22,6 +22,13 @@ pub struct Record {
     pub commit: String,
     pub subject: String,
     pub author: String,
+    /// The name and fingerprint of the allowed key that signed the commit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub signer: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pull_request: Option<PullRequest>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub committed_at: Option<Time>,
     pub outcome: Outcome,
     pub started_at: Time,
     pub finished_at: Time,
@@ -56,6 +63,19 @@ pub enum Outcome {
     Skipped,
     Suspended,
     Resumed,
+    /// Drift was put back.
+    Repaired,
+}
+
+impl Outcome {
+    /// Whether it tells what became of a commit, and not what happened between two.
+    pub fn is_of_commit(self) -> bool {
+        !matches!(self, Self::Suspended | Self::Resumed | Self::Repaired)
+    }
+
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Applied | Self::Skipped)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -72,6 +92,32 @@ pub struct Step {
     /// What the step did, a line each: batches, or actions and the end of their output.
     #[serde(default, skip_serializing_if = "is_default")]
     pub log: Vec<String>,
+    /// The members of a rollout, as last seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pods: Vec<Member>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Member {
+    pub name: String,
+    /// The tag of its first image, or its module's version.
+    pub version: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub role: String,
+    pub ready: bool,
+    /// The batch that updated it. None while it runs an earlier version.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub batch: Option<u32>,
+}
+
+impl Member {
+    pub fn is_primary(&self) -> bool {
+        is_primary_role(&self.role)
+    }
+}
+
+pub fn is_primary_role(role: &str) -> bool {
+    ["primary", "leader", "master"].iter().any(|name| role.eq_ignore_ascii_case(name))
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -84,7 +130,7 @@ pub enum StepState {
     Skipped,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
     pub action: ChangeAction,
     pub object: String,
@@ -95,11 +141,15 @@ pub struct Change {
     /// A unified diff with Secret values masked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub diff: String,
+    /// In a repair, the field managers that had made the change. Kubernetes names none for a deletion.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum ChangeAction {
     Create,
+    #[default]
     Update,
     Delete,
 }

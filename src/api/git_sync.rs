@@ -1,4 +1,7 @@
-use super::{Amount, Condition, Intervention, Problem, START, Step, Verb, any_object, is_default};
+use super::{
+    Amount, Condition, ForgeSpec, Intervention, Notifications, Policy, Problem, Reports, START, Step, Time, Verb,
+    any_object, is_default,
+};
 use crate::digest::Digest;
 use crate::json::to_json;
 use crate::object::Key;
@@ -72,6 +75,18 @@ pub struct GitSyncSpec {
     /// Health rules for custom resources.
     #[serde(default, skip_serializing_if = "is_default")]
     pub health_checks: Vec<HealthCheck>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub forge: Option<ForgeSpec>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub policy: Policy,
+    /// Pushes the records to `refs/notes/lockstep/<name>`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: bool,
+    /// How many records stay in the cluster. Default: 1000. With 0, all do.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keep_records: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notify: Option<Notifications>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -198,6 +213,12 @@ pub struct GitSyncStatus {
     pub drift: Vec<String>,
     /// The sequence number of the newest CommitRecord.
     pub records: u64,
+    /// That of the newest record in the notes.
+    pub noted: u64,
+    /// What is wrong, but holds up no commit.
+    pub warnings: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub reports: Reports,
     /// The Lease of the process that writes.
     pub holder: String,
     /// Changes whenever a halt or a gate ends, so that a request meant for one cannot act on the next.
@@ -213,10 +234,29 @@ pub struct GitSyncStatus {
     pub refusals: Vec<Refusal>,
 }
 
+impl GitSyncStatus {
+    /// The message without its cause, for where the problems follow in full.
+    pub fn headline(&self) -> &str {
+        let cause =
+            self.problems.first().filter(|_| self.phase == Phase::Halted).map(Problem::to_string).unwrap_or_default();
+        self.message.strip_suffix(&cause).unwrap_or(&self.message).trim_end_matches(": ")
+    }
+
+    /// All that is wrong but holds up no commit.
+    pub fn troubles(&self) -> impl Iterator<Item = &String> {
+        self.warnings.iter().chain([&self.reports.forge.error, &self.reports.notify.error]).filter(|it| !it.is_empty())
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct QueuedCommit {
     pub commit: String,
     pub subject: String,
+    #[serde(default)]
+    pub author: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub committed_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -246,6 +286,9 @@ impl GitSync {
         (request.intervention.action == Verb::Start).then(|| (request.id(), request))
     }
 }
+
+pub const UNSKIPPABLE: &str =
+    "what cannot be read, or what policy refuses, cannot be skipped; push a commit that corrects it";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Refusal {

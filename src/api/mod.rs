@@ -8,6 +8,7 @@ mod ledger;
 mod module;
 mod ops_definition;
 mod ops_request;
+mod review;
 pub mod upstream;
 
 pub use batch_rollout::*;
@@ -18,6 +19,7 @@ pub use ledger::*;
 pub use module::*;
 pub use ops_definition::*;
 pub use ops_request::*;
+pub use review::*;
 
 use crate::json::{Json, entries_mut, to_json};
 use jiff::{SignedDuration, Timestamp};

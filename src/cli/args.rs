@@ -1,7 +1,10 @@
 //! The command line, as clap reads it.
 
-use crate::api::{GitSyncSpec, HelmSettings, RequestType, SecretRef, Upstream};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+mod flags;
+
+pub use flags::*;
+
+use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -31,6 +34,9 @@ pub struct Global {
     /// Where clones are kept [default: the user's cache folder]
     #[arg(long, global = true, env = "LOCKSTEP_CACHE_DIR", value_name = "DIR")]
     pub cache_dir: Option<PathBuf>,
+    /// How to write logs
+    #[arg(long, global = true, env = "LOCKSTEP_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    pub log_format: Format,
 }
 
 #[derive(Subcommand)]
@@ -55,11 +61,19 @@ pub enum Command {
         name: Option<String>,
         #[command(flatten)]
         source: Source,
-        /// Serve only the GitSyncs with these labels
-        #[arg(short = 'l', long, conflicts_with = "name")]
-        selector: Option<String>,
         #[command(flatten)]
-        lease: Lease,
+        daemon: Daemon,
+    },
+    /// Open the dashboard, with the rights of your kubeconfig
+    Ui {
+        #[arg(value_parser = name)]
+        name: Option<String>,
+        /// The port on 127.0.0.1 [default: a free one]
+        #[arg(long)]
+        port: Option<u16>,
+        /// Only print the address
+        #[arg(long)]
+        no_open: bool,
     },
     /// Show the steps and diffs of the commits that wait, and write nothing
     Plan {
@@ -118,6 +132,10 @@ pub enum Command {
         #[arg(value_parser = name)]
         name: String,
         #[command(flatten)]
+        filter: Filter,
+        #[command(flatten)]
+        trail: Trail,
+        #[command(flatten)]
         output: Output,
     },
     /// Show what happened to one commit: steps, output and diffs
@@ -129,14 +147,16 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Check the hash chain of a GitSync's records
+    /// Check a GitSync's records against their hashes, Git and the notes
     Verify {
         #[arg(value_parser = name)]
         name: String,
         #[command(flatten)]
+        trail: Trail,
+        #[command(flatten)]
         output: Output,
     },
-    /// Open the gate at which a rollout or a deletion waits
+    /// Open the gate at which a rollout, a deletion or a freeze waits
     Approve(Target),
     /// Run the failed step again
     Retry(Target),
@@ -169,15 +189,12 @@ pub enum Command {
     /// List operations, or write a request to commit
     #[command(subcommand)]
     Ops(Ops),
-    /// Put lockstep's CRDs into the cluster
-    Install {
-        /// Only the CRDs
-        #[arg(long, required = true)]
-        crds: bool,
-        /// Print the manifests instead of applying them
-        #[arg(long)]
-        print: bool,
-    },
+    /// Put lockstep into the cluster, in the namespace lockstep unless -n names another
+    Install(Install),
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print a JSON Schema of lockstep's kinds, for editors
+    Schema,
 }
 
 #[derive(Subcommand)]
@@ -189,165 +206,4 @@ pub enum Ops {
     },
     /// Print a uniquely named OpsRequest to commit
     New(NewRequest),
-}
-
-#[derive(Args)]
-pub struct NewRequest {
-    /// The name of an OpsDefinition
-    #[arg(required_unless_present = "kind")]
-    pub definition: Option<String>,
-    /// A request type that needs no definition
-    #[arg(long = "type", value_name = "TYPE", ignore_case = true)]
-    pub kind: Option<RequestType>,
-    /// The pods' app.kubernetes.io/instance label
-    #[arg(long)]
-    pub cluster: String,
-    /// A component to act on; repeat it for several
-    #[arg(long, required = true)]
-    pub component: Vec<String>,
-    /// A parameter; repeat it for several
-    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
-    pub set: Vec<(String, String)>,
-    /// Take the definition from this folder or file, not from the cluster
-    #[arg(short = 'f', long, value_name = "PATH")]
-    pub from: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Target {
-    #[arg(value_parser = name)]
-    pub name: String,
-    /// Why, for the record
-    #[arg(long, value_name = "TEXT")]
-    pub reason: Option<String>,
-}
-
-/// A flag that is left out keeps the GitSync's value, and an empty one clears it.
-#[derive(Args)]
-pub struct Source {
-    /// The repository: a URL or a local path
-    #[arg(long, requires = "name")]
-    pub repo: Option<String>,
-    /// The branch [default: the remote's HEAD]
-    #[arg(long, requires = "name")]
-    pub branch: Option<String>,
-    /// The folder of manifests [default: the root]
-    #[arg(long, requires = "name")]
-    pub path: Option<String>,
-    /// The namespace of objects that name none [default: the GitSync's]
-    #[arg(long, requires = "name", value_name = "NAMESPACE")]
-    pub target_namespace: Option<String>,
-    /// A tag or commit to stop at
-    #[arg(long, requires = "name", value_name = "REV")]
-    pub up_to: Option<String>,
-    /// What to do with upstream's kinds where the cluster serves them
-    #[arg(long, requires = "name", value_name = "CHOICE", ignore_case = true)]
-    pub upstream: Option<Upstream>,
-    /// How long a wave may take to become healthy [default: 10m]
-    #[arg(long, requires = "name", value_name = "DURATION", value_parser = humantime::parse_duration)]
-    pub health_timeout: Option<Duration>,
-    /// A Secret with the repository's credentials [default: your SSH agent or credential helper]
-    #[arg(long, requires = "name", value_name = "NAME")]
-    pub secret: Option<String>,
-    #[command(flatten)]
-    pub chart: Chart,
-    /// Where a first sync starts: `root` replays all history, a commit skips its operations
-    #[arg(long, requires = "name", value_name = "REV")]
-    pub from: Option<String>,
-}
-
-#[derive(Args, Default)]
-pub struct Chart {
-    /// A Helm values file, from the chart's folder; repeat it for several
-    #[arg(long, value_name = "FILE")]
-    values: Vec<String>,
-    /// The name of the Helm release [default: the GitSync's]
-    #[arg(long, value_name = "NAME")]
-    release_name: Option<String>,
-}
-
-impl Chart {
-    pub fn over(&self, mut helm: HelmSettings) -> HelmSettings {
-        if !self.values.is_empty() {
-            helm.value_files = self.values.iter().filter(|file| !file.is_empty()).cloned().collect();
-        }
-        HelmSettings {
-            release_name: self.release_name.clone().or(helm.release_name).filter(|name| !name.is_empty()),
-            ..helm
-        }
-    }
-}
-
-#[derive(Args)]
-pub struct Lease {
-    /// How long after this process dies another takes over
-    #[arg(long, env = "LOCKSTEP_LEASE_SECONDS", default_value = "10", value_name = "N")]
-    #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
-    pub lease_seconds: u64,
-}
-
-#[derive(Args)]
-pub struct Output {
-    /// How to print the result
-    #[arg(short, long, default_value = "text", value_name = "FORMAT")]
-    output: Format,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Format {
-    Text,
-    Json,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum PlanFormat {
-    Text,
-    Json,
-    Markdown,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum RenderFormat {
-    Yaml,
-    Json,
-}
-
-impl Output {
-    pub fn is_json(&self) -> bool {
-        self.output == Format::Json
-    }
-}
-
-impl Source {
-    pub fn over(&self, mut spec: GitSyncSpec) -> GitSyncSpec {
-        if let Some(repo) = &self.repo {
-            // Another process, in another folder, may be the one that reads it.
-            let absolute =
-                crate::git::local_path(repo).and_then(|path| path.canonicalize().or(std::path::absolute(path)).ok());
-            spec.repo = absolute.map_or(repo.clone(), |path| path.to_string_lossy().into());
-        }
-        let fields = [&mut spec.branch, &mut spec.path, &mut spec.target_namespace, &mut spec.up_to];
-        for (field, flag) in fields.into_iter().zip([&self.branch, &self.path, &self.target_namespace, &self.up_to]) {
-            *field = flag.clone().or(field.take()).filter(|value| !value.is_empty());
-        }
-        spec.helm = self.chart.over(spec.helm);
-        spec.secret_ref =
-            self.secret.clone().map(|name| SecretRef { name }).or(spec.secret_ref).filter(|it| !it.name.is_empty());
-        spec.upstream = self.upstream.or(spec.upstream);
-        spec.health_timeout_seconds = self.health_timeout.map(|it| it.as_secs()).or(spec.health_timeout_seconds);
-        spec
-    }
-}
-
-fn name(text: &str) -> Result<String, &'static str> {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_label = |part: &str| {
-        part.starts_with(is_plain) && part.ends_with(is_plain) && part.chars().all(|c| is_plain(c) || c == '-')
-    };
-    let is_valid = text.len() <= 63 && text.split('.').all(is_label);
-    is_valid.then(|| text.into()).ok_or("a name has up to 63 lower-case letters, digits, dots and hyphens")
-}
-
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write NAME=VALUE")
 }

@@ -1,15 +1,18 @@
-//! `install --crds`, and the CRDs that `sync` and `run` need.
+//! `install`, and the CRDs that `sync` and `run` need.
 
-use super::{Exit, Result, Session, print};
+use super::args::{Global, Install};
+use super::{Exit, Result, Session, Stop, print};
 use crate::api;
 use crate::backoff::Backoff;
 use crate::cluster::{self, Cluster, Error, Resource};
 use crate::digest::Digest;
-use crate::json::Json;
+use crate::json::{Json, entries_mut};
+use crate::render;
 use futures::future::try_join_all;
 use serde_json::Value;
 use std::time::Duration;
 
+const MANAGER: &str = "lockstep-install";
 const LABEL: &str = "app.kubernetes.io/part-of";
 /// The release that wrote a CRD, and a digest of what it wrote.
 const WRITTEN_BY: &str = "lockstep.dev/written-by";
@@ -27,14 +30,63 @@ fn crds() -> Vec<Value> {
     crds
 }
 
-pub fn print() -> Result<Exit> {
-    print::yaml(&crds())
+/// The files of `manifests/` besides the CRDs, for this namespace.
+fn others(namespace: &str, flags: &Install) -> Result<Vec<Value>> {
+    let files = [
+        include_str!("../../manifests/daemon.yaml"),
+        include_str!("../../manifests/roles.yaml"),
+        include_str!("../../manifests/admission.yaml"),
+    ];
+    let mut objects = render::documents(files.join("---\n").as_bytes()).map_err(Stop::failed)?;
+    for object in &mut objects {
+        if !object.at("metadata.namespace").is_null() {
+            object.set("metadata.namespace", namespace);
+        }
+        match object.text("kind") {
+            "Namespace" => object.set("metadata.name", namespace),
+            "ClusterRoleBinding" => {
+                object.set("metadata.name", format!("lockstep:{namespace}"));
+                entries_mut(object, "subjects").iter_mut().for_each(|subject| subject.set("namespace", namespace));
+            }
+            "Deployment" => {
+                for container in entries_mut(object, "spec.template.spec.containers") {
+                    container.set("image", flags.image.as_str());
+                    flags
+                        .selector
+                        .iter()
+                        .for_each(|selector| container.push("args", format!("--selector={selector}").into()));
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(objects)
 }
 
-pub async fn install(session: &Session) -> Result<Exit> {
-    let crds = crds();
-    apply(&session.cluster, &crds).await?;
+pub async fn install(global: &Global, flags: &Install) -> Result<Exit> {
+    let namespace = global.namespace.as_deref().unwrap_or("lockstep");
+    let (crds, others) = (crds(), if flags.crds { Vec::new() } else { others(namespace, flags)? });
+    if flags.print {
+        return print::yaml(&[crds, others].concat());
+    }
+    let cluster = Session::open(global).await?.cluster;
+    apply(&cluster, &crds).await?;
     crds.iter().for_each(|crd| print::line(format!("installed {}", crd.name())));
+    for object in others {
+        let (kind, name) = (object.text("kind"), object.name());
+        let resource = cluster.resource(object.text("apiVersion"), kind).await?;
+        let resource = resource.ok_or_else(|| {
+            Stop::failed(format!("the cluster serves no {kind}; lockstep needs Kubernetes 1.30 or later"))
+        })?;
+        cluster.apply(&resource.at(namespace, name), object.clone(), MANAGER, None).await?;
+        print::line(format!("installed {kind} {name}"));
+    }
+    if !flags.crds {
+        print::line(format!(
+            "\nIt runs the image {}. To see it start:\n  kubectl -n {namespace} rollout status deployment/lockstep",
+            flags.image
+        ));
+    }
     Ok(Exit::Done)
 }
 
@@ -58,9 +110,7 @@ pub async fn ensure(cluster: &Cluster) -> cluster::Result<()> {
 }
 
 async fn apply(cluster: &Cluster, crds: &[Value]) -> cluster::Result<()> {
-    let apply = async |crd: &Value| {
-        cluster.apply(&Resource::CRD.at("", crd.name()), crd.clone(), "lockstep-install", None).await
-    };
+    let apply = async |crd: &Value| cluster.apply(&Resource::CRD.at("", crd.name()), crd.clone(), MANAGER, None).await;
     try_join_all(crds.iter().map(apply)).await?;
     await_served(cluster, crds).await
 }

@@ -36,9 +36,7 @@ fn objection(verb: Verb, jumps: bool, status: &GitSyncStatus) -> Option<&'static
     match verb {
         _ if is_offered || jumps => None,
         Verb::Approve => Some("it is not at a gate"),
-        Verb::Skip if status.ways_on.iter().any(|way| way.action == Verb::Retry) => {
-            Some("a file that cannot be read cannot be skipped; push a commit that corrects it")
-        }
+        Verb::Skip if status.ways_on.iter().any(|way| way.action == Verb::Retry) => Some(crate::api::UNSKIPPABLE),
         Verb::Retry | Verb::Skip => Some("no step has failed"),
         Verb::Cancel => Some("no step is running"),
         Verb::Resume if !is_asked(Verb::Suspend) => Some("it is not suspended; to jump to a commit, add --at"),
@@ -60,6 +58,11 @@ pub async fn ask(
             "cannot {verb}: {objection}. {name} is {:?}: {}",
             status.phase, status.message
         )));
+    }
+    if target.reason.is_none()
+        && status.ways_on.iter().any(|way| way.action == verb && way.command.contains("--reason"))
+    {
+        return Err(Stop(Exit::Usage, format!("{}, so say why with --reason", status.message)));
     }
     let is_served = Lease::is_live(&session.cluster, &status.holder).await;
     if let Some(rev) = rev.as_deref().filter(|_| verb == Verb::Resume && !is_served) {

@@ -1,6 +1,8 @@
 //! The command line.
 
 mod args;
+mod audit;
+mod daemon;
 mod import;
 mod install;
 mod intervene;
@@ -10,12 +12,13 @@ mod plan;
 mod print;
 mod progress;
 mod report;
+mod schema;
 mod session;
 mod sync;
 
-use crate::api::{OnTheWay, Verb};
-use args::{Cli, Command, Global, Ops};
-use clap::Parser;
+use crate::api::Verb;
+use args::{Cli, Command, Format, Global, Ops};
+use clap::{CommandFactory, Parser};
 use session::Session;
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -52,12 +55,11 @@ pub fn run() -> ExitCode {
     let level = if matches!(command, Command::Run { .. }) { "lockstep=info" } else { "off" };
     let filter = EnvFilter::try_from_env("LOCKSTEP_LOG").unwrap_or_else(|_| EnvFilter::new(level));
     let is_terminal = std::io::stderr().is_terminal();
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_ansi(is_terminal)
-        .with_writer(std::io::stderr)
-        .init();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    match global.log_format {
+        Format::Json => logs.json().flatten_event(true).init(),
+        Format::Text => logs.with_ansi(is_terminal).init(),
+    }
 
     let ended = tokio::runtime::Runtime::new().map_err(Stop::from).and_then(|runtime| {
         let ended = runtime.block_on(Box::pin(dispatch(command, &global)));
@@ -80,8 +82,9 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         Command::Sync { name, source, timeout, lease, output } => {
             sync::sync(&session().await?, &name, &source, timeout, &lease, &output).await
         }
-        Command::Run { name, source, selector, lease } => {
-            sync::daemon(&session().await?, name, &source, selector, &lease).await
+        Command::Run { name, source, daemon } => daemon::run(&session().await?, name, &source, daemon).await,
+        Command::Ui { name, port, no_open } => {
+            daemon::ui(&session().await?, name, global.namespace.is_some(), port.unwrap_or(0), !no_open).await
         }
         Command::Plan { name, source, rev, output, .. } => {
             plan::plan(&session().await?, &name, &source, rev.as_deref(), output).await
@@ -94,9 +97,9 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         Command::Status { name: None, all_namespaces, output } => {
             report::overview(&session().await?, all_namespaces, &output).await
         }
-        Command::Log { name, output } => report::log(&session().await?, &name, &output).await,
+        Command::Log { name, filter, trail, output } => audit::log(global, &name, &trail, &filter, &output).await,
         Command::Show { name, rev, output } => report::show(&session().await?, &name, &rev, &output).await,
-        Command::Verify { name, output } => report::verify(&session().await?, &name, &output).await,
+        Command::Verify { name, trail, output } => audit::verify(global, &name, &trail, &output).await,
         Command::Approve(target) => ask(Verb::Approve, target, None, None).await,
         Command::Retry(target) => ask(Verb::Retry, target, None, None).await,
         Command::Skip(target) => ask(Verb::Skip, target, None, None).await,
@@ -104,11 +107,17 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         Command::Suspend(target) => ask(Verb::Suspend, target, None, None).await,
         Command::Expedite { target, rev } => ask(Verb::Expedite, target, Some(rev), None).await,
         Command::Resume { target, at, run_ops, skip_ops } => {
-            ask(Verb::Resume, target, at, run_ops.then_some(OnTheWay::Run).or(skip_ops.then_some(OnTheWay::Skip))).await
+            ask(Verb::Resume, target, at, args::on_the_way(run_ops, skip_ops)).await
         }
         Command::Ops(Ops::List { output }) => ops::list(&session().await?, &output).await,
         Command::Ops(Ops::New(request)) => ops::new(&request, global).await,
-        Command::Install { print: true, .. } => install::print(),
-        Command::Install { .. } => install::install(&session().await?).await,
+        Command::Install(flags) => install::install(global, &flags).await,
+        Command::Schema => schema::schema(),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "lockstep", &mut script);
+            print::line(String::from_utf8_lossy(&script).trim_end());
+            Ok(Exit::Done)
+        }
     }
 }

@@ -10,7 +10,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::fmt::Display;
 use std::io::Write;
-use std::time::Duration;
 
 /// A reader that has gone away, as `head` does, is no error.
 pub fn line(text: impl Display) {
@@ -73,14 +72,6 @@ pub fn table(rows: Vec<Vec<String>>) {
     }
 }
 
-pub fn duration(duration: Duration) -> String {
-    match duration.as_secs() {
-        0 => format!("{} ms", duration.as_millis()),
-        1..60 => format!("{:.1} s", duration.as_secs_f64()),
-        seconds => humantime::format_duration(Duration::from_secs(seconds)).to_string(),
-    }
-}
-
 pub fn phase(phase: Phase) -> StyledObject<String> {
     let text = style(format!("{phase:?}")).bold();
     match phase {
@@ -95,7 +86,7 @@ pub fn outcome(outcome: Outcome) -> StyledObject<String> {
     let text = style(format!("{:<9}", format!("{outcome:?}")));
     match outcome {
         Outcome::Applied | Outcome::Resumed => text.green(),
-        Outcome::Skipped | Outcome::Suspended => text.yellow(),
+        Outcome::Skipped | Outcome::Suspended | Outcome::Repaired => text.yellow(),
         Outcome::Rejected | Outcome::Failed => text.red(),
     }
 }
@@ -124,7 +115,7 @@ pub fn step(step: &Step, with_log: bool) -> Vec<String> {
     let detail = if step.detail.is_empty() { String::new() } else { format!(": {}", step.detail) };
     let took =
         step.finished_at.zip(step.started_at).map(|(end, start)| end.since(start)).filter(|took| took.as_secs() > 0);
-    let took: String = took.iter().map(|took| format!("  {}", style(duration(*took)).dim())).collect();
+    let took: String = took.iter().map(|took| format!("  {}", style(text::duration(*took)).dim())).collect();
     let log = step.log.iter().filter(|_| with_log).map(|line| format!("      {}", style(line).dim()));
     [format!("  {mark} {}{detail}{took}", step.title)].into_iter().chain(log).collect()
 }
@@ -171,7 +162,7 @@ pub fn influences(record: &Record) -> Vec<String> {
 
 /// A record as `sync` tells it.
 pub fn finished(record: &Record) -> Vec<String> {
-    let took = style(duration(record.finished_at.since(record.started_at))).dim();
+    let took = style(text::duration(record.finished_at.since(record.started_at))).dim();
     let mut lines = vec![format!("{} {}  {took}", outcome(record.outcome), commit(&record.commit, &record.subject))];
     lines.extend(influences(record));
     lines.extend(
@@ -182,14 +173,7 @@ pub fn finished(record: &Record) -> Vec<String> {
 }
 
 pub fn headline(name: &str, status: &GitSyncStatus) -> String {
-    let cause = status.problems.first().filter(|_| status.phase == Phase::Halted).map(Problem::to_string);
-    // The problems follow in full.
-    match status
-        .message
-        .strip_suffix(cause.as_deref().unwrap_or_default())
-        .unwrap_or(&status.message)
-        .trim_end_matches(": ")
-    {
+    match status.headline() {
         "" => format!("{name} is {}", phase(status.phase)),
         message if status.phase == Phase::Synced => format!("{name} is {} {message}", phase(status.phase)),
         message => format!("{name} is {}: {message}", phase(status.phase)),
@@ -198,7 +182,8 @@ pub fn headline(name: &str, status: &GitSyncStatus) -> String {
 
 /// What is wrong with a queue, what waits, and how to go on.
 pub fn standing(status: &GitSyncStatus) -> Vec<String> {
-    let mut lines: Vec<String> = status.problems.iter().flat_map(problem).collect();
+    let mut lines: Vec<String> =
+        status.problems.iter().flat_map(problem).chain(status.troubles().map(warning)).collect();
     let mut section = |title: String, entries: Vec<String>| {
         lines.extend([String::new(), title].into_iter().filter(|_| !entries.is_empty()));
         lines.extend(entries.iter().map(|entry| format!("  {entry}")));

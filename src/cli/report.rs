@@ -1,15 +1,15 @@
-//! `status`, `log`, `show` and `verify`.
+//! `status` and `show`.
 
 use super::args::Output;
 use super::{Exit, Result, Session, Stop, print};
-use crate::api::{GitSync, Record, StepState};
+use crate::api::{GitSync, Outcome, Record, StepState};
 use crate::cluster::{Lease, Resource};
 use crate::json::{Json, to_json};
-use crate::ledger::{self, Stored};
+use crate::ledger::Records;
 use crate::{git, text};
-use console::style;
+
 use kube::ResourceExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 fn summary(sync: &GitSync) -> Value {
     let mut summary = to_json(&sync.status.clone().unwrap_or_default());
@@ -81,52 +81,28 @@ pub async fn status(session: &Session, name: &str, output: &Output) -> Result<Ex
 }
 
 /// Records outlive their GitSync, so it need exist only where there are none.
-async fn records(session: &Session, name: &str) -> Result<Vec<Record>> {
-    let records = match ledger::read_records(&session.cluster, &session.namespace, name, None).await {
-        Err(error) if error.is_not_found() => Vec::new(),
-        records => records?,
-    };
+pub async fn records(session: &Session, name: &str) -> Result<Vec<Record>> {
+    let records =
+        match (Records { cluster: &session.cluster, namespace: &session.namespace, git_sync: name }).all().await {
+            Err(error) if error.is_not_found() => Vec::new(),
+            records => records?,
+        };
     if records.is_empty() {
         session.git_sync(name).await?;
     }
     Ok(records)
 }
 
-pub async fn log(session: &Session, name: &str, output: &Output) -> Result<Exit> {
-    let records = records(session, name).await?;
-    if output.is_json() {
-        return print::json(&records);
-    }
-    let mut rows = vec![["#", "FINISHED", "OUTCOME", "TOOK", "COMMIT"].map(String::from).to_vec()];
-    for record in print::tame(records) {
-        let people = record.interventions.iter().map(|it| format!("{} by {}", it.action, it.by));
-        let fixes = record.moved_up.iter().map(|it| match it.commit == record.commit {
-            true => format!("moved up into {}", text::short(&it.into)),
-            false => format!("with {}", text::short(&it.commit)),
-        });
-        let notes: String = people.chain(fixes).map(|note| format!(" ({note})")).collect();
-        rows.push(vec![
-            record.sequence.to_string(),
-            record.finished_at.to_string(),
-            print::outcome(record.outcome).to_string(),
-            print::duration(record.finished_at.since(record.started_at)),
-            format!("{}{}", print::commit(&record.commit, &record.subject), style(notes).dim()),
-        ]);
-    }
-    print::table(rows);
-    Ok(Exit::Done)
-}
-
 pub async fn show(session: &Session, name: &str, rev: &str, output: &Output) -> Result<Exit> {
     let mut records = records(session, name).await?;
+    records.retain(|record| record.outcome != Outcome::Repaired);
     let prefix = match rev {
         "HEAD" => records.last().map(|record| record.commit.clone()).unwrap_or_default(),
         _ => rev.to_lowercase(),
     };
     records.retain(|record| record.commit.starts_with(&prefix));
-    let is_of_commit =
-        |record: &&Record| !matches!(record.outcome, crate::api::Outcome::Suspended | crate::api::Outcome::Resumed);
-    let Some(last) = records.iter().rfind(is_of_commit) else {
+
+    let Some(last) = records.iter().rfind(|record| record.outcome.is_of_commit()) else {
         return Err(Stop::failed(format!(
             "{name} has no record of {rev}: it has not had its turn, or it changed nothing"
         )));
@@ -140,8 +116,14 @@ pub async fn show(session: &Session, name: &str, rev: &str, output: &Output) -> 
     let last = print::tame(last.clone());
     print::line(print::commit(&last.commit, &last.subject));
     print::line(format!("by {}", last.author));
+    if !last.signer.is_empty() {
+        print::line(format!("signed by {}", last.signer));
+    }
+    if let Some(pull) = &last.pull_request {
+        print::line(format!("from {} by {}, approved by {}", pull.url, pull.author, text::list(&pull.reviewers)));
+    }
     for record in print::tame(records) {
-        let took = print::duration(record.finished_at.since(record.started_at));
+        let took = text::duration(record.finished_at.since(record.started_at));
         print::line(format!(
             "\n{} at {}, after {took} (record {})",
             print::outcome(record.outcome),
@@ -159,20 +141,4 @@ pub async fn show(session: &Session, name: &str, rev: &str, output: &Output) -> 
         print::line(format!("\n  and {} more; see `git show {}`", last.omitted_changes, text::short(&last.commit)));
     }
     Ok(Exit::Done)
-}
-
-pub async fn verify(session: &Session, name: &str, output: &Output) -> Result<Exit> {
-    let stored = Stored::read_head(&session.cluster, &session.namespace, name).await?;
-    if stored.holder().is_empty() {
-        records(session, name).await?;
-    }
-    let verdict = ledger::verify(&session.cluster, &session.namespace, name, stored.head()).await?;
-    if output.is_json() {
-        print::json(
-            &json!({"whole": verdict.is_ok(), "records": verdict.as_ref().ok(), "problem": verdict.as_ref().err()}),
-        )?;
-    } else if let Ok(count) = verdict {
-        print::line(format!("{name}: the chain of {} is whole", text::count(count as usize, "record")));
-    }
-    verdict.map(|_| Exit::Done).map_err(|problem| Stop::failed(format!("{name}: {problem}")))
 }

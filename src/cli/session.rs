@@ -5,6 +5,7 @@ use super::{Exit, Result, Stop};
 use crate::api::{GitSync, GitSyncSpec};
 use crate::backoff::Backoff;
 use crate::cluster::{Cluster, Place, Resource};
+use crate::engine::Scope;
 use crate::json::{Json, to_json};
 use crate::text;
 use futures::stream::{BoxStream, StreamExt};
@@ -29,15 +30,20 @@ async fn config(global: &Global) -> Result<kube::Config> {
     })
 }
 
+pub fn cache(global: &Global) -> PathBuf {
+    global.cache_dir.clone().unwrap_or_else(|| dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("lockstep"))
+}
+
 impl Session {
     pub async fn open(global: &Global) -> Result<Self> {
         let cluster = Cluster::new(config(global).await?)?;
         let namespace = global.namespace.clone().unwrap_or_else(|| cluster.default_namespace().into());
-        let cache = global
-            .cache_dir
-            .clone()
-            .unwrap_or_else(|| dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("lockstep"));
-        Ok(Self { cluster, namespace, cache })
+        Ok(Self { cluster, namespace, cache: cache(global) })
+    }
+
+    /// A GitSync as a process in its own namespace would run it.
+    pub fn scope(&self, name: &str, spec: GitSyncSpec) -> Result<Scope> {
+        Ok(Scope::new(self.cluster.clone(), &self.namespace, &self.namespace, name, spec)?)
     }
 
     pub fn place(&self, name: &str) -> Place {

@@ -1,14 +1,15 @@
 //! `sync` and `run`. Both start a worker; `sync` also follows the status, whichever process writes it.
 
 use super::args::{Lease, Output, Source};
+use super::daemon::Surroundings;
 use super::progress::Progress;
 use super::{Exit, Result, Session, Stop, install, intervene, print};
 use crate::api::{self, GitSync, GitSyncStatus, Phase, Record, Time, Verb};
 use crate::backoff::Backoff;
 use crate::cluster::{self, Resource};
-use crate::engine::{self, Serving, Settings};
+use crate::engine::{self, Serving};
 use crate::json::{Json, to_json};
-use crate::ledger::{Stored, read_records};
+use crate::ledger::{Records, Stored};
 use futures::StreamExt;
 use kube::ResourceExt;
 use serde_json::json;
@@ -23,16 +24,7 @@ struct Seen {
     records: Vec<Record>,
 }
 
-fn settings(session: &Session, serving: Serving, lease: &Lease) -> Settings {
-    Settings {
-        namespace: session.namespace.clone(),
-        serving,
-        cache: session.cache.clone(),
-        lease_seconds: lease.lease_seconds,
-    }
-}
-
-fn on_signal() -> Result<CancellationToken> {
+pub fn on_signal() -> Result<CancellationToken> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = CancellationToken::new();
     let guard = stop.clone().drop_guard();
@@ -57,12 +49,15 @@ async fn patiently<T>(mut say: impl FnMut(&str), attempt: impl AsyncFn() -> clus
 }
 
 /// Installs what is missing, and creates or updates the GitSync so that it fetches at once.
-async fn declare(
+pub async fn declare(
     session: &Session,
     name: Option<&str>,
     source: &Source,
     mut say: impl FnMut(&str),
 ) -> Result<Option<(GitSync, u64)>> {
+    if source.operations().is_some() && !source.is_restore() {
+        return Err(Stop(Exit::Usage, "--run-ops and --skip-ops go with --from notes".into()));
+    }
     let cluster = &session.cluster;
     let namespace = Resource::NAMESPACE.at("", &session.namespace);
     let place = session.place(name.unwrap_or_default());
@@ -80,13 +75,13 @@ async fn declare(
         patiently(&mut say, async || Stored::read_head(cluster, &session.namespace, &place.name).await).await?;
     let head = stored.head();
     let is_first = head.applied.is_none() && !head.from_root && head.open.as_ref().is_none_or(|open| !open.written);
-    let start = source.from.clone().filter(|_| is_first);
+    let start = source.from.clone().filter(|_| is_first || source.is_restore());
     if start.is_none() && source.from.is_some() {
         say("the first sync has begun, so --from changes nothing");
     }
     // A daemon must not start at the head before it hears where to.
     let request = match start {
-        Some(rev) => Some(intervene::request(session, Verb::Start, None, Some(rev), None, 0).await?),
+        Some(rev) => Some(intervene::request(session, Verb::Start, None, Some(rev), source.operations(), 0).await?),
         None => None,
     };
     let write = async || {
@@ -110,23 +105,6 @@ async fn declare(
     Ok(Some((serde_json::from_value(patiently(&mut say, write).await?)?, head.sequence)))
 }
 
-pub async fn daemon(
-    session: &Session,
-    name: Option<String>,
-    source: &Source,
-    selector: Option<String>,
-    lease: &Lease,
-) -> Result<Exit> {
-    let stop = on_signal()?;
-    stop.run_until_cancelled(declare(session, name.as_deref(), source, |message| tracing::warn!(message)))
-        .await
-        .transpose()?;
-    tracing::info!(namespace = session.namespace, gitsync = name.as_deref().unwrap_or("all"), "serving");
-    let serving = name.map_or(Serving::All(selector.unwrap_or_default()), Serving::One);
-    engine::serve(session.cluster.clone(), settings(session, serving, lease), stop).await?;
-    Ok(Exit::Done)
-}
-
 pub async fn sync(
     session: &Session,
     name: &str,
@@ -141,7 +119,7 @@ pub async fn sync(
     let work = async {
         let declared = declare(session, Some(name), source, |message| progress.say(message)).await?;
         let Some((declared, recorded)) = declared else { return Ok(()) };
-        let settings = settings(session, Serving::One(name.into()), lease);
+        let settings = Surroundings::default().settings(session, Serving::One(name.into()), lease);
         let serving = worker.insert(tokio::spawn(engine::serve(session.cluster.clone(), settings, stop.clone())));
         tokio::select! {
             followed = follow(session, &declared, recorded, &mut seen, &mut progress, output) => followed,
@@ -194,12 +172,17 @@ async fn follow(
     output: &Output,
 ) -> Result<()> {
     let name = declared.name_any();
-    let mut changes = session.follow(&name);
+    let (mut changes, records) =
+        (session.follow(&name), Records { cluster: &session.cluster, namespace: &session.namespace, git_sync: &name });
+    let start = declared.start_request().map(|(_, request)| request.intervention);
+    let (is_restore, began) = start.map(|it| (it.rev.as_deref() == Some("notes"), it.at)).unwrap_or_default();
     while let Some(Some(sync)) = changes.next().await {
         let Some(status) = sync.status.clone() else { continue };
-        let range = recorded + 1..=status.records;
-        let read = async || read_records(&session.cluster, &session.namespace, &name, Some(range.clone())).await;
-        for record in patiently(|message| progress.say(message), read).await? {
+        // Of a restored ledger, only the newest records can be news.
+        let range = recorded.max(status.records.saturating_sub(1000)) + 1..=status.records;
+        let read = async || records.read(range.clone()).await;
+        let is_news = |record: &Record| !is_restore || record.finished_at >= began;
+        for record in patiently(|message| progress.say(message), read).await?.into_iter().filter(is_news) {
             if output.is_json() { seen.records.push(record) } else { progress.tell(&print::tame(record)) }
         }
         recorded = recorded.max(status.records);

@@ -105,7 +105,8 @@ impl Lease {
 
 fn place_of(holder: &str) -> Place {
     let (namespace, name) = holder.split_once('/').unwrap_or_default();
-    Resource::LEASE.at(namespace, name)
+    // A head is in a tenant's namespace, and must not get another program's Lease deleted.
+    Resource::LEASE.at(namespace, if name.starts_with("lockstep-") { name } else { "" })
 }
 
 fn renewed() -> Value {

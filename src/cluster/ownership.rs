@@ -61,6 +61,22 @@ pub fn predecessors<'a>(object: &'a Value, manager: &str) -> Vec<&'a str> {
     entries.filter(shares).map(|entry| entry.text("manager")).collect()
 }
 
+/// The managers that an apply took fields from, and so those that had changed them.
+pub fn dispossessed<'a>(before: &'a Value, after: &Value) -> Vec<&'a str> {
+    let is_kept = |old: &Value| {
+        after
+            .list("metadata.managedFields")
+            .iter()
+            .any(|new| new["manager"] == old["manager"] && new["fieldsV1"] == old["fieldsV1"])
+    };
+    let others =
+        before.list("metadata.managedFields").iter().filter(|it| it["subresource"] != "status" && !is_kept(it));
+    let mut managers: Vec<_> =
+        others.map(|it| it.text("manager")).filter(|manager| !manager.starts_with(PREFIX)).collect();
+    managers.dedup();
+    managers
+}
+
 impl Cluster {
     /// Ends these managers' claims on an object's fields, and changes none of them.
     pub async fn disown(&self, place: &Place, live: &Value, managers: &[&str]) -> Result<()> {

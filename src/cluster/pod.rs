@@ -16,7 +16,7 @@ pub fn role(pod: &Value) -> &str {
 }
 
 pub fn is_primary(pod: &Value) -> bool {
-    ["primary", "leader", "master"].iter().any(|name| role(pod).eq_ignore_ascii_case(name))
+    crate::api::is_primary_role(role(pod))
 }
 
 /// The number that ends a StatefulSet pod's name.

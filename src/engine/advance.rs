@@ -1,18 +1,19 @@
 //! Takes the queue forward: opens a commit, checks it, runs its steps, and closes it.
 
 use super::check::Checker;
-use super::follow::Block;
+use super::windows::Closed;
+
 use super::neighbours::{Dependency, Neighbours};
 use super::outgoing::Examined;
 use super::steps::{Flow, Scratch, Wait};
-use super::survey::{recall, survey};
+use super::survey::survey;
 use super::worker::{Pace, Worker};
 use super::{Error, Result};
-use crate::api::{self, Change, Outcome, Problem, StepState, Time};
+use crate::api::{self, Problem, StepState, Time};
 use crate::cluster::{self, Resource};
 use crate::directives::HookPhase;
 use crate::git::CommitId;
-use crate::ledger::{Failure, Stance, Story};
+use crate::ledger::{Failure, Timing};
 use crate::object::{Key, Objects};
 use crate::plan::{self, Desired, Entry, Facts, Input, Plan, Step};
 use crate::text;
@@ -23,10 +24,6 @@ use tokio::time::Instant;
 
 /// How often a rejected commit is checked again, in case the cluster was at fault.
 const RECHECK: Duration = Duration::from_secs(30);
-const RECORDED_CHANGES: usize = 1000;
-const RECORDED_DIFF_BYTES: usize = 64 << 10;
-const RECORDED_STEPS: usize = 200;
-
 /// The open commit's plan, and how far this process has come in it.
 pub struct Active {
     pub desired: Arc<Desired>,
@@ -40,6 +37,10 @@ pub struct Active {
     pub scratch: Scratch,
     pub wait: Option<Wait>,
     pub dependency: Option<Dependency>,
+    /// Why the policy's windows hold the commit.
+    pub closed: Option<std::result::Result<Closed, Box<Problem>>>,
+    /// Why policy keeps a fix from moving up.
+    pub barred_fix: Option<Problem>,
     /// A commit that would correct the fault, if a person lets it pass the operations between.
     pub blocked_fix: Option<CommitId>,
 }
@@ -54,45 +55,6 @@ impl Active {
     }
 }
 
-impl Story {
-    /// Keeps as many changes and diffs as a record has room for.
-    fn add_changes(&mut self, new: &[Change]) {
-        let is_replaced = |old: &Change| new.iter().take(RECORDED_CHANGES).any(|it| it.object == old.object);
-        self.changes.retain(|old| !is_replaced(old));
-        let room = RECORDED_CHANGES.saturating_sub(self.changes.len());
-        self.omitted_changes = self.omitted_changes.max(new.len().saturating_sub(room));
-        let mut bytes = RECORDED_DIFF_BYTES.saturating_sub(self.changes.iter().map(|it| it.diff.len()).sum());
-        for change in new.iter().take(room) {
-            let diff = if bytes < 200 { String::new() } else { text::head(&change.diff, bytes.min(16 << 10)) };
-            bytes = bytes.saturating_sub(diff.len());
-            self.changes.push(Change {
-                diff,
-                images: change.images.clone(),
-                object: change.object.clone(),
-                file: change.file.clone(),
-                ..*change
-            });
-        }
-    }
-
-    /// A step that is run again takes the place of its earlier telling.
-    pub fn add_step(&mut self, mut step: api::Step) {
-        self.steps.retain(|old| old.title != step.title && old.state != StepState::Failed);
-        let mut bytes =
-            RECORDED_DIFF_BYTES.saturating_sub(self.steps.iter().flat_map(|it| &it.log).map(String::len).sum());
-        bytes = bytes.max(if step.state == StepState::Failed { 16 << 10 } else { 0 });
-        let kept = step
-            .log
-            .iter()
-            .rev()
-            .take_while(|line| bytes.checked_sub(line.len()).map(|left| bytes = left).is_some())
-            .count();
-        step.log.drain(..step.log.len() - kept);
-        self.steps.push(step);
-        self.steps.drain(..self.steps.len().saturating_sub(RECORDED_STEPS));
-    }
-}
-
 impl Worker {
     pub async fn advance(&mut self) -> Result<Pace> {
         let cause = match self.take_a_step().await {
@@ -104,7 +66,11 @@ impl Worker {
             self.fail(Failure::new(vec![Problem::new(format!("cancelled while waiting: {cause}"), "")], false));
             return Ok(Pace::Busy);
         }
-        if self.mend().await? { Ok(Pace::Busy) } else { Err(cluster::Error::Unavailable(cause).into()) }
+        if self.mend().await? {
+            return Ok(Pace::Busy);
+        }
+        self.ledger.save().await?;
+        Err(cluster::Error::Unavailable(cause).into())
     }
 
     async fn take_a_step(&mut self) -> Result<Pace> {
@@ -117,70 +83,35 @@ impl Worker {
         let pace = match (failure.map(|failure| failure.in_checks), active.checked) {
             (Some(false), _) => self.run_failure_hooks().await?,
             (Some(true), Some(checked)) if active.recheck || checked.elapsed() >= RECHECK => {
+                self.vetting.forget_refusals();
                 self.source.forget();
                 self.active = None;
                 Pace::Busy
             }
             (Some(true), Some(checked)) => Pace::Rest(Some(RECHECK.saturating_sub(checked.elapsed()))),
+            (_, None) if !self.passes_policy().await? => Pace::Busy,
             (_, None) if self.awaits_dependency().await? => return Ok(Pace::Rest(Some(Duration::from_secs(1)))),
-            (_, None) if !self.check().await? => Pace::Busy,
+            (_, None) => match self.await_window() {
+                Some(pause) => Pace::Rest(Some(pause)),
+                None if self.check().await? => self.run_steps().await?,
+                None => Pace::Busy,
+            },
             _ => self.run_steps().await?,
         };
-        let is_resting = matches!(pace, Pace::Rest(_));
-        Ok(if is_resting && self.mend().await? { Pace::Busy } else { pace })
-    }
-
-    /// Returns whether there is a commit to open.
-    async fn open_next(&mut self) -> Result<bool> {
-        let is_stale = self.ledger.head.settings != Some(self.scope.settings());
-        let applied = self.ledger.head.applied;
-        let folder = match applied {
-            Some(applied) if self.branch.queue().len() > 0 => self.source.folder(applied).await?,
-            _ => None,
-        };
-        let next = loop {
-            let Some(next) = self.branch.queue().next() else { break applied.filter(|_| is_stale) };
-            let is_named = self.ledger.head.pins.commits().any(|it| it == next) || !self.ledger.head.moved.is_empty();
-            let is_last = self.branch.queue().len() == 1;
-            let is_outside = self.source.folder(next).await? == folder && (folder.is_some() || !is_last);
-            let is_from_start = applied.is_some() || self.ledger.head.from_root;
-            if !is_outside || is_named || !is_from_start || (is_stale && applied.is_some()) {
-                break Some(next);
-            }
-            self.branch.pass(next);
-            self.branch.passed = Some(next);
-        };
-        let Some(next) = next else {
-            // Whoever asked for a refresh is waiting to see the tip in the status.
-            let observed = self.sync.status.as_ref().and_then(|status| status.observed_refresh.as_ref());
-            if observed != self.branch.refresh.as_ref() {
-                self.ledger.head.applied = self.branch.passed.take().or(applied);
-            }
-            return Ok(false);
-        };
-        if applied.is_none() && !self.ledger.head.from_root {
-            let requests = self.unfinished_requests(next).await?;
-            if !requests.is_empty() {
-                self.block = Some(Block::FirstSync(next, text::list(requests.iter().map(Key::name))));
-                return Ok(false);
-            }
+        let Pace::Rest(pause) = pace else { return Ok(pace) };
+        if self.mend().await? {
+            return Ok(Pace::Busy);
         }
-        let commit = self.commit(next).await?;
-        let head = &mut self.ledger.head;
-        head.begin(&commit);
-        let is_unknown_ground =
-            (applied.is_none() && !head.from_root) || (applied == Some(next) && head.settings.is_some());
-        head.open.iter_mut().filter(|_| is_unknown_ground).for_each(|open| open.stance = Stance::Ask);
-        self.active = None;
-        Ok(true)
+        // The forge may have been away, or may yet get the review.
+        let is_barred = self.active.as_ref().is_some_and(|active| active.barred_fix.is_some());
+        Ok(Pace::Rest(pause.into_iter().chain(is_barred.then_some(RECHECK)).min()))
     }
 
-    pub async fn unfinished_requests(&mut self, commit: CommitId) -> Result<Vec<Key>> {
-        let tree = self.source.tree(commit).await?;
-        let mut requests: Vec<_> = tree.objects.keys().filter(|key| key.is_request()).cloned().collect();
-        let remembered = recall(&self.scope, requests.clone()).await?;
-        requests.retain(|key| !remembered.get(key).is_some_and(|it| it.state.is_finished()));
-        Ok(requests)
+    async fn passes_policy(&mut self) -> Result<bool> {
+        let Some(refusal) = self.admit().await? else { return Ok(true) };
+        self.active.iter_mut().for_each(|active| (active.checked, active.recheck) = (Some(Instant::now()), false));
+        self.fail(Failure::new(vec![refusal], true));
+        Ok(false)
     }
 
     /// Makes the open commit's plan, unless it is made.
@@ -213,6 +144,8 @@ impl Worker {
             scratch: Scratch::default(),
             wait: None,
             dependency: None,
+            closed: None,
+            barred_fix: None,
             blocked_fix: None,
         });
         Ok(())
@@ -293,6 +226,9 @@ impl Worker {
         let Some(open) = &mut head.open else { return Ok(false) };
         head.ticket += u64::from(open.failure.take().is_some());
         open.written |= !active.plan.steps.is_empty();
+        if open.written && open.timing == Timing::Unchecked {
+            open.timing = Timing::Begun;
+        }
         open.story.add_changes(&std::mem::take(&mut active.plan.changes));
         let is_new = |warning: &&String| !open.story.warnings.contains(warning);
         let warnings: Vec<_> = active.plan.warnings.iter().filter(is_new).map(|it| text::head(it, 500)).collect();
@@ -339,8 +275,8 @@ impl Worker {
                 return Ok(Pace::Busy);
             };
             let started_at = Some(active.scratch.began);
-            let told =
-                api::Step { title: step.title(), started_at, finished_at: Some(Time::now()), ..api::Step::default() };
+            let (title, pods) = (step.title(), active.scratch.pods.clone());
+            let told = api::Step { title, pods, started_at, finished_at: Some(Time::now()), ..api::Step::default() };
             let (mut problems, log) = match flow {
                 Flow::Done { state, detail, log } => {
                     open.story.skipped |= state == StepState::Skipped;
@@ -365,51 +301,5 @@ impl Worker {
             self.fail(Failure::new(problems, false));
             return Ok(Pace::Busy);
         }
-    }
-
-    fn fail(&mut self, failure: Failure) {
-        let head = &mut self.ledger.head;
-        let Some(open) = head.open.as_mut().filter(|open| open.failure.as_ref() != Some(&failure)) else { return };
-        let cause = failure.problems.first().map(Problem::to_string).unwrap_or_default();
-        tracing::info!(gitsync = self.scope.name, commit = open.commit.short(), cause, "halted");
-        open.failure = Some(failure);
-        open.unapproved.clear();
-        open.hooks.retain(|run| run.phase != HookPhase::SyncFail);
-        (open.stuck, open.cancelled) = Default::default();
-        let record = open.record(open.outcome_of_failure());
-        head.ticket += 1;
-        head.append(&self.scope.name, record);
-        self.upkeep.hurry();
-    }
-
-    fn close(&mut self) {
-        let (head, active) = (&mut self.ledger.head, self.active.take());
-        if let Some(open) = head.open.as_mut().filter(|open| !open.urgent.is_empty()) {
-            return open.urgent.clear();
-        }
-        let Some(open) = head.open.take() else { return };
-        let story = &open.story;
-        if open.written || story.skipped || !story.moved_up.is_empty() || !head.interventions.is_empty() {
-            let outcome = if story.skipped { Outcome::Skipped } else { Outcome::Applied };
-            tracing::info!(gitsync = self.scope.name, commit = open.commit.short(), ?outcome, "finished");
-            head.append(&self.scope.name, open.record(outcome));
-        }
-        head.pins.reach(open.commit);
-        head.releases.clear();
-        head.ticket += 1;
-        (head.applied, head.settings) = (Some(open.commit), Some(self.scope.settings()));
-        for hook in
-            active.iter().flat_map(|active| active.desired.objects.values()).filter(|object| !object.hook.is_empty())
-        {
-            let mut entry = Entry::default();
-            entry.settle(hook);
-            self.ledger.set(&hook.key, Some(entry));
-        }
-        // A jump's own pins end here, so what it wanted is not quite what goes with the commit.
-        self.baseline = active.map(|active| active.desired).filter(|_| open.order.is_empty());
-        self.branch.pass(open.commit);
-        self.branch.passed = None;
-        self.drift.look_at_skipped();
-        self.upkeep.hurry();
     }
 }

@@ -45,11 +45,11 @@ impl Scope {
             action: if live.is_some() { ChangeAction::Update } else { ChangeAction::Create },
             object: object.key.to_string(),
             file: object.origin.file.to_string(),
-            images: Vec::new(),
             diff: match live {
                 Some(live) => plan::diff(Some(&like(live)), &like(wanted)),
                 None => plan::diff(None, object),
             },
+            ..Change::default()
         }))
     }
 }
@@ -80,8 +80,8 @@ pub async fn compare(scope: &Scope, remotes: &Remotes) -> Result<Vec<Change>> {
                 action: ChangeAction::Update,
                 object,
                 file,
-                images: Vec::new(),
                 diff: cause,
+                ..Change::default()
             }))
         })
     };

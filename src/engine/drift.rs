@@ -2,13 +2,16 @@
 
 use super::worker::Worker;
 use super::{Result, each};
+use crate::api::{Change, ChangeAction, Outcome, Record, Time};
 use crate::backoff::Backoff;
 use crate::cluster::{self, Feed, ownership};
 use crate::digest::Digest;
 use crate::engine::Scope;
+use crate::ledger::RECORDED_CHANGES;
 use crate::object::{Key, Object};
 use crate::ops;
 use crate::plan::{self, Inventory};
+use crate::text;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,7 +48,7 @@ struct Rivalry {
 
 enum Finding {
     Intact,
-    Repaired(Option<Digest>),
+    Repaired(Option<Digest>, Change),
     Reclaimed(Option<Digest>),
     Left(String),
 }
@@ -118,7 +121,26 @@ impl Scope {
         }
         Ok(match self.apply(object, None).await? {
             Ok(print) if is_same => Finding::Reclaimed(print),
-            Ok(print) => Finding::Repaired(print),
+            Ok(print) => {
+                let after = if live.is_some() { self.cluster.get_metadata(&place).await.ok().flatten() } else { None };
+                let by = live
+                    .iter()
+                    .zip(&after)
+                    .flat_map(|(before, after)| ownership::dispossessed(before, after))
+                    .collect::<Vec<_>>()
+                    .join(", ");
+                let action = if live.is_some() { ChangeAction::Update } else { ChangeAction::Create };
+                Finding::Repaired(
+                    print,
+                    Change {
+                        action,
+                        object: object.key.to_string(),
+                        file: object.origin.file.to_string(),
+                        by,
+                        ..Change::default()
+                    },
+                )
+            }
             Err(refusal) => {
                 Finding::Left(refusal.flaws.into_iter().map(|flaw| flaw.message).collect::<Vec<_>>().join("; "))
             }
@@ -171,11 +193,17 @@ impl Worker {
                 }
             }
         }
-        let scope = &self.scope;
+        let (scope, began) = (&self.scope, Time::now());
         let findings = each(due.clone(), |(object, print)| async move { scope.repair(&object, print).await }).await;
+        let (mut repairs, mut trouble) = (Vec::new(), Ok(()));
         for ((object, _), finding) in due.iter().zip(findings) {
-            self.note_finding(&object.key, finding?);
+            match finding {
+                Ok(finding) => repairs.extend(self.note_finding(&object.key, finding)),
+                Err(error) => trouble = Err(error),
+            }
         }
+        self.record_repairs(repairs, began);
+        trouble?;
         let waiting = self.drift.suspects.iter().filter_map(|key| self.drift.rivals.get(key));
         Ok(waiting.map(|rivalry| rivalry.next.saturating_duration_since(Instant::now())).min())
     }
@@ -233,15 +261,36 @@ impl Worker {
         is_changing || is_target || head.holds.contains_key(&object.key)
     }
 
-    fn note_finding(&mut self, key: &Key, finding: Finding) {
+    fn record_repairs(&mut self, mut changes: Vec<Change>, started_at: Time) {
+        let subject = match &changes[..] {
+            [] => return,
+            [only] => format!("put back {}", only.object),
+            many => format!("put back {}", text::count(many.len(), "object")),
+        };
+        let omitted_changes = changes.split_off(changes.len().min(RECORDED_CHANGES)).len();
+        let commit = self.ledger.head.applied.map(String::from).unwrap_or_default();
+        let record = Record {
+            commit,
+            subject,
+            outcome: Outcome::Repaired,
+            started_at,
+            changes,
+            omitted_changes,
+            ..Record::default()
+        };
+        self.ledger.head.append_aside(&self.scope.name, record);
+    }
+
+    /// Returns the repair, if there was one.
+    fn note_finding(&mut self, key: &Key, finding: Finding) -> Option<Change> {
         self.drift.suspects.remove(key);
         self.drift.unrepaired.remove(key);
         match finding {
             Finding::Intact => {}
             Finding::Reclaimed(print) => self.ledger.edit(key, |entry| entry.print = print),
             Finding::Left(why) => drop(self.drift.unrepaired.insert(key.clone(), why)),
-            Finding::Repaired(print) => {
-                tracing::info!(gitsync = self.scope.name, object = %key, "repaired drift");
+            Finding::Repaired(print, change) => {
+                tracing::info!(gitsync = self.scope.name, object = %key, by = change.by, "repaired drift");
                 self.ledger.edit(key, |entry| entry.print = print);
                 let first =
                     || Rivalry { repairs: 0, backoff: Backoff::up_to(Duration::from_secs(300)), next: Instant::now() };
@@ -249,7 +298,9 @@ impl Worker {
                 rivalry.repairs += 1;
                 let pause = if rivalry.repairs > PROMPT_REPAIRS { rivalry.backoff.pause() } else { Duration::ZERO };
                 rivalry.next = Instant::now() + pause;
+                return Some(change);
             }
         }
+        None
     }
 }

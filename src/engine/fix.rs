@@ -154,10 +154,10 @@ impl Situation<'_> {
         self.without_regress(lift, queue, index)
     }
 
-    /// The first later commit that changes what is at fault, or what that refers to.
-    pub fn correction(&self, queue: &[Later]) -> Option<Correction> {
+    /// The first later commit, from `first` on, that changes what is at fault or what that refers to.
+    pub fn correction(&self, queue: &[Later], first: usize) -> Option<Correction> {
         let mut blocked = None;
-        for index in 0..queue.len() {
+        for index in first..queue.len() {
             let lift = self.without_regress(self.mending(&queue[index].delta), queue, index);
             if lift.is_empty() {
                 continue;

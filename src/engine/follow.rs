@@ -121,7 +121,14 @@ impl Branch {
 
     pub fn listed(&self) -> Vec<QueuedCommit> {
         let listed = self.queue().take(LISTED).filter_map(|id| self.commits.get(&id));
-        listed.map(|commit| QueuedCommit { commit: commit.id.to_string(), subject: commit.subject.clone() }).collect()
+        listed
+            .map(|commit| QueuedCommit {
+                commit: commit.id.to_string(),
+                subject: commit.subject.clone(),
+                author: commit.author.clone(),
+                committed_at: Some(commit.committed_at),
+            })
+            .collect()
     }
 
     /// Takes the first commit off the line, if it is this one.

@@ -39,8 +39,10 @@ impl Worker {
         if request.intervention.rev.is_some() && !self.branch.is_current() {
             return Ok(Some(Pace::Rest(None)));
         }
-        let Intervention { action, by, .. } = &request.intervention;
+        let Intervention { action, by, rev, .. } = &request.intervention;
+        let is_idle = *action == Verb::Start && rev.as_deref() == Some("notes") && self.lag_behind_notes().is_none();
         match self.answer(&request).await? {
+            Ok(()) if is_idle => {}
             Ok(()) => {
                 tracing::info!(gitsync = self.scope.name, %action, by, "intervention");
                 self.record(request.intervention);
@@ -67,13 +69,22 @@ impl Worker {
         };
         let commit = head.open.as_ref().map(|open| open.commit).or(head.applied).map(String::from).unwrap_or_default();
         let (subject, started_at) = (text::head(&intervention.reason, 200), intervention.at);
-        let others = std::mem::replace(&mut head.interventions, vec![intervention]);
-        head.append(&self.scope.name, Record { commit, subject, outcome, started_at, ..Record::default() });
-        head.interventions = others;
+        let interventions = vec![intervention];
+        head.append_aside(
+            &self.scope.name,
+            Record { commit, subject, outcome, started_at, interventions, ..Record::default() },
+        );
     }
 
     async fn answer(&mut self, request: &Request) -> Result<Answer> {
         let Request { intervention, ticket } = request;
+        // Any record would fork the chain that the notes hold.
+        if self.lag_behind_notes().is_some() && intervention.rev.as_deref() != Some("notes") {
+            return Ok(Err(format!(
+                "the ledger is behind its notes; run `{}`",
+                self.scope.command("sync", "--from notes")
+            )));
+        }
         let head = &mut self.ledger.head;
         let is_aimed = matches!(intervention.action, Verb::Approve | Verb::Retry | Verb::Skip | Verb::Cancel);
         if is_aimed && *ticket != head.ticket {
@@ -93,15 +104,21 @@ impl Worker {
                 require(head.suspended.take().is_some(), "it is not suspended; to jump to a commit, add --at")
             }
             (Verb::Resume, Some(rev)) => self.resume_at(rev, intervention.operations).await?,
+            (Verb::Start, Some(rev)) if rev == "notes" => self.restore(intervention.operations).await?,
             (Verb::Start, rev) => self.start_from(rev.as_deref().unwrap_or_default()).await?,
             (Verb::Approve, _) => {
-                require(self.open_gate(&format!("approved by {}", intervention.by)), "it is not at a gate")
+                self.prepare().await?;
+                let overridden = self.override_window(intervention);
+                overridden.unwrap_or_else(|| {
+                    require(self.open_gate(&format!("approved by {}", intervention.by)), "it is not at a gate")
+                })
             }
             (Verb::Retry, _) if head.open.as_ref().is_none_or(|open| open.failure.is_none()) => {
                 Err("nothing has failed".into())
             }
             (Verb::Retry, _) => {
                 head.try_again(true);
+                self.vetting.forget_refusals();
                 self.source.forget();
                 self.active = None;
                 Ok(())
@@ -143,7 +160,7 @@ impl Worker {
         let keys = match &open.failure {
             Some(failure) if failure.is_skippable() => failure.keys.clone(),
             Some(_) => {
-                return Ok(Err("a file that cannot be read cannot be skipped; push a commit that corrects it".into()));
+                return Ok(Err(api::UNSKIPPABLE.into()));
             }
             None if open.stuck.is_empty() => {
                 return Ok(Err("nothing has failed; cancel the running step first".into()));
@@ -243,6 +260,9 @@ impl Worker {
         else {
             return Ok(Err(format!("{} changes nothing that has not moved up already", commit.short())));
         };
+        if let Some(objection) = self.objection_to_move(index, &lift).await? {
+            return Ok(Err(objection));
+        }
         let (head, inventory) = (&self.ledger.head, self.ledger.inventory());
         let disturbs = |(key, is_held): (&Key, &bool)| key.is_workload() || key.is_request() || !is_held;
         if head.is_operating() && (!lift.files.is_empty() || lift.objects.iter().any(disturbs)) {

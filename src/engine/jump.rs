@@ -16,6 +16,7 @@ use std::collections::HashSet;
 
 struct Way {
     target: CommitId,
+    commits: Vec<CommitId>,
     /// The unfinished requests on it, each with the last commit that holds it.
     requests: Vec<(Key, CommitId)>,
     /// Whether the branch still has the applied commit.
@@ -86,10 +87,13 @@ impl Worker {
         let way =
             find_way(&self.scope, &mut self.source, &self.branch.refs, applied.filter(|_| whole_way), rev, operations)
                 .await?;
-        let Way { target, requests, is_applied_kept } = match way {
+        let Way { target, commits, requests, is_applied_kept } = match way {
             Ok(way) => way,
             Err(objection) => return Ok(Err(objection)),
         };
+        if let Some(objection) = self.objection_to_way(&commits).await? {
+            return Ok(Err(objection));
+        }
         let names = text::list(requests.iter().map(|(key, _)| key.name()));
         for (key, commit) in requests.iter().filter(|_| operations == Some(OnTheWay::Skip)) {
             self.remember(key, Fate::Skipped, *commit).await?;
@@ -104,7 +108,7 @@ impl Worker {
         head.begin(&commit);
         let stance =
             operations.map_or(Stance::Ask, |choice| if choice == OnTheWay::Run { Stance::Run } else { Stance::Skip });
-        head.open.iter_mut().for_each(|open| open.stance = stance);
+        head.open.iter_mut().for_each(|open| (open.stance, open.admitted) = (stance, commits.len() > 1));
         let runs = operations == Some(OnTheWay::Run);
         for (key, from) in requests.iter().filter(|_| runs) {
             head.operations.get_mut(key).into_iter().for_each(|it| it.run.again = it.run.ending.is_some());
@@ -179,11 +183,11 @@ async fn find_way(
         let names = text::list(requests.iter().map(|(key, _)| key.name()));
         return Ok(Err(format!("operations lie on the way ({names}); add --run-ops or --skip-ops")));
     }
-    Ok(Ok(Way { target, requests, is_applied_kept }))
+    Ok(Ok(Way { target, commits: way, requests, is_applied_kept }))
 }
 
 /// The unfinished requests of these commits, in the order that they would run.
-async fn requests_on(scope: &Scope, source: &mut Source, way: &[CommitId]) -> Result<Vec<(Key, CommitId)>> {
+pub async fn requests_on(scope: &Scope, source: &mut Source, way: &[CommitId]) -> Result<Vec<(Key, CommitId)>> {
     let (mut requests, mut seen) = (Vec::<(Key, CommitId)>::new(), HashSet::new());
     for &commit in way {
         let tree = source.tree(commit).await?;

@@ -4,11 +4,11 @@ use super::Result;
 use super::fix::{self, Correction, Later, Lift, Situation};
 use super::steps::Gate;
 use super::worker::Worker;
-use crate::api::{Move, MoveCause, Time};
+use crate::api::{Move, MoveCause, Problem, Time};
 use crate::cluster::Resource;
 use crate::git::CommitId;
 use crate::json::Json;
-use crate::ledger::{Head, HookState, Open};
+use crate::ledger::{Head, HookState, Open, Timing};
 use crate::object::{Key, Object, Objects};
 use crate::plan::{Content, Pin, Step, Until, is_within};
 use crate::rollout::Stage;
@@ -100,40 +100,54 @@ impl Worker {
         if is_operating || self.later_ids().is_empty() {
             return Ok(false);
         }
-        if let Some((index, cause)) = self.declared_fix().await? {
+        self.active.iter_mut().for_each(|active| active.barred_fix = None);
+        for (index, cause) in self.declared_fixes().await? {
             let queue = self.later(index + 1).await?;
             let lift = self.situation().map(|it| it.whole(&queue, index, false)).unwrap_or_default();
-            return self.move_up(&queue, index, &lift, cause).await.map(|()| true);
+            if self.may_move(&queue, index, &lift).await? {
+                return self.move_up(&queue, index, &lift, cause).await.map(|()| true);
+            }
         }
         if let Some(gate) = gate {
             return self.confirm(&gate).await;
         }
         let queue = self.later(if is_at_fault { usize::MAX } else { 0 }).await?;
-        let blocked = match self.situation().and_then(|situation| situation.correction(&queue)) {
-            Some(Correction::Moves(index, lift)) => {
-                return self.move_up(&queue, index, &lift, MoveCause::Correction).await.map(|()| true);
+        let mut first = 0;
+        let blocked = loop {
+            match self.situation().and_then(|situation| situation.correction(&queue, first)) {
+                Some(Correction::Moves(index, lift)) if self.may_move(&queue, index, &lift).await? => {
+                    return self.move_up(&queue, index, &lift, MoveCause::Correction).await.map(|()| true);
+                }
+                Some(Correction::Moves(index, _)) => first = index + 1,
+                Some(Correction::Blocked(index)) => break Some(queue[index].commit.id),
+                None => break None,
             }
-            Some(Correction::Blocked(index)) => Some(queue[index].commit.id),
-            None => None,
         };
         self.active.iter_mut().for_each(|active| active.blocked_fix = blocked);
         Ok(false)
     }
 
-    async fn declared_fix(&mut self) -> Result<Option<(usize, MoveCause)>> {
+    async fn may_move(&mut self, queue: &[Later], index: usize, lift: &Lift) -> Result<bool> {
+        let Some(objection) = self.objection_to_move(index, lift).await? else { return Ok(true) };
+        let problem = Problem::new(format!("{} cannot move up: {objection}", queue[index].commit.id.short()), "");
+        self.active.iter_mut().for_each(|active| active.barred_fix = Some(problem.clone()));
+        Ok(false)
+    }
+
+    async fn declared_fixes(&mut self) -> Result<Vec<(usize, MoveCause)>> {
         let Some((open, moved)) = self.ledger.head.open.as_ref().map(|open| (open.commit, moved_up(open))) else {
-            return Ok(None);
+            return Ok(Vec::new());
         };
-        let mut mended = vec![self.commit(open).await?];
+        let (mut mended, mut fixes) = (vec![self.commit(open).await?], Vec::new());
         for (index, id) in self.later_ids().into_iter().enumerate() {
             let commit = self.commit(id).await?;
             if moved.contains(&id.to_string()) {
                 mended.push(commit);
             } else if let Some(cause) = fix::declared_cause(&commit, &mended) {
-                return Ok(Some((index, cause)));
+                fixes.push((index, cause));
             }
         }
-        Ok(None)
+        Ok(fixes)
     }
 
     async fn confirm(&mut self, gate: &Gate) -> Result<bool> {
@@ -143,6 +157,9 @@ impl Worker {
         let Some(index) = fix::confirmation(&queue, &moved, owner, workload, *batch) else {
             return Ok(false);
         };
+        if !self.may_move(&queue, index, &Lift::default()).await? {
+            return Ok(false);
+        }
         let commit = queue[index].commit.id;
         self.note_move(commit, MoveCause::Confirmation, format!("confirmBatchNum {batch} of {owner}"));
         Ok(self.open_gate(&format!("confirmed by {}", commit.short())))
@@ -215,6 +232,14 @@ impl Worker {
             head.try_again(false);
         }
         if let Some(open) = &mut head.open {
+            // Policy has let the move happen, so it clears a refusal. What it brings must wait for a window like any other.
+            if let Some(refusal) = open.story.refusal.take() {
+                open.story.warnings.push(format!("policy refused it ({refusal}), and {} cleared that", commit.short()));
+                open.admitted = true;
+            }
+            if open.timing == Timing::Begun {
+                open.timing = Timing::Unchecked;
+            }
             // A step that has failed for good fails again in the new plan.
             (open.failure, open.stuck) = Default::default();
             // Urgent work takes in its own fixes. With a file, there is no telling them from the rest.

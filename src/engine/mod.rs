@@ -1,33 +1,44 @@
 //! A GitSync's queue and its drift repair. Decisions are pure functions; one worker a GitSync acts on them.
 
+mod admission;
 mod advance;
+pub mod audit;
 mod check;
 mod compare;
 mod drift;
 mod fix;
 mod follow;
+mod inspect;
 mod intervene;
 mod jump;
 mod mend;
 mod neighbours;
 mod outgoing;
+mod outside;
+mod policy;
 mod preview;
 mod publish;
 mod queue;
+mod restore;
 mod scope;
+mod scribe;
 mod source;
 mod status;
 mod steps;
 mod supervisor;
 mod survey;
+mod turnover;
 mod upkeep;
+mod windows;
 mod worker;
 
 pub use compare::compare;
+pub use inspect::{Inspection, inspect};
 pub use jump::objection_to_jump;
-pub use preview::{Preview, preview};
+pub use outside::{Outside, Seat};
+pub use preview::{Preview, Proposal, preview, propose};
 pub use scope::Scope;
-pub use supervisor::{Serving, Settings, serve};
+pub use supervisor::{Roster, Serving, Settings, serve};
 
 use crate::{cluster, git};
 
@@ -37,6 +48,9 @@ pub enum Error {
     Cluster(#[from] cluster::Error),
     #[error(transparent)]
     Git(#[from] git::Error),
+    /// Policy needs an answer that the forge has not given.
+    #[error("{0}")]
+    Forge(String),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -47,6 +61,7 @@ impl Error {
         match self {
             Self::Cluster(error) => error.code().is_some_and(|code| code != 409),
             Self::Git(error) => matches!(error, git::Error::Refused(_)),
+            Self::Forge(cause) => cause == admission::NO_FORGE,
         }
     }
 }

@@ -127,7 +127,12 @@ impl Neighbours<'_> {
                     None => false,
                 };
             let why = standing.map_or("which does not exist".into(), |status| {
-                format!("which is {:?}: {}", status.phase, status.message)
+                let is_private = namespace != self.scope.namespace && !self.scope.is_trusted();
+                if is_private {
+                    format!("which is {:?}", status.phase)
+                } else {
+                    format!("which is {:?}: {}", status.phase, status.message)
+                }
             });
             return Ok(Some(Dependency::Behind(format!("waiting for GitSync {namespace}/{name}, {why}"), is_moving)));
         }

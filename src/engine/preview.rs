@@ -5,17 +5,18 @@ use super::follow::{missing_branch, resolve};
 use super::neighbours::Neighbours;
 use super::source::Source;
 use super::survey::survey;
-use super::{Result, Scope};
+use super::{Result, Scope, windows};
 use crate::api::{self, Change, Fate, Problem, Remembered, Time};
 use crate::git::{self, CommitId, Remotes};
 use crate::ledger::{Head, Stored};
 use crate::object::{Key, Objects};
+use crate::ops::Driver;
 use crate::plan::{self, Desired, Input, Inventory, Step};
 use crate::text;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Preview {
     pub commit: String,
     pub subject: String,
@@ -44,9 +45,9 @@ fn refuse(message: String) -> git::Error {
 
 /// Plans up to `rev`, or as far as the queue would go. `from` is that of a first sync.
 pub async fn preview(scope: &Scope, remotes: &Remotes, rev: Option<&str>, from: Option<&str>) -> Result<Vec<Preview>> {
-    let mut source = Source::new(scope, remotes);
+    let source = Source::new(scope, remotes);
     let stored = Stored::read(&scope.own, &scope.namespace, &scope.name).await?;
-    let (mut head, remote) = (stored.head().clone(), source.remote.clone());
+    let (head, remote) = (stored.head().clone(), source.remote.clone());
     let unreadable = |error| refuse(format!("cannot read {}: {error}", git::redact(&scope.spec.repo)));
     let mut refs = remote.fetch_once(scope.spec.branch.as_deref()).await.map_err(unreadable)?;
     if let Some(branch) = rev.filter(|rev| refs.tip(Some(rev)).is_some()) {
@@ -74,13 +75,7 @@ pub async fn preview(scope: &Scope, remotes: &Remotes, rev: Option<&str>, from: 
     });
     let mut line: Vec<CommitId> = line.await?;
     line.extend(head.applied.filter(|_| line.is_empty() && head.settings != Some(scope.settings())));
-    let previous = match head.applied {
-        Some(applied) => source.desired(applied, head.applied_pins()).await?,
-        None => Desired::default(),
-    };
-    head.open = None;
-    let (inventory, pending, finished) = (stored.inventory, Objects::new(), BTreeMap::new());
-    let mut rehearsal = Rehearsal { scope, remotes, source, head, inventory, previous, pending, finished };
+    let mut rehearsal = Rehearsal::new(scope, remotes, source, stored).await?;
 
     let mut previews = Vec::new();
     for (i, &commit) in line.iter().enumerate() {
@@ -98,7 +93,97 @@ pub async fn preview(scope: &Scope, remotes: &Remotes, rev: Option<&str>, from: 
     Ok(previews)
 }
 
-impl Rehearsal<'_> {
+/// What merging a pull request would do.
+pub enum Proposal {
+    Unaffected,
+    Conflicts(Vec<String>),
+    /// As one commit, once those that are ahead of it in the queue have been applied.
+    Planned {
+        plan: Preview,
+        closed: Option<String>,
+    },
+}
+
+/// `head` must be in the clone.
+pub async fn propose(scope: &Scope, remotes: &Remotes, tip: CommitId, head: CommitId) -> Result<Proposal> {
+    let source = Source::new(scope, remotes);
+    let (merged, base) =
+        source.remote.read(|history| Ok((history.merge(tip, head)?, history.merge_base(tip, head)))).await?;
+    let (before, after) = merged.as_ref().map_or((base.unwrap_or(tip), head), |merged| (tip, *merged));
+    if source.folder(before).await? == source.folder(after).await? {
+        return Ok(Proposal::Unaffected);
+    }
+    let merged = match merged {
+        Ok(merged) => merged,
+        Err(files) => return Ok(Proposal::Conflicts(files)),
+    };
+    let stored = Stored::read(&scope.own, &scope.namespace, &scope.name).await?;
+    let mut rehearsal = Rehearsal::new(scope, remotes, source, stored).await?;
+    // A tip that does not render has no state to build on, and this may be its fix.
+    if rehearsal.head.applied != Some(tip)
+        && rehearsal.source.tree(tip).await?.problems.is_empty()
+        && rehearsal.source.folder(tip).await?.is_some()
+    {
+        rehearsal.reach_all();
+        rehearsal.plan(tip, None).await?;
+    }
+    rehearsal.reach_all();
+    let closed = windows::closed(&scope.spec.policy, jiff::Timestamp::now()).ok().flatten().map(|closed| closed.why);
+    Ok(Proposal::Planned { plan: rehearsal.plan(merged, None).await?, closed })
+}
+
+impl<'a> Rehearsal<'a> {
+    async fn new(scope: &'a Scope, remotes: &'a Remotes, mut source: Source, stored: Stored) -> Result<Self> {
+        let mut head = stored.head().clone();
+        let previous = match head.applied {
+            Some(applied) => source.desired(applied, head.applied_pins()).await?,
+            None => Desired::default(),
+        };
+        head.open = None;
+        Ok(Self {
+            scope,
+            remotes,
+            source,
+            head,
+            inventory: stored.inventory,
+            previous,
+            pending: Objects::new(),
+            finished: BTreeMap::new(),
+        })
+    }
+
+    /// Ends the pins that the queue will have reached at the tip.
+    fn reach_all(&mut self) {
+        self.head.pins.commits().collect::<Vec<_>>().into_iter().for_each(|commit| self.head.pins.reach(commit));
+    }
+
+    /// Whether a request's preconditions hold at this moment, for each of its components.
+    async fn preconditions(&self, step: &Step) -> Result<Vec<String>> {
+        let Step::Operation { request, definition: Some(definition), finished: None } = step else {
+            return Ok(Vec::new());
+        };
+        let Some(spec) = plan::native_request(request).filter(|it| !it.force && !definition.pre_conditions.is_empty())
+        else {
+            return Ok(Vec::new());
+        };
+        let driver = Driver {
+            cluster: &self.scope.cluster,
+            key: &request.key,
+            request: &spec,
+            definition: Some(definition),
+            workload: None,
+        };
+        let mut lines = Vec::new();
+        for (index, name) in spec.component_names().into_iter().enumerate() {
+            lines.push(match driver.admit(index, name, false).await {
+                Ok(()) => format!("{name}: its preconditions hold now"),
+                Err(error) if error.code().is_some() => format!("{name}: as things are now, {error}"),
+                Err(error) => return Err(error.into()),
+            });
+        }
+        Ok(lines)
+    }
+
     /// `start` is set for the commit that a first sync starts at, and says whether its operations are skipped.
     async fn plan(&mut self, id: CommitId, start: Option<bool>) -> Result<Preview> {
         let commit = self.source.commit(id).await?;
@@ -149,7 +234,12 @@ impl Rehearsal<'_> {
                 self.inventory.entry(component.key().clone()).or_default().note_firing(event, *members);
             }
         }
-        let steps = plan.steps.iter().flat_map(|step| step.told(&self.previous.objects, &wanted.objects)).collect();
+        let mut steps = Vec::new();
+        for step in &plan.steps {
+            let (mut told, log) = (step.told(&self.previous.objects, &wanted.objects), self.preconditions(step).await?);
+            told.iter_mut().take(1).for_each(|first| first.log.clone_from(&log));
+            steps.extend(told);
+        }
         self.inventory.retain(|key, _| wanted.objects.contains_key(key) || wanted.untouched.contains(key));
         (self.previous, self.head.holds, self.head.operations) = (wanted, BTreeMap::new(), BTreeMap::new());
         let plan::Plan { changes, warnings, problems, .. } = plan;

@@ -14,10 +14,12 @@ use tokio_util::task::AbortOnDropHandle;
 const PROGRESS_PERIOD: Duration = Duration::from_millis(150);
 
 #[derive(Clone, Default, PartialEq)]
-struct Shown {
-    status: GitSyncStatus,
+pub struct Shown {
+    pub status: GitSyncStatus,
     /// The requests to take out of the status.
     handled: Vec<String>,
+    /// The reports that the spec no longer asks for.
+    ended: Vec<&'static str>,
 }
 
 pub struct Publisher {
@@ -31,9 +33,17 @@ fn place(sync: &GitSync) -> Place {
 
 impl Publisher {
     pub fn start(cluster: Cluster, sync: &GitSync) -> Self {
-        let status = GitSyncStatus { requests: Default::default(), ..sync.status.clone().unwrap_or_default() };
-        let (shown, receiver) = watch::channel(Shown { status, handled: Vec::new() });
+        let status = GitSyncStatus {
+            requests: Default::default(),
+            reports: Default::default(),
+            ..sync.status.clone().unwrap_or_default()
+        };
+        let (shown, receiver) = watch::channel(Shown { status, ..Shown::default() });
         Self { shown, _task: AbortOnDropHandle::new(tokio::spawn(keep_shown(cluster, sync.clone(), receiver))) }
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Shown> {
+        self.shown.subscribe()
     }
 
     pub fn latest(&self) -> GitSyncStatus {
@@ -43,7 +53,16 @@ impl Publisher {
     pub fn show(&self, status: GitSyncStatus, handled: Vec<String>, seen: &GitSync) {
         // A writer that was deposed may have had the last word.
         let is_overwritten = seen.status.as_ref().is_none_or(|seen| seen.holder != status.holder);
-        let new = Shown { status, handled };
+        let (spec, reports) =
+            (&seen.spec, seen.status.as_ref().map(|status| status.reports.clone()).unwrap_or_default());
+        let cursors =
+            [("forge", spec.forge.is_none(), reports.forge), ("notify", spec.notify.is_none(), reports.notify)];
+        let ended = cursors
+            .into_iter()
+            .filter(|(_, is_off, cursor)| *is_off && cursor.record.is_some())
+            .map(|(name, ..)| name)
+            .collect();
+        let new = Shown { status, handled, ended };
         self.shown.send_if_modified(|old| std::mem::replace(old, new.clone()) != new || is_overwritten);
     }
 }
@@ -54,9 +73,10 @@ async fn keep_shown(cluster: Cluster, sync: GitSync, mut shown: watch::Receiver<
     while shown.changed().await.is_ok() {
         let is_due = |shown: &Shown| shown.status.phase != Phase::Applying || !shown.handled.is_empty();
         drop(tokio::time::timeout(PROGRESS_PERIOD, shown.wait_for(is_due)).await);
-        let Shown { status, handled } = shown.borrow_and_update().clone();
+        let Shown { status, handled, ended } = shown.borrow_and_update().clone();
         let mut patch = json!({"status": status});
         handled.iter().for_each(|id| patch.put("status.requests", id, Value::Null));
+        ended.iter().for_each(|name| patch.put("status.reports", name, Value::Null));
         match cluster.merge_status(&place(&sync), &patch).await {
             Ok(_) => backoff.reset(),
             Err(Error::Deposed) => return,

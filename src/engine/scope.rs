@@ -4,11 +4,12 @@ use super::Result;
 use crate::api::GitSyncSpec;
 use crate::cluster::{self, Cluster, Resource, ownership};
 use crate::digest::Digest;
-use crate::git::{self, Credentials};
-use crate::ledger::Memory;
+use crate::git::{self, Access, Credentials, Remote, Remotes};
+use crate::ledger::{Memory, Records};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 #[derive(Clone)]
 pub struct Scope {
@@ -96,6 +97,21 @@ impl Scope {
             known_hosts: first(&["known_hosts"]),
             ca: first(&["ca.crt", "caFile"]),
         })
+    }
+
+    /// Its clone, which it shares only with GitSyncs that have the same access.
+    pub fn remote(&self, remotes: &Remotes) -> Arc<Remote> {
+        let (spec, owner) = (&self.spec, Arc::new(self.clone()));
+        let tenant = json!([self.namespace, spec.service_account_name, spec.secret_ref]).to_string();
+        let access: Access = Box::new(move || {
+            let owner = owner.clone();
+            Box::pin(async move { owner.credentials().await })
+        });
+        remotes.get(&spec.repo, &tenant, access)
+    }
+
+    pub fn records(&self) -> Records<'_> {
+        Records { cluster: &self.own, namespace: &self.namespace, git_sync: &self.name }
     }
 
     pub fn memory(&self) -> Memory<'_> {

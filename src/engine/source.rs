@@ -3,7 +3,7 @@
 use super::fix::Delta;
 use super::{Result, Scope};
 use crate::api::{Problem, Upstream};
-use crate::git::{self, Access, Commit, CommitId, History, Listing, Remote, Remotes};
+use crate::git::{self, Commit, CommitId, History, Listing, Remote, Remotes};
 use crate::object::group_of;
 use crate::plan::{Desired, Pins, is_within};
 use crate::render::{self, Blobs, Inputs, Kinds, Parsed, Rendered, Renderer, Tools, Tree};
@@ -61,14 +61,9 @@ impl Tree for View<'_> {
 
 impl Source {
     pub fn new(scope: &Scope, remotes: &Remotes) -> Self {
-        let (path, spec, owner) = (scope.path(), &scope.spec, Arc::new(scope.clone()));
-        let tenant = serde_json::json!([scope.namespace, spec.service_account_name, spec.secret_ref]).to_string();
-        let access: Access = Box::new(move || {
-            let owner = owner.clone();
-            Box::pin(async move { owner.credentials().await })
-        });
+        let path = scope.path();
         Self {
-            remote: remotes.get(&scope.spec.repo, &tenant, access),
+            remote: scope.remote(remotes),
             scope: scope.clone(),
             pass_through: scope.spec.upstream == Some(Upstream::PassThrough),
             renderer: Renderer::new(&path, scope.target_namespace()),

@@ -2,6 +2,7 @@
 
 use super::follow::Block;
 use super::neighbours::Dependency;
+use super::scribe::Scribe;
 use super::steps::Gate;
 use super::worker::Worker;
 use crate::api::{self, Condition, GitSyncStatus, Phase, Problem, StepState, Verb, WayOn};
@@ -48,7 +49,10 @@ impl Worker {
             condition("Reconciling", matches!(phase, Phase::Applying | Phase::Waiting)),
             condition("Stalled", phase == Phase::Halted),
         ];
-        let has_looked = is_settled && (self.drift.is_settled() || phase != Phase::Synced);
+        let (scribe, notes) = (self.noting.scribe.as_ref(), self.noting.scribe.as_ref().map(Scribe::progress));
+        let has_looked = is_settled
+            && (self.drift.is_settled() || phase != Phase::Synced)
+            && scribe.is_none_or(|it| it.is_settled(head));
         let status = GitSyncStatus {
             phase,
             message,
@@ -69,6 +73,9 @@ impl Worker {
                 .map(|(key, why)| format!("{key}: {why}"))
                 .collect(),
             records: self.ledger.published(),
+            noted: notes.as_ref().map_or(old.noted, |notes| notes.noted),
+            warnings: notes.into_iter().flat_map(|notes| notes.error).collect(),
+            reports: Default::default(),
             holder: self.host.lease.holder(),
             ticket: head.ticket,
             observed_generation: if has_looked { self.sync.metadata.generation } else { old.observed_generation },
@@ -97,6 +104,16 @@ impl Worker {
     fn standing(&self) -> Standing {
         let head = &self.ledger.head;
         let repo = git::redact(&self.scope.spec.repo);
+        if let Some(noted) = self.lag_behind_notes() {
+            let message = format!(
+                "the notes have {}, and the ledger {}: the cluster is new, or was restored from a backup",
+                text::count(noted as usize, "record"),
+                head.sequence
+            );
+            let hint = "If the notes are another cluster's, give this GitSync another name.";
+            let restore = self.way(Verb::Start, "--from notes", "takes the ledger back, and repeats no operation");
+            return Standing::halted(Problem::new(message, hint), vec![restore]);
+        }
         if let Some(suspension) = &head.suspended {
             let reason = if suspension.reason.is_empty() { String::new() } else { format!(": {}", suspension.reason) };
             let ways_on = vec![self.way(Verb::Resume, "", "goes on from here")];
@@ -127,8 +144,9 @@ impl Worker {
         }
         match (&self.block, &head.open, &self.branch.error) {
             (Some(block), _, None | Some(git::Error::Away(_))) => self.blocked(block),
-            (None, Some(open), None) => self.working(open),
-            (None, Some(open), _) if self.active.is_some() => self.working(open),
+            (None, Some(open), None) => self.with_barred_fix(self.working(open)),
+            (None, Some(open), _) if self.active.is_some() => self.with_barred_fix(self.working(open)),
+
             (_, _, Some(error @ (git::Error::Refused(_) | git::Error::Damaged(_)))) => Standing::halted(
                 Problem::new(format!("cannot read {repo}: {error}"), "Correct the GitSync's repo, or its access."),
                 vec![],
@@ -146,6 +164,11 @@ impl Worker {
                 }
             }
         }
+    }
+
+    fn with_barred_fix(&self, mut standing: Standing) -> Standing {
+        standing.problems.extend(self.active.iter().flat_map(|active| active.barred_fix.clone()));
+        standing
     }
 
     fn blocked(&self, block: &Block) -> Standing {
@@ -202,6 +225,14 @@ impl Worker {
                 return Standing::new(Phase::Applying, format!("{commit} failed; its SyncFail hooks run"));
             }
             _ => {}
+        }
+        match active.and_then(|active| active.closed.clone()) {
+            Some(Err(problem)) => return Standing::halted(*problem, Vec::new()),
+            Some(Ok(closed)) => {
+                let ways_on = vec![self.way(Verb::Approve, "--reason TEXT", "lets this commit pass all the same")];
+                return Standing { ways_on, ..Standing::new(Phase::Waiting, format!("{commit}: {}", closed.why)) };
+            }
+            None => {}
         }
         if let Some(failure) = &open.failure {
             let cause = failure.problems.first().map(Problem::to_string).unwrap_or_default();
@@ -262,6 +293,7 @@ impl Worker {
             steps.retain(|old| old.title != told.title);
             if i == 0 && !has_failed && open.written {
                 (told.state, told.started_at) = (StepState::Running, Some(active.scratch.began));
+                told.pods.clone_from(&active.scratch.pods);
                 if let Some(wait) = &active.wait {
                     told.detail.clone_from(&wait.detail);
                     told.log = wait.log.iter().take(4 * LISTED).cloned().collect();

@@ -1,17 +1,17 @@
 //! One process's part: a Lease, and a worker for each GitSync that it serves.
 
-use super::{Result, worker};
+use super::{Outside, Result, worker};
 use crate::api::GitSync;
 use crate::backoff::Backoff;
 use crate::cluster::{Cluster, Lease, Resource, Watches};
 use crate::git::Remotes;
 use crate::json::to_json;
+use crate::locked::Locked;
 use futures::StreamExt;
 use kube::ResourceExt;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::watch;
@@ -30,8 +30,29 @@ pub enum Serving {
 pub struct Settings {
     pub namespace: String,
     pub serving: Serving,
-    pub cache: PathBuf,
+    pub remotes: Arc<Remotes>,
     pub lease_seconds: u64,
+    pub outside: Arc<dyn Outside>,
+    pub roster: Arc<Roster>,
+}
+
+/// The GitSyncs that a process serves or stands by for, as last seen.
+#[derive(Default)]
+pub struct Roster {
+    /// By UID. `None` until they have been listed.
+    syncs: Locked<Option<HashMap<String, Arc<GitSync>>>>,
+    holder: Locked<String>,
+}
+
+impl Roster {
+    pub fn all(&self) -> Option<Vec<Arc<GitSync>>> {
+        self.syncs.lock().as_ref().map(|syncs| syncs.values().cloned().collect())
+    }
+
+    /// Whether this process is the one that writes.
+    pub fn writes(&self, sync: &GitSync) -> bool {
+        sync.status.as_ref().is_some_and(|status| status.holder == *self.holder.lock())
+    }
 }
 
 /// What the workers of one Lease share.
@@ -42,11 +63,11 @@ pub struct Host {
     pub lease: Lease,
     pub remotes: Arc<Remotes>,
     pub watches: Watches,
+    pub outside: Arc<dyn Outside>,
 }
 
 /// Serves until `stop`, and then hands over at once. If the Lease is lost, it takes a new one and queues up again.
 pub async fn serve(cluster: Cluster, settings: Settings, stop: CancellationToken) -> Result<()> {
-    let remotes = Arc::new(Remotes::new(settings.cache.clone()));
     let mut backoff = Backoff::up_to(Duration::from_secs(5));
     while !stop.is_cancelled() {
         let lease =
@@ -66,11 +87,12 @@ pub async fn serve(cluster: Cluster, settings: Settings, stop: CancellationToken
             cluster: cluster.fenced(lease.fence()),
             namespace,
             lease,
-            remotes: remotes.clone(),
+            remotes: settings.remotes.clone(),
             watches,
+            outside: settings.outside.clone(),
         });
         tokio::select! {
-            () = supervise(&host, &settings.serving) => {}
+            () = supervise(&host, &settings.serving, &settings.roster) => {}
             () = fence.lost() => tracing::warn!("lost the Lease"),
             () = stop.cancelled() => {}
         }
@@ -79,7 +101,8 @@ pub async fn serve(cluster: Cluster, settings: Settings, stop: CancellationToken
     Ok(())
 }
 
-async fn supervise(host: &Arc<Host>, serving: &Serving) {
+async fn supervise(host: &Arc<Host>, serving: &Serving, roster: &Roster) {
+    *roster.holder.lock() = host.lease.holder();
     let (namespace, config) = match serving {
         Serving::One(name) => (&*host.namespace, watcher::Config::default().fields(&format!("metadata.name={name}"))),
         Serving::All(selector) => ("", watcher::Config::default().labels(selector)),
@@ -94,7 +117,16 @@ async fn supervise(host: &Arc<Host>, serving: &Serving) {
             Ok(Event::Apply(object) | Event::InitApply(object)) => {
                 let uid = object.uid().unwrap_or_default();
                 listed.insert(uid.clone());
-                match (serde_json::from_value::<GitSync>(to_json(&object)).map(Arc::new), workers.get(&uid)) {
+                let sync = serde_json::from_value::<GitSync>(to_json(&object)).map(|mut sync| {
+                    sync.metadata.managed_fields = None;
+                    Arc::new(sync)
+                });
+                roster
+                    .syncs
+                    .lock()
+                    .iter_mut()
+                    .for_each(|syncs| syncs.extend(sync.iter().map(|sync| (uid.clone(), sync.clone()))));
+                match (sync, workers.get(&uid)) {
                     (Ok(sync), Some((sender, _))) => drop(sender.send_replace(sync)),
                     (Ok(sync), None) => {
                         // One that was deleted and made again while the watch was away has the same ledger.
@@ -114,9 +146,14 @@ async fn supervise(host: &Arc<Host>, serving: &Serving) {
                 let uid = object.uid().unwrap_or_default();
                 listed.remove(&uid);
                 workers.remove(&uid);
+                roster.syncs.lock().iter_mut().for_each(|syncs| drop(syncs.remove(&uid)));
             }
             Ok(Event::Init) => listed.clear(),
-            Ok(Event::InitDone) => workers.retain(|uid, _| listed.contains(uid)),
+            Ok(Event::InitDone) => {
+                workers.retain(|uid, _| listed.contains(uid));
+                *roster.syncs.lock() =
+                    Some(workers.iter().map(|(uid, (sync, _))| (uid.clone(), sync.borrow().clone())).collect());
+            }
             Err(error) => tracing::warn!(%error, "cannot watch GitSyncs; will try again"),
         }
     }

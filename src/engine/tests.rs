@@ -240,7 +240,7 @@ fn play(story: &Story, seed: u64) -> bool {
                 files_at_fault,
                 in_checks,
             };
-            let (fix, lift) = match (declared, situation.correction(&queue)) {
+            let (fix, lift) = match (declared, situation.correction(&queue, 0)) {
                 (Some(fix), _) => (fix, situation.whole(&queue, fix, false)),
                 (None, Some(Correction::Moves(fix, lift))) => {
                     assert!(

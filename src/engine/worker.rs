@@ -1,15 +1,17 @@
 //! The one task that writes for a GitSync.
 
+use super::admission::Vetting;
 use super::advance::Active;
 use super::drift::Drift;
 use super::follow::{Block, Branch};
 use super::publish::Publisher;
+use super::restore::Noting;
 use super::source::Source;
 use super::supervisor::Host;
 use super::upkeep::Upkeep;
-use super::{Error, Result, Scope};
+use super::{Error, Result, Scope, Seat};
 use crate::action::Runner;
-use crate::api::{GitSync, Problem, Refusal};
+use crate::api::{GitSync, Problem, Refusal, Time};
 use crate::backoff::Backoff;
 use crate::cluster::{self, Inbox};
 use crate::ledger::{Ledger, Stored};
@@ -18,6 +20,7 @@ use kube::ResourceExt;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
 /// What the loop does after a turn.
 pub enum Pace {
@@ -43,7 +46,12 @@ pub struct Worker {
     pub inbox: Arc<Inbox>,
     pub drift: Drift,
     pub upkeep: Upkeep,
+    pub vetting: Vetting,
+    pub noting: Noting,
     pub publisher: Publisher,
+    /// `None` until they are started.
+    companions: Option<Vec<AbortOnDropHandle<()>>>,
+
     pub refusals: Vec<Refusal>,
     /// Why the last turn failed.
     pub trouble: Option<Error>,
@@ -88,7 +96,9 @@ impl Worker {
             return Ok(None);
         }
         let scope = Scope::new(host.cluster.clone(), &host.namespace, &namespace, &name, sync.spec.clone())?;
-        let ledger = Ledger::take(host.cluster.clone(), &namespace, &name, stored, host.lease.holder()).await?;
+        let mut ledger = Ledger::take(host.cluster.clone(), &namespace, &name, stored, host.lease.holder()).await?;
+        let outside = host.outside.clone();
+        ledger.on_record = Box::new(move |record| outside.recorded(&namespace, record));
         let (source, inbox) = (Source::new(&scope, &host.remotes), host.watches.inbox(&scope.manager));
         Ok(Some(Self {
             branch: Branch::new(&scope, &source, &sync),
@@ -97,6 +107,9 @@ impl Worker {
             drift: Drift::new(ledger.inventory()),
             refusals: sync.status.iter().flat_map(|status| status.refusals.clone()).collect(),
             upkeep: Upkeep::default(),
+            vetting: Vetting::default(),
+            noting: Noting::default(),
+            companions: None,
             block: None,
             baseline: None,
             active: None,
@@ -152,11 +165,17 @@ impl Worker {
         // Nothing acts on a head that is not stored.
         self.ledger.save().await?;
         self.adopt_spec()?;
+        self.start_companions();
         if !self.follow().await? {
             return Ok(Pace::Rest(None));
         }
+        self.look_at_notes().await?;
+        self.take_notes();
         if let Some(pace) = self.take_requests().await? {
             return Ok(pace);
+        }
+        if self.lag_behind_notes().is_some() {
+            return Ok(Pace::Rest(None));
         }
         self.keep_probing().await?;
         if self.ledger.head.suspended.is_some() {
@@ -165,6 +184,10 @@ impl Worker {
         let (repair_in, upkeep_in) = (self.repair_drift().await?, self.keep_up().await?);
         let pace = if self.block.is_some() { Pace::Rest(None) } else { self.advance().await? };
         self.ledger.save().await?;
+        self.take_notes();
+        if matches!(pace, Pace::Rest(_)) {
+            self.expire_records().await?;
+        }
         Ok(match pace {
             Pace::Rest(pause) => Pace::Rest(pause.into_iter().chain(repair_in).chain(upkeep_in).min()),
             Pace::Busy => Pace::Busy,
@@ -177,10 +200,31 @@ impl Worker {
             self.scope = Scope::new(own.clone(), home, namespace, name, self.sync.spec.clone())?;
             self.source = Source::new(&self.scope, &self.host.remotes);
             self.branch = Branch::new(&self.scope, &self.source, &self.sync);
-            (self.baseline, self.active) = (None, None);
+            (self.baseline, self.active, self.companions) = (None, None, None);
+            (self.vetting, self.noting) = Default::default();
             self.drift.look_again();
         }
         Ok(())
+    }
+
+    fn start_companions(&mut self) {
+        if self.companions.is_none() {
+            let mut reports = self.sync.status.as_ref().map(|status| status.reports.clone()).unwrap_or_default();
+            [&mut reports.forge, &mut reports.notify]
+                .into_iter()
+                .for_each(|cursor| _ = cursor.record.get_or_insert(self.ledger.published()));
+            let created = Time(self.sync.creation_timestamp().map(|time| time.0).unwrap_or_default());
+            let seat = Seat {
+                scope: self.scope.clone(),
+                remotes: self.host.remotes.clone(),
+                shown: self.publisher.subscribe(),
+                reports,
+                created,
+            };
+            let tasks =
+                self.host.outside.companions(seat).into_iter().map(|task| AbortOnDropHandle::new(tokio::spawn(task)));
+            self.companions = Some(tasks.collect());
+        }
     }
 
     pub async fn baseline(&mut self) -> Result<Arc<Desired>> {

@@ -47,11 +47,7 @@ impl Credentials {
                 }
                 (_, Some(key), Some(known)) if is_known(known, &host_name(url, host), key) => true,
                 (.., None) if self.ambient => false,
-                _ => {
-                    return Err(refuse(format!(
-                        "the host key of {host} is not in the Secret's known_hosts; add all that ssh-keyscan prints"
-                    )));
-                }
+                _ => return Err(refuse("unknown hostkey".into())),
             };
             Ok(if is_trusted {
                 CertificateCheckStatus::CertificateOk

@@ -48,6 +48,9 @@ pub struct Commit {
     pub parent: Option<CommitId>,
     pub subject: String,
     pub author: String,
+    /// In seconds since 1970. A rebase keeps it.
+    pub authored_at: i64,
+    pub committed_at: crate::api::Time,
     /// Its own id, and those of the commits that it merges.
     pub ids: Vec<CommitId>,
     /// Ids, perhaps abbreviated, from Git's "This reverts commit …".

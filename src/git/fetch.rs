@@ -5,8 +5,40 @@ use git2::{AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, ProxyO
 use std::collections::BTreeSet;
 use std::path::Path;
 
-/// The branches to download. `None` is the remote's HEAD.
+/// The branches, or whole names of refs, to download. `None` is the remote's HEAD.
 pub type Wanted = BTreeSet<Option<String>>;
+
+fn callbacks<'a>(url: &'a str, credentials: &'a Credentials, alive: &'a dyn Fn() -> bool) -> RemoteCallbacks<'a> {
+    let mut callbacks = RemoteCallbacks::new();
+    callbacks.transfer_progress(|_| alive()).sideband_progress(|_| alive());
+    credentials.offer(url, &mut callbacks);
+    callbacks
+}
+
+fn proxy() -> ProxyOptions<'static> {
+    let mut proxy = ProxyOptions::new();
+    proxy.auto();
+    proxy
+}
+
+/// Moves a ref of the remote forward to `commit`.
+pub fn push(
+    url: &str,
+    credentials: &Credentials,
+    clone: &Path,
+    name: &str,
+    commit: CommitId,
+    alive: &dyn Fn() -> bool,
+) -> Result<()> {
+    let repository = Repository::open_bare(clone)?;
+    let (mut callbacks, mut options) = (callbacks(url, credentials, alive), git2::PushOptions::new());
+    callbacks.push_update_reference(|_, refusal| refusal.map_or(Ok(()), |why| Err(git2::Error::from_str(why))));
+    options.remote_callbacks(callbacks).proxy_options(proxy());
+    let pushed = repository
+        .remote_anonymous(url)
+        .and_then(|mut remote| remote.push(&[format!("{commit}:{name}")], Some(&mut options)));
+    pushed.map_err(|error| Error::Away(error.message().trim().into()))
+}
 
 /// `alive` is called as data arrives; returning false abandons the transfer.
 pub fn fetch(
@@ -17,16 +49,9 @@ pub fn fetch(
     alive: &dyn Fn() -> bool,
 ) -> Result<Refs> {
     let repository = Repository::open_bare(clone)?;
-    let callbacks = || {
-        let mut callbacks = RemoteCallbacks::new();
-        callbacks.transfer_progress(|_| alive()).sideband_progress(|_| alive());
-        credentials.offer(url, &mut callbacks);
-        callbacks
-    };
-    let mut proxy = ProxyOptions::new();
-    proxy.auto();
+    let callbacks = || callbacks(url, credentials, alive);
     let mut remote = repository.remote_anonymous(url).map_err(|error| Error::Refused(error.message().into()))?;
-    let mut connection = remote.connect_auth(Direction::Fetch, Some(callbacks()), Some(proxy)).map_err(classify)?;
+    let mut connection = remote.connect_auth(Direction::Fetch, Some(callbacks()), Some(proxy())).map_err(classify)?;
 
     let mut refs = Refs::default();
     for head in connection.list().map_err(classify)? {
@@ -85,7 +110,6 @@ fn classify(error: git2::Error) -> Error {
         "status code: 404",
         "authentication",
         "remote error",
-        "hostkey",
         "to authenticate",
         "does not appear to be a git repository",
         "Repository not found",
@@ -93,6 +117,9 @@ fn classify(error: git2::Error) -> Error {
         "invalid content-type",
     ];
     match (error.class(), error.code()) {
+        _ if message.contains("hostkey") => {
+            Error::Refused("its host key is not in known_hosts; add all that ssh-keyscan prints for it".into())
+        }
         (_, ErrorCode::Auth | ErrorCode::Certificate) => Error::Refused(message),
         _ if refusals.iter().any(|refusal| message.contains(refusal)) => Error::Refused(message),
         (ErrorClass::Odb | ErrorClass::Object | ErrorClass::Reference | ErrorClass::Zlib, _) => Error::Damaged(message),

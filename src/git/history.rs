@@ -41,6 +41,8 @@ impl History<'_> {
             parent: found.parent_ids().next().map(CommitId),
             subject: text(found.summary_bytes().unwrap_or_default()),
             author: format!("{} <{}>", text(found.author().name_bytes()), text(found.author().email_bytes())),
+            authored_at: found.author().when().seconds(),
+            committed_at: crate::api::Time(jiff::Timestamp::from_second(found.time().seconds()).unwrap_or_default()),
             ids: Vec::new(),
             reverts: Vec::new(),
             fixes: Vec::new(),
@@ -58,6 +60,11 @@ impl History<'_> {
             }
         }
         Ok(commit)
+    }
+
+    pub fn signed(&self, id: CommitId) -> Option<super::Signed> {
+        let (signature, payload) = self.0.extract_signature(&id.0, None).ok()?;
+        Some(super::Signed { signature: signature.to_vec(), payload: payload.to_vec() })
     }
 
     /// The first-parent history after `base` up to `tip`, oldest first. `None` if `tip` does not descend from `base`.

@@ -5,11 +5,14 @@ mod commit;
 mod fetch;
 mod history;
 mod remote;
+mod signature;
+mod write;
 
 pub use access::Credentials;
 pub use commit::{Commit, CommitId};
 pub use history::{Files, History, Listing};
 pub use remote::{Access, Refs, Remote, Remotes, Snapshot, local_path, redact};
+pub use signature::Signed;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {

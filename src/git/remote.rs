@@ -29,7 +29,11 @@ pub struct Refs {
 
 impl Refs {
     pub(super) fn name_of(branch: Option<&str>) -> String {
-        branch.map_or("HEAD".into(), |branch| format!("refs/heads/{branch}"))
+        match branch {
+            None => "HEAD".into(),
+            Some(name) if name.starts_with("refs/") => name.into(),
+            Some(branch) => format!("refs/heads/{branch}"),
+        }
     }
 
     pub fn tip(&self, branch: Option<&str>) -> Option<CommitId> {
@@ -67,6 +71,16 @@ impl Remotes {
         Self { cache, open: Locked::default() }
     }
 
+    /// How many fetches of each remote have failed.
+    pub fn fetch_errors(&self) -> Vec<(String, u64)> {
+        self.open
+            .lock()
+            .values()
+            .filter_map(Weak::upgrade)
+            .map(|remote| (redact(&remote.url), remote.failures.load(SeqCst)))
+            .collect()
+    }
+
     /// Clones are shared only within a `tenant`, which stands for all that decides the `access`.
     pub fn get(&self, url: &str, tenant: &str, access: Access) -> Arc<Remote> {
         let id = Digest::of_text(&format!("{tenant} {url}")).to_string();
@@ -89,6 +103,7 @@ pub struct Remote {
     poll_seconds: AtomicU64,
     damaged: AtomicBool,
     requested: AtomicU64,
+    failures: AtomicU64,
     wake: Arc<Notify>,
     /// The newest request that an attempt began after.
     served: watch::Sender<u64>,
@@ -113,6 +128,7 @@ impl Remote {
             poll_seconds: AtomicU64::new(u64::MAX),
             damaged: AtomicBool::new(false),
             requested: AtomicU64::new(0),
+            failures: AtomicU64::new(0),
             wake: Arc::default(),
             served: watch::Sender::new(0),
             snapshot: watch::Sender::default(),
@@ -152,6 +168,29 @@ impl Remote {
         self.served(self.request()).await;
         let Snapshot { refs, error } = self.snapshot.borrow().clone();
         error.map_or(Ok(refs.unwrap_or_default()), Err)
+    }
+
+    /// Fetches a ref that is not to be kept current, such as a pull request's.
+    pub async fn fetch_aside(&self, name: &str) -> Result<Arc<Refs>> {
+        let refs = self.fetch_once(Some(name)).await;
+        self.wanted.lock().remove(&Some(name.into()));
+        refs
+    }
+
+    /// Moves a ref from `old` to `new`, which descends from it. It fails if the ref has moved since.
+    pub async fn push(&self, name: &str, old: Option<CommitId>, new: CommitId) -> Result<()> {
+        if local_path(&self.url).is_some() {
+            let update = |history: &History| {
+                let moved = match old {
+                    Some(old) => history.0.reference_matching(name, new.0, true, old.0, "lockstep"),
+                    None => history.0.reference(name, new.0, false, "lockstep"),
+                };
+                moved.map(drop).map_err(|error| Error::Away(error.message().into()))
+            };
+            return self.read(update).await;
+        }
+        let (folder, name) = (self.folder(&mut *self.store.lock().await)?, name.to_string());
+        self.converse(move |url, credentials, alive| fetch::push(url, credentials, &folder, &name, new, alive)).await
     }
 
     /// Runs `read` on the repository. If it finds the clone damaged, the next fetch clones again.
@@ -224,13 +263,19 @@ impl Remote {
         self.open(&mut store)?;
         drop(store);
 
-        // libgit2 has no timeout, so the fetch gets a thread that can be left behind.
+        let wanted = self.wanted.lock().clone();
+        self.converse(move |url, credentials, alive| fetch::fetch(url, credentials, &folder, &wanted, alive)).await
+    }
+
+    /// libgit2 has no timeout, so each exchange gets a thread that can be left behind.
+    async fn converse<T: Send + 'static>(
+        &self,
+        exchange: impl FnOnce(&str, &Credentials, &dyn Fn() -> bool) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let credentials = (self.access)().await?;
         let (news, mut heard) = mpsc::unbounded_channel();
-        let (url, wanted) = (self.url.clone(), self.wanted.lock().clone());
-        std::thread::spawn(move || {
-            news.send(Some(fetch::fetch(&url, &credentials, &folder, &wanted, &|| news.send(None).is_ok())))
-        });
+        let url = self.url.clone();
+        std::thread::spawn(move || news.send(Some(exchange(&url, &credentials, &|| news.send(None).is_ok()))));
         loop {
             match timeout(STALL, heard.recv()).await {
                 Ok(Some(None)) => {}
@@ -269,6 +314,7 @@ async fn keep_current(remote: Weak<Remote>, wake: Arc<Notify>) {
                 tracing::info!(repo = redact(&remote.url), %error, "cannot fetch");
                 snapshot.refs.clone_from(&remote.snapshot.borrow().refs);
                 snapshot.error = Some(error);
+                remote.failures.fetch_add(1, SeqCst);
                 pause = pause.min(backoff.pause());
             }
         }

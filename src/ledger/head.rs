@@ -1,7 +1,7 @@
 //! Where a queue stands. It moves by compare-and-swap, and holds all that a successor needs to carry on.
 
-use super::FORMAT;
-use crate::api::{BatchRolloutSpec, Change, Intervention, Move, OpsPhase, Outcome, Problem, Record, Step, Time};
+use super::{FORMAT, Story};
+use crate::api::{BatchRolloutSpec, Intervention, Move, OpsPhase, Outcome, Problem, Record, Time};
 use crate::component::Firing;
 use crate::digest::Digest;
 use crate::directives::HookPhase;
@@ -39,8 +39,17 @@ pub struct Head {
     pub ticket: u64,
     pub sequence: u64,
     pub hash: String,
+    /// The newest record that has left the cluster.
+    pub expired: Anchor,
     /// Records that are part of the chain, and may not be objects of their own yet.
     pub outbox: Vec<Record>,
+}
+
+/// A place in the hash chain.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Anchor {
+    pub sequence: u64,
+    pub hash: String,
 }
 
 /// The commit that is being applied.
@@ -81,21 +90,22 @@ pub struct Open {
     /// The requests on the way of a jump, in the order of their commits.
     #[serde(default)]
     pub order: Vec<Key>,
+    /// Policy has passed it, or a later commit has cleared it.
+    #[serde(default)]
+    pub admitted: bool,
+    #[serde(default)]
+    pub timing: Timing,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Story {
-    pub subject: String,
-    pub author: String,
-    pub began: Time,
-    pub steps: Vec<Step>,
-    pub changes: Vec<Change>,
-    pub omitted_changes: usize,
-    pub warnings: Vec<String>,
-    pub moved_up: Vec<Move>,
-    /// Whether a person gave up a step.
-    pub skipped: bool,
+/// How a commit stands with the policy's windows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Timing {
+    #[default]
+    Unchecked,
+    /// It began inside them, and may go on past their end.
+    Begun,
+    /// A person let it pass, and its fixes with it.
+    Overridden,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -206,6 +216,9 @@ impl Open {
             commit: self.commit.to_string(),
             subject: story.subject,
             author: story.author,
+            signer: story.signer,
+            pull_request: story.pull_request,
+            committed_at: story.committed_at,
             outcome,
             started_at: story.began,
             steps: story.steps,
@@ -239,6 +252,7 @@ impl Head {
             story: Story {
                 subject: commit.subject.clone(),
                 author: commit.author.clone(),
+                committed_at: Some(commit.committed_at),
                 began: Time::now(),
                 moved_up: own,
                 ..Story::default()
@@ -254,12 +268,25 @@ impl Head {
             hooks: Vec::new(),
             unapproved: Vec::new(),
             approved: BTreeSet::new(),
+            admitted: false,
+            timing: Timing::Unchecked,
         });
     }
 
     /// The pins that go with `applied`.
     pub fn applied_pins(&self) -> &Pins {
         self.open.as_ref().map_or(&self.pins, |open| &open.pins_before)
+    }
+
+    pub fn end(&self) -> Anchor {
+        Anchor { sequence: self.sequence, hash: self.hash.clone() }
+    }
+
+    /// Adds a record that is no commit's outcome. Other interventions wait for their commit's.
+    pub fn append_aside(&mut self, git_sync: &str, mut record: Record) {
+        let others = std::mem::replace(&mut self.interventions, std::mem::take(&mut record.interventions));
+        self.append(git_sync, record);
+        self.interventions = others;
     }
 
     /// Adds a record to the chain, with the interventions since the last.

@@ -1,7 +1,7 @@
 //! The operations that have run. The GitSyncs of a namespace share this memory, and nothing is ever dropped from it.
 
 use super::{FORMAT, check_format, unreadable};
-use crate::api::{LedgerSpec, Remembered};
+use crate::api::{GIT_SYNC_LABEL, LedgerSpec, Remembered};
 use crate::cluster::{Cluster, Place, Resource, Result};
 use crate::digest::Digest;
 use crate::json::{Json, to_json};
@@ -27,6 +27,12 @@ impl Memory<'_> {
 
     pub async fn recall(&self, request: &Key) -> Result<Option<Remembered>> {
         self.cluster.get(&self.place(request.namespace(), request.name())).await?.as_ref().map(parse).transpose()
+    }
+
+    /// The operations that one GitSync has run or skipped.
+    pub async fn of(&self, git_sync: &str) -> Result<Vec<Remembered>> {
+        let listed = self.cluster.list(&Resource::LEDGER, self.namespace, &format!("!{GIT_SYNC_LABEL}")).await?;
+        listed.iter().map(parse).filter(|it| it.as_ref().map_or(true, |it| it.git_sync == git_sync)).collect()
     }
 
     /// Stores `new`, unless the operation is finished or `may_replace` protects what is there. Returns what stands.

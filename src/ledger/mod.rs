@@ -2,13 +2,16 @@
 
 mod head;
 mod memory;
-mod records;
+pub mod notes;
+pub mod records;
 mod store;
+mod story;
 
-pub use head::{Failure, Head, Held, HookRun, HookState, Open, Operation, Rolling, Stance, Story};
+pub use head::{Anchor, Failure, Head, Held, HookRun, HookState, Open, Operation, Rolling, Stance, Timing};
 pub use memory::Memory;
-pub use records::{read_records, verify};
+pub use records::Records;
 pub use store::{Ledger, Stored};
+pub use story::{RECORDED_CHANGES, Story};
 
 use crate::cluster;
 
@@ -17,7 +20,7 @@ pub const FORMAT: u32 = 1;
 
 /// Stored data that cannot be read is never taken for an empty ledger.
 fn unreadable(name: &str, cause: impl std::fmt::Display) -> cluster::Error {
-    cluster::Error::refusal(&format!("cannot read Ledger {name}: {cause}"))
+    cluster::Error::refusal(&format!("cannot read {name} of the ledger: {cause}"))
 }
 
 fn check_format(name: &str, format: u32) -> cluster::Result<()> {

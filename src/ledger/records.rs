@@ -1,91 +1,131 @@
 //! The hash chain of CommitRecords.
 
-use super::{Head, check_format, unreadable};
+use super::{Anchor, Head, check_format, unreadable};
 use crate::api::{GIT_SYNC_LABEL, Record};
 use crate::cluster::{Cluster, Place, Resource, Result};
 use crate::digest::sha256;
 use crate::json::{Json, to_json};
+use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::Value;
+use std::ops::RangeInclusive;
 
-fn place(namespace: &str, git_sync: &str, sequence: u64) -> Place {
-    Resource::COMMIT_RECORD.at(namespace, &format!("{git_sync}-{sequence:06}"))
+const COMMIT_LABEL: &str = "lockstep.dev/commit";
+
+/// One GitSync's records in the cluster. A *spec* is a record as it is stored, with whatever fields a later release adds.
+#[derive(Clone, Copy)]
+pub struct Records<'a> {
+    pub cluster: &'a Cluster,
+    pub namespace: &'a str,
+    pub git_sync: &'a str,
 }
 
-/// Over the spec as stored, so that it holds whatever fields a later release adds to the type.
+pub fn sequence(spec: &Value) -> u64 {
+    spec["sequence"].as_u64().unwrap_or(0)
+}
+
 pub(super) fn hash(spec: &Value) -> String {
     let mut spec = spec.clone();
     spec.unset("hash");
     sha256(&spec)
 }
 
-pub(super) async fn create(cluster: &Cluster, namespace: &str, record: &Record) -> Result<()> {
-    let place = place(namespace, &record.git_sync, record.sequence);
-    let mut object = place.manifest();
-    object.put("metadata.labels", GIT_SYNC_LABEL, record.git_sync.as_str());
-    object.set("spec", to_json(record));
-    cluster.create_or_adopt(&place, &object).await.map(drop)
+pub fn parse(spec: &Value) -> Result<Record> {
+    let name = format!("record {}", sequence(spec));
+    check_format(&name, spec.int("format").and_then(|it| it.try_into().ok()).unwrap_or(u32::MAX))?;
+    Record::deserialize(spec).map_err(|error| unreadable(&name, error))
 }
 
-async fn list(cluster: &Cluster, namespace: &str, git_sync: &str) -> Result<Vec<Value>> {
-    let mut objects =
-        cluster.list(&Resource::COMMIT_RECORD, namespace, &format!("{GIT_SYNC_LABEL}={git_sync}")).await?;
-    objects.sort_by_key(|object| object.int("spec.sequence"));
-    Ok(objects)
+impl Records<'_> {
+    fn place(&self, sequence: u64) -> Place {
+        Resource::COMMIT_RECORD.at(self.namespace, &format!("{}-{sequence:06}", self.git_sync))
+    }
+
+    fn selector(&self) -> String {
+        format!("{GIT_SYNC_LABEL}={}", self.git_sync)
+    }
+
+    pub async fn create(&self, spec: Value) -> Result<()> {
+        let place = self.place(sequence(&spec));
+        let mut object = place.manifest();
+        object.put("metadata.labels", GIT_SYNC_LABEL, self.git_sync);
+        object.put("metadata.labels", COMMIT_LABEL, spec.text("commit"));
+        object.set("spec", spec);
+        self.cluster.create_or_adopt(&place, &object).await.map(drop)
+    }
+
+    /// Oldest first.
+    async fn list(&self, selector: &str) -> Result<Vec<Value>> {
+        let objects = self.cluster.list(&Resource::COMMIT_RECORD, self.namespace, selector).await?;
+        let mut specs: Vec<_> = objects.into_iter().map(|mut object| object["spec"].take()).collect();
+        specs.sort_by_key(sequence);
+        Ok(specs)
+    }
+
+    /// Those that have expired are left out.
+    pub async fn specs(&self, range: RangeInclusive<u64>) -> Result<Vec<Value>> {
+        let read = async |sequence| self.cluster.get(&self.place(sequence)).await;
+        Ok(try_join_all(range.map(read)).await?.into_iter().flatten().map(|mut object| object["spec"].take()).collect())
+    }
+
+    pub async fn all(&self) -> Result<Vec<Record>> {
+        self.list(&self.selector()).await?.iter().map(parse).collect()
+    }
+
+    pub async fn of_commit(&self, id: &str) -> Result<Vec<Record>> {
+        self.list(&format!("{},{COMMIT_LABEL}={id}", self.selector())).await?.iter().map(parse).collect()
+    }
+
+    pub async fn read(&self, range: RangeInclusive<u64>) -> Result<Vec<Record>> {
+        self.specs(range).await?.iter().map(parse).collect()
+    }
+
+    /// Where a chain whose head was lost goes on.
+    pub(super) async fn end_of_chain(&self) -> Result<(u64, String)> {
+        let last = self.list(&self.selector()).await?.last().map(parse).transpose()?;
+        Ok(last.map(|record| (record.sequence, record.hash)).unwrap_or_default())
+    }
+
+    pub(super) async fn delete_up_to(&self, last: u64) -> Result<()> {
+        let listed = self.cluster.list_metadata(&Resource::COMMIT_RECORD, self.namespace, &self.selector()).await?;
+        let number = |object: &Value| object.name().rsplit('-').next()?.parse::<u64>().ok();
+        let old = listed.iter().filter_map(|object| Some((number(object).filter(|it| *it <= last)?, object.uid())));
+        let mut deletions = Vec::new();
+        for (sequence, uid) in old {
+            deletions.push(async move { self.cluster.delete(&self.place(sequence), uid).await });
+        }
+        try_join_all(deletions).await.map(drop)
+    }
+
+    /// The records that have not expired, if their chain is whole. Otherwise, what is wrong with the first that is not.
+    /// `published` is the newest that is known to have been an object.
+    pub async fn verify(&self, head: &Head, published: u64) -> Result<std::result::Result<Vec<Value>, String>> {
+        let mut specs = self.list(&self.selector()).await?;
+        specs.retain(|spec| sequence(spec) > head.expired.sequence || sequence(spec) == 0);
+        // The head keeps its last records, which a writer that died may not have made objects of.
+        let stored = specs.last().map_or(0, sequence).max(published);
+        specs.extend(head.outbox.iter().filter(|record| record.sequence > stored).map(to_json));
+        Ok(check_chain(&specs, &head.expired, &head.end()).map(|()| specs))
+    }
 }
 
-fn parse(object: &Value) -> Result<Record> {
-    check_format(object.name(), object.int("spec.format").and_then(|it| it.try_into().ok()).unwrap_or(u32::MAX))?;
-    Record::deserialize(&object["spec"]).map_err(|error| unreadable(object.name(), error))
-}
-
-/// Oldest first. `range` picks them by sequence number; without it all are read.
-pub async fn read_records(
-    cluster: &Cluster,
-    namespace: &str,
-    git_sync: &str,
-    range: Option<std::ops::RangeInclusive<u64>>,
-) -> Result<Vec<Record>> {
-    let Some(range) = range else { return list(cluster, namespace, git_sync).await?.iter().map(parse).collect() };
-    let read = async |sequence| cluster.get(&place(namespace, git_sync, sequence)).await;
-    futures::future::try_join_all(range.map(read)).await?.iter().flatten().map(parse).collect()
-}
-
-/// Where a chain whose head was lost goes on.
-pub(super) async fn end_of_chain(cluster: &Cluster, namespace: &str, git_sync: &str) -> Result<(u64, String)> {
-    let last = list(cluster, namespace, git_sync).await?.last().map(parse).transpose()?;
-    Ok(last.map(|record| (record.sequence, record.hash)).unwrap_or_default())
-}
-
-/// The number of records if the chain is whole, or else what is wrong with the first that is not.
-pub async fn verify(
-    cluster: &Cluster,
-    namespace: &str,
-    git_sync: &str,
-    head: &Head,
-) -> Result<std::result::Result<u64, String>> {
-    let mut specs: Vec<Value> = list(cluster, namespace, git_sync).await?.iter().map(|it| it["spec"].clone()).collect();
-    let stored = specs.last().and_then(|spec| spec["sequence"].as_u64()).unwrap_or(0);
-    specs.extend(head.outbox.iter().filter(|record| record.sequence > stored).map(to_json));
-    Ok(check_chain(&specs, head))
-}
-
-fn check_chain(specs: &[Value], head: &Head) -> std::result::Result<u64, String> {
-    let (mut count, mut previous) = (0, "");
+/// The chain may go on past `end`, since a writer may add to it while it is read.
+pub fn check_chain(specs: &[Value], start: &Anchor, end: &Anchor) -> std::result::Result<(), String> {
+    let (mut count, mut previous) = (start.sequence, &*start.hash);
     for spec in specs {
         count += 1;
-        match spec["sequence"].as_u64().unwrap_or(0) {
+        match sequence(spec) {
             sequence if sequence > count => return Err(format!("record {count} was removed")),
             sequence if sequence < count => return Err(format!("a second record {sequence} was inserted")),
             _ if spec.text("hash") != hash(spec) => return Err(format!("record {count} was altered")),
             _ if spec.text("previous") != previous => return Err(format!("record {} was replaced", count - 1)),
-            _ if count == head.sequence && spec.text("hash") != head.hash => {
+            _ if count == end.sequence && spec.text("hash") != end.hash => {
                 return Err(format!("record {count} was replaced"));
             }
             _ => previous = spec.text("hash"),
         }
     }
-    if count < head.sequence { Err(format!("record {} was removed", count + 1)) } else { Ok(count) }
+    if count < end.sequence { Err(format!("record {} was removed", count + 1)) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -101,9 +141,9 @@ mod tests {
         let after = |tamper: fn(&mut Vec<Value>)| {
             let mut specs = head.outbox.iter().map(to_json).collect();
             tamper(&mut specs);
-            check_chain(&specs, &head)
+            check_chain(&specs, &Anchor::default(), &head.end())
         };
-        assert_eq!(after(|_| {}), Ok(3));
+        assert_eq!(after(|_| {}), Ok(()));
         assert_eq!(after(|specs| specs[1].set("subject", "2")), Err("record 2 was altered".into()));
         assert_eq!(after(|specs| drop(specs.remove(1))), Err("record 2 was removed".into()));
         assert_eq!(after(|specs| drop(specs.pop())), Err("record 3 was removed".into()));

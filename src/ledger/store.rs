@@ -2,8 +2,8 @@
 //!
 //! The inventory is immutable pages plus an overlay of changes in the head, so one write moves both.
 
-use super::{FORMAT, Head, check_format, records, unreadable};
-use crate::api::{GIT_SYNC_LABEL, LedgerSpec};
+use super::{Anchor, FORMAT, Head, Records, check_format, unreadable};
+use crate::api::{GIT_SYNC_LABEL, LedgerSpec, Record};
 use crate::cluster::{Cluster, Error, Place, Resource, Result};
 use crate::json::{Json, to_json};
 use crate::object::Key;
@@ -56,6 +56,8 @@ pub struct Ledger {
     root: Root,
     version: String,
     unsaved: bool,
+    /// Is told of each record once it is an object.
+    pub on_record: Box<dyn Fn(&Record) + Send + Sync>,
 }
 
 fn head_place(namespace: &str, name: &str) -> Place {
@@ -119,11 +121,22 @@ impl Ledger {
         let Stored { root, version, inventory } = stored;
         let mut head = root.head.clone();
         if version.is_empty() {
-            (head.sequence, head.hash) = records::end_of_chain(&cluster, namespace, name).await?;
+            (head.sequence, head.hash) =
+                Records { cluster: &cluster, namespace, git_sync: name }.end_of_chain().await?;
         }
         let root = Root { holder, session: fastrand::u64(..), ..root };
         let (namespace, name) = (namespace.into(), name.into());
-        let mut ledger = Self { cluster, namespace, name, head, inventory, root, version, unsaved: true };
+        let mut ledger = Self {
+            cluster,
+            namespace,
+            name,
+            head,
+            inventory,
+            root,
+            version,
+            unsaved: true,
+            on_record: Box::new(|_| {}),
+        };
         ledger.save().await?;
         Ok(ledger)
     }
@@ -175,12 +188,26 @@ impl Ledger {
             }
         }
         for record in &self.head.outbox {
-            records::create(&self.cluster, &self.namespace, record).await?;
+            self.records().create(to_json(record)).await?;
         }
         // The stored head keeps them until its next write. Creating one again is harmless.
-        self.head.outbox.clear();
+        self.head.outbox.drain(..).for_each(|record| (self.on_record)(&record));
         self.root.head.outbox.clear();
         Ok(())
+    }
+
+    pub fn records(&self) -> Records<'_> {
+        Records { cluster: &self.cluster, namespace: &self.namespace, git_sync: &self.name }
+    }
+
+    /// Takes the records up to this one out of the cluster. The head keeps its hash, so that the rest can be verified.
+    pub async fn expire(&mut self, last: u64) -> Result<()> {
+        let next = self.records().read(last + 1..=last + 1).await?.pop();
+        // What was removed by hand stays for `verify` to find.
+        let Some(next) = next else { return Ok(()) };
+        self.head.expired = Anchor { sequence: last, hash: next.previous };
+        self.save().await?;
+        self.records().delete_up_to(last).await
     }
 
     fn object(&self, place: &Place, data: &impl Serialize) -> Value {

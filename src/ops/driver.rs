@@ -232,7 +232,8 @@ impl Driver<'_> {
     }
 
     /// Refuses unless the component may start. The `first` to start also checks the others' parameters.
-    async fn admit(&self, index: usize, name: &str, first: bool) -> Result<()> {
+    /// Refuses if the component, the parameters or a precondition are not in order. It writes nothing.
+    pub async fn admit(&self, index: usize, name: &str, first: bool) -> Result<()> {
         let component = self.component(name).await?;
         let Some(definition) = self.definition else { return Ok(()) };
         let mut own = None;

@@ -62,8 +62,7 @@ pub fn changes(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> Vec<Cha
         action: ChangeAction::Delete,
         object: key.to_string(),
         file: input.previous.get(key).map(|object| object.origin.file.to_string()).unwrap_or_default(),
-        images: Vec::new(),
-        diff: String::new(),
+        ..Change::default()
     });
     let writes = changed.iter().map(|object| {
         let before = input.previous.get(&object.key).map(Arc::as_ref);
@@ -78,6 +77,7 @@ pub fn changes(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> Vec<Cha
                 .flat_map(|it| it.describe_images(before.and_then(|it| it.component.as_deref())))
                 .collect(),
             diff: diff(before, object),
+            ..Change::default()
         }
     });
     deletions.chain(writes).collect()

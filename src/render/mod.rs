@@ -6,14 +6,14 @@ mod folder;
 mod kinds;
 mod locate;
 mod manifest;
-mod tool;
+mod tools;
 mod yaml;
 
 pub use assemble::{Kinds, Rendered};
 pub use build::{Inputs, Tree};
 pub use folder::{Disk, Folder};
 pub use locate::locate;
-pub use tool::Tools;
+pub use tools::Tools;
 pub use yaml::write_yaml;
 
 use crate::api::Problem;

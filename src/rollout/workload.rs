@@ -2,7 +2,7 @@
 
 use super::hold::STAMP;
 use super::{Census, Hold, as_held, deployment, is_held, stateful_set};
-use crate::api::Time;
+use crate::api::{Member, Time};
 use crate::cluster::{Cluster, Error, Place, Resource, Result, pod};
 use crate::json::Json;
 use crate::object::{Flaw, Key};
@@ -67,6 +67,27 @@ impl<'a> Workload<'a> {
             old: self.old.len() as u32,
             trouble: self.cluster.trouble(self.key.namespace(), &self.updated).await?.or(refused),
         })
+    }
+
+    /// The updated ones first, oldest first, each with whether it is updated.
+    pub fn members(&self) -> Vec<(Member, bool)> {
+        let mut pods: Vec<_> =
+            self.updated.iter().map(|pod| (pod, true)).chain(self.old.iter().map(|pod| (pod, false))).collect();
+        pods.sort_by_key(|(pod, is_updated)| {
+            (!is_updated, is_updated.then(|| pod.text("metadata.creationTimestamp")), pod.name())
+        });
+        let member = |pod: &Value| {
+            let image = pod["spec"]["containers"][0].text("image").rsplit('/').next().unwrap_or_default();
+            let version = crate::text::head(image.split_once(':').map_or(image, |(_, tag)| tag), 30);
+            Member {
+                name: pod.name().into(),
+                version,
+                role: pod::role(pod).into(),
+                ready: pod::is_ready(pod),
+                batch: None,
+            }
+        };
+        pods.into_iter().map(|(pod, is_updated)| (member(pod), is_updated)).collect()
     }
 
     /// The pods of a StatefulSet that [`Self::advance`] would replace now.

@@ -62,7 +62,7 @@ fn a_copy_of_an_objects_labels_is_not_pruned_and_fluxs_annotations_hold() {
         [
             flux("once", "ssa: IfNotPresent", value),
             flux("ignored", "ssa: Ignore", value),
-            flux("off", "reconcile: disabled", value),
+            flux("freed", "reconcile: disabled", value),
         ]
         .join("---\n")
     };
@@ -73,7 +73,10 @@ fn a_copy_of_an_objects_labels_is_not_pruned_and_fluxs_annotations_hold() {
     world.patch("configmaps", "once", json!({"data": {"value": "mine"}}));
     world.push("Next", &[("parent.yaml", ""), ("flux.yaml", &all(2))]);
     world.sync().ok();
-    assert_eq!(["parent", "child", "once", "ignored", "off"].map(|name| world.value(name)), ["", "1", "mine", "", ""]);
+    assert_eq!(
+        ["parent", "child", "once", "ignored", "freed"].map(|name| world.value(name)),
+        ["", "1", "mine", "", ""]
+    );
 }
 
 #[test]

@@ -38,7 +38,7 @@ fn an_overlay_follows_its_base_and_nothing_outside_the_repository() {
     std::fs::write(&outside, config("outside", 1)).unwrap();
     let plugin = "apiVersion: a/v1\nkind: Run\nmetadata: {name: a, annotations: {config.kubernetes.io/function: 'exec: {path: /bin/true}'}}\n";
     for (files, cause) in [
-        (vec![("base/a.yaml", &*config("a", 3).replace("data:", "dta:"))], "base/a.yaml:5"),
+        (vec![("base/a.yaml", &*config("a", 3).replace("\ndata:", "\ndta:"))], "base/a.yaml:5"),
         (vec![("base/kustomization.yaml", "resources: [../../outside.yaml]\n")], "outside the repository"),
         (
             vec![("base/kustomization.yaml", &*format!("Resources: [{}]\n", outside.display()))],

@@ -41,3 +41,17 @@ fn three_operators_in_one_operation_and_a_backup_before_an_upgrade() {
     assert_eq!(world.exec("redis-0", "head -c 5 /data/before-7.4.rdb"), "REDIS");
     assert!(world.list("jobs").is_empty());
 }
+
+#[test]
+fn the_pull_request_example_plans_reports_and_notes() {
+    let world = World::new();
+    let mut example = Command::new(project("examples/pull-request"));
+    example.args(["--kubeconfig", &api::kubeconfig()]).env("LOCKSTEP", env!("CARGO_BIN_EXE_lockstep"));
+    example.env("DEMO_NAMESPACE", format!("{}-demo", world.namespace)).env("LOCKSTEP_CACHE_DIR", world.folder.path());
+    let outcome = run(example.env("DEMO_PORT", crate::support::web::free_port().to_string()), "").ok();
+    outcome
+        .says("1 to update, 1 to delete")
+        .says("is applied")
+        .says("Approved-By: reviewer")
+        .says("2 records is whole");
+}

@@ -1,22 +1,29 @@
 //! lockstep's binary against a real cluster. Each test has a namespace of its own. `tests/run` sets all of it up.
 
 mod argo;
+mod audit;
 mod batches;
 mod builds;
 mod chaos;
 mod components;
 mod corpus;
+mod dashboard;
 mod databases;
 mod drift;
 mod examples;
 mod failure;
+mod forges;
 mod history;
 mod hooks;
+mod install;
 mod modules;
+mod monitoring;
 mod offline;
 mod operations;
 mod order;
+mod policy;
 mod remotes;
 mod support;
 mod sync;
+mod tenants;
 mod writers;

@@ -17,7 +17,8 @@ pub fn git_daemon(world: &World) -> (String, Arc<AtomicBool>) {
     std::thread::spawn(move || {
         for socket in listener.incoming().flatten().filter(|_| !is_away.load(SeqCst)).map(OwnedFd::from) {
             let mut git = Command::new("git");
-            git.args(["daemon", "--inetd", "--export-all", "--log-destination=none", &base]).stderr(Stdio::null());
+            git.args(["daemon", "--inetd", "--export-all", "--enable=receive-pack", "--log-destination=none", &base])
+                .stderr(Stdio::null());
             git.stdin(socket.try_clone().unwrap()).stdout(socket);
             std::thread::spawn(move || git.status());
         }
@@ -33,7 +34,7 @@ fn a_remote_is_fetched_on_refresh_and_by_polling_and_waited_out() {
     world.ask("sync", &["--repo", &url.replace("fleet", "nothing")]).exits(1).says("cannot read git://");
     world.ask("sync", &["--repo", &url, "--branch", "mian"]).exits(1).says("Did you mean main?");
     world.patch("gitsyncs", "app", json!({"spec": {"branch": "main", "pollSeconds": 9999}}));
-    let _daemon = world.start(&mut world.command(&["run", "app"]));
+    let _daemon = world.start(&mut world.command(&["run", "app", "--no-dashboard"]));
     world.await_synced(&first);
     let second = world.push("Refreshed", &[("a.yaml", &config("a", 2))]);
     world.patch("gitsyncs", "app", json!({"metadata": {"annotations": {"lockstep.dev/refresh": "now"}}}));
@@ -108,9 +109,9 @@ fn https_needs_a_trusted_certificate_and_shows_no_password() {
     let from_secret =
         || world.ask("sync", &["--repo", &format!("https://127.0.0.1:{port}/fleet.git"), "--secret", "git"]);
     from_secret().exits(1).says("no Secret git");
-    store_secret(&world, json!({"username": "bot", "password": "hunter2\n"}));
+    world.secret("git", json!({"username": "bot", "password": "hunter2\n"}));
     from_secret().exits(1).says("certificate");
-    store_secret(&world, json!({"ca.crt": std::fs::read_to_string(folder.join("cert.pem")).unwrap()}));
+    world.secret("git", json!({"ca.crt": std::fs::read_to_string(folder.join("cert.pem")).unwrap()}));
     from_secret().ok().hides("hunter");
 
     let helper = "[credential]\nhelper = \"!f() { echo username=bot; echo password=hunter2; }; f\"\n";
@@ -130,7 +131,11 @@ fn ssh_takes_a_key_from_a_secret_or_an_agent_and_checks_the_host() {
     let world = World::new();
     world.push("Start", &[("a.yaml", &config("a", 1))]);
     let folder = world.folder.path().to_owned();
-    let shell = |script: &str| run(Command::new("sh").args(["-ec", script]).current_dir(&folder), "").ok().stdout;
+    let shell = |script: &str| {
+        world.shell(script)
+            + "
+"
+    };
     shell("mkdir -p /run/sshd .ssh; for key in host user other; do ssh-keygen -q -t ed25519 -N '' -f $key; done");
     let settings = format!(
         "HostKey {0}/host\nAuthorizedKeysFile {0}/user.pub\nStrictModes no\nPasswordAuthentication no\n",
@@ -159,7 +164,7 @@ fn ssh_takes_a_key_from_a_secret_or_an_agent_and_checks_the_host() {
     for (host, user, code, words) in
         [("other", "user", 1, "known_hosts"), ("host", "other", 1, "authentication"), ("host", "user", 0, "is Synced")]
     {
-        store_secret(&world, json!({"identity": shell(&format!("cat {user}")), "known_hosts": known(host)}));
+        world.secret("git", json!({"identity": shell(&format!("cat {user}")), "known_hosts": known(host)}));
         world.ask("sync", &["--repo", &url, "--secret", "git"]).exits(code).says(words);
     }
 
@@ -172,13 +177,8 @@ fn ssh_takes_a_key_from_a_secret_or_an_agent_and_checks_the_host() {
         || run(world.command(&["sync", "app", "--secret", ""]).env("HOME", &folder).env("SSH_AUTH_SOCK", &socket), "");
     world.push("Next", &[("a.yaml", &config("a", 2))]);
     known("other");
-    own().exits(1).says("hostkey");
+    own().exits(1).says("known_hosts");
     known("host");
     own().ok();
     assert_eq!(world.value("a"), "2");
-}
-
-fn store_secret(world: &World, values: serde_json::Value) {
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "git"}, "stringData": values});
-    world.kubectl(&["apply", "-f", "-"], &secret.to_string()).ok();
 }

@@ -9,7 +9,7 @@ fn sigterm_hands_over_without_waiting_for_the_lease_and_a_kill_after_it() {
     let world = World::with(&[("a.yaml", &config("a", 1))]);
     // This Lease outlasts the test's patience, so only a handover can end it.
     let first = world.start(&mut world.command(&["run", "app", "--lease-seconds", "3600"]));
-    let second = Daemon::start(&mut world.command(&["run", "app"]));
+    let second = Daemon::start(&mut world.command(&["run", "app", "--no-dashboard"]));
     until("two Leases", || world.list("leases").len() == 2);
     world.await_synced(&world.push("Two", &[("a.yaml", &config("a", 2))]));
     assert!(world.is_writer(&first));

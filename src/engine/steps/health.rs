@@ -17,7 +17,7 @@ use tokio::time::Instant;
 
 impl Scope {
     /// By the object's own expressions, or else by the GitSync's for its kind. `None` where neither has a say.
-    fn stated_health(&self, object: &Object, live: &Value) -> Option<Health> {
+    pub fn stated_health(&self, object: &Object, live: &Value) -> Option<Health> {
         let is_for_kind = |check: &&HealthCheck| {
             check.kind == object.key.kind() && (check.group.is_empty() || check.group == object.key.group())
         };

@@ -153,7 +153,15 @@ impl Worker {
         log: Vec<String>,
     ) {
         let (title, state) = (event.title(component.key()), StepState::Done);
-        let step = api::Step { title, state, detail, log, started_at: Some(began), finished_at: Some(Time::now()) };
+        let step = api::Step {
+            pods: Vec::new(),
+            title,
+            state,
+            detail,
+            log,
+            started_at: Some(began),
+            finished_at: Some(Time::now()),
+        };
         self.ledger.head.open.iter_mut().for_each(|open| open.story.add_step(step.clone()));
     }
 }

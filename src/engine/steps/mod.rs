@@ -60,6 +60,8 @@ pub enum Gate {
 /// What this process knows of the running step. A successor starts without it.
 pub struct Scratch {
     pub began: Time,
+    /// The members of a rollout.
+    pub pods: Vec<crate::api::Member>,
     /// The objects that the step is through with.
     done: HashSet<Key>,
     /// The objects that a watch has seen change since the step last looked.
@@ -81,6 +83,7 @@ impl Default for Scratch {
     fn default() -> Self {
         Self {
             began: Time::now(),
+            pods: Vec::new(),
             done: HashSet::new(),
             touched: HashSet::new(),
             unwell: BTreeMap::new(),

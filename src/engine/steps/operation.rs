@@ -248,6 +248,7 @@ impl Worker {
             log: log.clone(),
             started_at: Some(run.began),
             finished_at,
+            pods: Vec::new(),
         };
         self.ledger.head.open.iter_mut().for_each(|open| open.story.add_step(told.clone()));
         self.ledger.save().await?;

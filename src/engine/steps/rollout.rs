@@ -1,7 +1,7 @@
 //! Follows the batch state machine for a StatefulSet, a Deployment or a ModuleDeployment.
 
 use super::{Flow, Gate, Scratch, Wait, blame};
-use crate::api::{BatchRolloutSpec, OnFailure, Problem, StepState, Time};
+use crate::api::{BatchRolloutSpec, Member, OnFailure, Problem, StepState, Time};
 use crate::cluster::Resource;
 use crate::digest::Digest;
 use crate::engine::Result;
@@ -65,6 +65,23 @@ impl Edit {
 
     pub fn manifest(&self) -> Option<&Value> {
         if let Self::Apply(object) = self { Some(&object.body) } else { None }
+    }
+}
+
+impl Target<'_> {
+    /// The first 200 members, for people to look at.
+    fn by_batch(&self, rules: &Rules, census: &Census) -> Vec<Member> {
+        let members = match self {
+            Self::Workload(workload, _) => workload.members(),
+            Self::Modules(fleet) => fleet.members(),
+        };
+        let ends = crate::rollout::targets(rules.strategy, census.replicas);
+        let batch =
+            |place: u32| (1..).zip(&ends).find(|(_, end)| place < **end).map_or(ends.len() as u32, |(batch, _)| batch);
+        (0..200)
+            .zip(members)
+            .map(|(place, (member, is_updated))| Member { batch: is_updated.then(|| batch(place)), ..member })
+            .collect()
     }
 }
 
@@ -178,6 +195,7 @@ impl Worker {
                 Engaged::Again => continue,
                 Engaged::Over(flow) => return Ok(flow),
             };
+            scratch.pods = members.by_batch(&rules, &census);
             let next = rolling.release.next(&rules, &census, Time::now());
             if let Next::Failed(cause) = &next
                 && course.spec.on_failure == OnFailure::Rollback

@@ -3,8 +3,9 @@
 use super::inputs::join;
 use super::{Contents, Inputs, Output};
 use crate::json::Json;
-use crate::render::tool::{Tool, Tools};
+use crate::render::Tools;
 use crate::render::{manifest, yaml};
+use crate::tool::Tool;
 use serde_json::Value;
 use std::path::Path;
 
@@ -31,6 +32,10 @@ async fn fetch_dependencies(inputs: &Inputs, root: &Path) -> Result<(), String> 
     Ok(())
 }
 
+pub fn is_encrypted(values: &[u8]) -> bool {
+    yaml::documents::<Value>(values).is_ok_and(|documents| documents.iter().any(|it| manifest::is_encrypted(&it.value)))
+}
+
 pub async fn build(
     inputs: &Inputs,
     root: &Path,
@@ -52,8 +57,7 @@ pub async fn build(
     let mut decrypted = None;
     for file in &inputs.values {
         let bytes = contents.get(&**file).ok_or_else(|| format!("there is no values file {file}"))?;
-        let is_encrypted = yaml::documents::<Value>(bytes)
-            .is_ok_and(|documents| documents.iter().any(|it| manifest::is_encrypted(&it.value)));
+        let is_encrypted = is_encrypted(bytes);
         if is_encrypted {
             let plain =
                 tools.decrypt(bytes, "yaml", true).await.map_err(|problem| format!("{file}: {}", problem.message))?;

@@ -3,8 +3,8 @@
 use super::inputs::join;
 use super::{Inputs, Output};
 use crate::json::Json;
-use crate::render::tool::Tool;
 use crate::render::yaml;
+use crate::tool::Tool;
 use serde_json::Value;
 use std::path::Path;
 

@@ -6,8 +6,8 @@ mod kustomize;
 
 pub use inputs::{Inputs, Tree};
 
+use super::Tools;
 use super::manifest::{self, Content};
-use super::tool::Tools;
 use super::{Parsed, yaml};
 use crate::api::Problem;
 use crate::git::Listing;
@@ -69,7 +69,21 @@ impl Inputs {
             Builder::Kustomize => kustomize::build(self, &root).await,
             Builder::Helm => helm::build(self, &root, contents, tools, namespace).await,
         };
-        let output = output.map_err(|cause| self.blame(&cause.replace(&format!("{}/", root.display()), "")))?;
+        // A template can put a value anywhere, in an error too.
+        let has_secret_values =
+            self.values.iter().filter_map(|file| contents.get(&**file)).any(|bytes| helm::is_encrypted(bytes));
+        let output = output.map_err(|cause| {
+            let problem = self.blame(&cause.replace(&format!("{}/", root.display()), ""));
+            match has_secret_values
+                && problem.file.as_ref().is_none_or(|file| !self.values.contains(file) || !cause.starts_with(file))
+            {
+                true => Problem {
+                    message: "helm failed; its words are withheld because they may quote a secret".into(),
+                    ..problem
+                },
+                false => problem,
+            }
+        })?;
         let (mut objects, mut sources) = (Vec::new(), BTreeMap::new());
         for (file, mut document) in output {
             let mut origin = Origin { file: file.as_str().into(), line: 0, blob: None };
@@ -99,7 +113,7 @@ impl Inputs {
                 document = serde_json::from_slice(&plain).unwrap_or_default();
             }
             objects.extend(
-                manifest::objects_of(document, namespace, &origin, is_encrypted)
+                manifest::objects_of(document, namespace, &origin, is_encrypted || has_secret_values)
                     .map_err(|it| it.in_file(&file, None))?,
             );
         }
@@ -117,7 +131,8 @@ impl Inputs {
             Some((cause.rfind(name)? + name.len(), name.len(), within.is_some()))
         };
         let named = self.files.keys().filter(|file| mention(file).is_some()).max_by_key(mention);
-        let after = named.and_then(|file| mention(&file)).and_then(|(end, ..)| cause[end..].strip_prefix(':'));
+        let name = named.and_then(|file| file.rsplit('/').next()).map(|name| format!("{name}:"));
+        let after = name.and_then(|name| Some(cause.rsplit_once(&name)?.1));
         let number = |text: &str| text.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
         // Helm's YAML errors count the lines of what a template printed.
         let in_yaml =

@@ -226,6 +226,18 @@ impl<'a> Fleet<'a> {
         }
     }
 
+    /// The updated ones first, oldest first, each with whether it is updated.
+    pub fn members(&self) -> Vec<(crate::api::Member, bool)> {
+        let mut members: Vec<_> = self.members.iter().map(|member| (member, self.seat(member))).collect();
+        members
+            .sort_by_key(|(member, seat)| (seat.age != Age::Latest, member.object.text("metadata.creationTimestamp")));
+        let told = |(member, seat): (&Member, Seat)| {
+            let (name, version) = (self.pods[member.pod].name().into(), member.module.version.clone());
+            (crate::api::Member { name, version, ready: seat.is_ready, ..Default::default() }, seat.age == Age::Latest)
+        };
+        members.into_iter().map(told).collect()
+    }
+
     fn placement(&self, target: u32) -> placement::Placement {
         let seats: Vec<_> = self.members.iter().map(|member| self.seat(member)).collect();
         let hosts: Vec<_> = (0..self.pods.len()).map(|pod| self.host(pod)).collect();

@@ -6,7 +6,7 @@ use serde_json::Value;
 use std::sync::{Arc, LazyLock, Mutex};
 use tokio::runtime::Runtime;
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 static CLIENT: LazyLock<kube::Client> = LazyLock::new(|| {
     let (file, options) = (Kubeconfig::read_from(kubeconfig()).unwrap(), KubeConfigOptions::default());
     RUNTIME.block_on(async { kube::Config::from_custom_kubeconfig(file, &options).await.unwrap().try_into().unwrap() })

@@ -1,10 +1,15 @@
 //! What the tests share.
 
 pub mod api;
+pub mod browser;
+pub mod forge;
+pub mod gitea;
 pub mod manifests;
 mod process;
 pub mod proxy;
 mod repo;
+pub mod stand_in;
+pub mod web;
 mod world;
 
 pub use api::Json;

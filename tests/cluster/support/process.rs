@@ -80,6 +80,14 @@ impl Daemon {
         text
     }
 
+    /// The first URL in its log that follows these words, without its last slash.
+    pub fn url(&self, words: &str) -> String {
+        super::eventually(words, || {
+            let rest = self.log().split_once(words)?.1.split_once("http://")?.1.to_string();
+            Some(format!("http://{}", rest.split_once('/')?.0))
+        })
+    }
+
     pub fn wait(mut self) -> Outcome {
         let status = super::eventually("the process to end", || self.child.try_wait().unwrap());
         Outcome { code: status.code().unwrap_or(-1), stdout: self.log(), text: self.log() }

@@ -82,7 +82,7 @@ impl World {
     }
 
     pub fn daemon_command(&self) -> Command {
-        self.command(&["run", "app", "--repo", self.repo.url(), "--lease-seconds", "4"])
+        self.command(&["run", "app", "--repo", self.repo.url(), "--lease-seconds", "4", "--no-dashboard"])
     }
 
     pub fn daemon(&self) -> Daemon {
@@ -125,9 +125,14 @@ impl World {
         self.ask("log", &["-o", "json"]).ok().json().as_array().unwrap().clone()
     }
 
-    /// Each record after the first, as `Outcome subject`.
+    /// Each record after the first, as `Outcome subject`, without drift repairs.
     pub fn story(&self) -> Vec<String> {
-        self.records().iter().skip(1).map(|it| format!("{} {}", it.text("outcome"), it.text("subject"))).collect()
+        self.records()
+            .iter()
+            .skip(1)
+            .filter(|it| it["outcome"] != "Repaired")
+            .map(|it| format!("{} {}", it.text("outcome"), it.text("subject")))
+            .collect()
     }
 
     pub fn kubectl(&self, arguments: &[&str], input: &str) -> Outcome {
@@ -144,6 +149,29 @@ impl World {
 
     pub fn path(&self, plural: &str, name: &str) -> String {
         format!("{}/{name}", api::collection(&self.namespace, plural))
+    }
+
+    #[track_caller]
+    pub fn apply(&self, manifests: &str) {
+        self.kubectl(&["apply", "-f", "-"], manifests).ok();
+    }
+
+    pub fn secret(&self, name: &str, values: Value) {
+        self.apply(
+            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": values})
+                .to_string(),
+        );
+    }
+
+    /// Merges these fields into the GitSync's spec.
+    pub fn configure(&self, spec: Value) {
+        self.patch("gitsyncs", "app", json!({"spec": spec}));
+    }
+
+    /// Runs a script in the test's folder.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> String {
+        run(Command::new("bash").args(["-ec", script]).current_dir(self.folder.path()), "").ok().stdout.trim().into()
     }
 
     pub fn get(&self, plural: &str, name: &str) -> Value {

@@ -1,9 +1,8 @@
-//! Runs kustomize, helm and sops: with a timeout, an empty home, and none of this process's environment.
+//! Runs another program: with a timeout, an empty home, and none of this process's environment.
 
-use crate::api::{HelmSettings, Problem};
 use crate::text;
 use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
@@ -14,16 +13,6 @@ const MAX_OUTPUT_BYTES: u64 = 128 << 20;
 /// What a download through the machine's proxy needs.
 const NETWORK: [&str; 8] =
     ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"];
-
-/// What the tools are given besides the tree.
-#[derive(Default)]
-pub struct Tools {
-    pub helm: HelmSettings,
-    /// Helm's flags for the cluster's version and kinds.
-    pub capabilities: Vec<String>,
-    /// age identities, a line each, or why there are none.
-    pub age_keys: Option<Result<String, String>>,
-}
 
 pub struct Tool {
     name: &'static str,
@@ -68,6 +57,11 @@ impl Tool {
         self
     }
 
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.command.args(arguments);
         self
@@ -103,28 +97,5 @@ impl Tool {
             Ok(Err(error)) => Err(format!("{name}: {error}")),
             Err(_) => Err(format!("{name} did not end in {} s", TIMEOUT.as_secs())),
         }
-    }
-}
-
-impl Tools {
-    /// The keys that sops itself would use on this machine.
-    pub fn own_age_keys() -> Option<Result<String, String>> {
-        let file = std::env::var_os("SOPS_AGE_KEY_FILE")
-            .map(PathBuf::from)
-            .or(dirs::config_dir().map(|it| it.join("sops/age/keys.txt")));
-        std::env::var("SOPS_AGE_KEY").ok().or_else(|| std::fs::read_to_string(file?).ok()).map(Ok)
-    }
-
-    /// Both the key and the plain text go through memory only.
-    pub(super) async fn decrypt(&self, encrypted: &[u8], format: &str, checks_mac: bool) -> Result<Vec<u8>, Problem> {
-        let decrypt = async {
-            let keys = self.age_keys.clone().unwrap_or(Err("there is no age key".into()))?;
-            let mut sops = Tool::new("sops", Path::new("/nonexistent"))?.offline();
-            sops.command.env("SOPS_AGE_KEY", keys).env("SOPS_DISABLE_VERSION_CHECK", "1");
-            let flags = ["--decrypt", "--input-type", format, "--output-type", format];
-            sops.args(flags).args((!checks_mac).then_some("--ignore-mac")).args(["/dev/stdin"]).run(encrypted).await
-        };
-        let hint = "Name a Secret with its age key in the GitSync's decryption.secretRef, or set SOPS_AGE_KEY_FILE.";
-        decrypt.await.map_err(|cause| Problem::new(format!("cannot decrypt it: {}", text::head(&cause, 300)), hint))
     }
 }

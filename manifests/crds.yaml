@@ -1,0 +1,2698 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 c7d860d01d
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: gitsyncs.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: GitSync
+    plural: gitsyncs
+    singular: gitsync
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.queued
+      name: Queued
+      type: integer
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .status.appliedCommit
+      name: Applied
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Git branch, applied to the cluster one commit at a time
+        properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 63
+                type: string
+            type: object
+          spec:
+            description: 'One queue: a Git branch applied to the cluster one commit at a time.'
+            properties:
+              branch:
+                description: 'Default: the remote''s HEAD.'
+                nullable: true
+                type: string
+              createNamespace:
+                description: Makes the target namespace if it is missing.
+                type: boolean
+              decryption:
+                nullable: true
+                properties:
+                  secretRef:
+                    description: A Secret of this namespace whose values are age keys.
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
+              dependsOn:
+                description: GitSyncs that go first.
+                items:
+                  properties:
+                    name:
+                      type: string
+                    namespace:
+                      description: 'Default: this GitSync''s.'
+                      nullable: true
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              forge:
+                description: Where pull requests are planned and reported.
+                nullable: true
+                properties:
+                  kind:
+                    enum:
+                    - GitHub
+                    - GitLab
+                    - Gitea
+                    - Forgejo
+                    type: string
+                  planForks:
+                    description: Also plans pull requests from forks, which shows their authors what the GitSync may read.
+                    type: boolean
+                  project:
+                    description: 'As `owner/name`. Default: from `repo`.'
+                    nullable: true
+                    type: string
+                  secretRef:
+                    description: 'A Secret with `token`, `webhookSecret` or both. Default: the repository''s.'
+                    nullable: true
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  url:
+                    description: 'The root of its API. Default: from `repo`.'
+                    nullable: true
+                    type: string
+                required:
+                - kind
+                type: object
+              healthChecks:
+                description: Health rules for custom resources.
+                items:
+                  description: Go templates over the live object, which hold when they print `true`.
+                  properties:
+                    failedWhen:
+                      type: string
+                    group:
+                      description: 'Default: any.'
+                      type: string
+                    healthyWhen:
+                      type: string
+                    kind:
+                      type: string
+                  required:
+                  - kind
+                  type: object
+                type: array
+              healthTimeoutSeconds:
+                description: 'Seconds that a wave may take to become healthy. Default: 600.'
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              helm:
+                properties:
+                  releaseName:
+                    description: 'Default: the GitSync''s name.'
+                    nullable: true
+                    type: string
+                  valueFiles:
+                    description: From the chart's folder, or with a leading slash from the repository's root.
+                    items:
+                      type: string
+                    type: array
+                  values:
+                    description: These win over the files.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                type: object
+              ignoreDifferences:
+                description: Fields that Git sets only when it creates an object.
+                items:
+                  properties:
+                    group:
+                      type: string
+                    jsonPointers:
+                      items:
+                        type: string
+                      type: array
+                    kind:
+                      description: This and `group` may be `*`.
+                      type: string
+                    name:
+                      type: string
+                    namespace:
+                      type: string
+                  required:
+                  - jsonPointers
+                  - kind
+                  type: object
+                type: array
+              keepRecords:
+                description: 'How many records stay in the cluster. Default: 1000. With 0, all do.'
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              notes:
+                description: Pushes the records to `refs/notes/lockstep/<name>`.
+                type: boolean
+              notify:
+                description: An outgoing webhook that Slack accepts.
+                nullable: true
+                properties:
+                  events:
+                    description: 'Default: all.'
+                    items:
+                      enum:
+                      - Halt
+                      - Gate
+                      - Completion
+                      type: string
+                    type: array
+                  secretRef:
+                    description: A Secret whose `url` is posted to.
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - secretRef
+                type: object
+              path:
+                description: 'The folder of manifests. Default: the root.'
+                nullable: true
+                type: string
+              policy:
+                description: What a commit must have, and when it may start.
+                properties:
+                  allow:
+                    description: With any, a commit starts only inside one of these.
+                    items:
+                      properties:
+                        days:
+                          description: 'The days on which it begins. Default: all.'
+                          items:
+                            enum:
+                            - Mon
+                            - Tue
+                            - Wed
+                            - Thu
+                            - Fri
+                            - Sat
+                            - Sun
+                            type: string
+                          type: array
+                        from:
+                          description: 'A time such as 09:00, or a date such as 2030-12-20 with or without a time. Default: midnight.'
+                          type: string
+                        reason:
+                          description: Shown while it holds a commit.
+                          type: string
+                        to:
+                          description: Of the same form as `from`. A date alone includes its day.
+                          type: string
+                      type: object
+                    type: array
+                  approvals:
+                    description: How many people other than its author must have approved the commit's pull request.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  freeze:
+                    description: No commit starts inside one of these.
+                    items:
+                      properties:
+                        days:
+                          description: 'The days on which it begins. Default: all.'
+                          items:
+                            enum:
+                            - Mon
+                            - Tue
+                            - Wed
+                            - Thu
+                            - Fri
+                            - Sat
+                            - Sun
+                            type: string
+                          type: array
+                        from:
+                          description: 'A time such as 09:00, or a date such as 2030-12-20 with or without a time. Default: midnight.'
+                          type: string
+                        reason:
+                          description: Shown while it holds a commit.
+                          type: string
+                        to:
+                          description: Of the same form as `from`. A date alone includes its day.
+                          type: string
+                      type: object
+                    type: array
+                  signers:
+                    description: SSH public keys, lines of an allowed_signers file, or armored GPG public keys. With any, one must have signed the commit.
+                    items:
+                      type: string
+                    type: array
+                  timeZone:
+                    description: 'Of the windows, such as Europe/Berlin. Default: UTC.'
+                    nullable: true
+                    type: string
+                type: object
+              pollSeconds:
+                description: 'Seconds between fetches. Default: 60.'
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              prune:
+                description: With false, what Git drops stays in the cluster.
+                nullable: true
+                type: boolean
+              pruneLimit:
+                description: 'A commit that deletes more objects waits for approval. Default: half of them, and at least 5.'
+                nullable: true
+                x-kubernetes-int-or-string: true
+              repo:
+                description: A URL, or a local path.
+                type: string
+              secretRef:
+                description: A Secret of this namespace with the repository's credentials.
+                nullable: true
+                properties:
+                  name:
+                    type: string
+                required:
+                - name
+                type: object
+              selfHeal:
+                description: With false, drift is reported and not repaired.
+                nullable: true
+                type: boolean
+              serviceAccountName:
+                description: 'The ServiceAccount of this namespace to act as. Default outside the daemon''s namespace: `default`.'
+                nullable: true
+                type: string
+              targetNamespace:
+                description: 'For objects that name no namespace. Default: the GitSync''s own.'
+                nullable: true
+                type: string
+              upTo:
+                description: A tag, branch or commit to stop at.
+                nullable: true
+                type: string
+              upstream:
+                description: What to do with files in upstream's groups where the cluster itself serves their kind.
+                enum:
+                - Native
+                - PassThrough
+                - null
+                nullable: true
+                type: string
+            required:
+            - repo
+            type: object
+          status:
+            description: 'Written whole by merge patch, so empty fields are serialised too: they clear what was there.'
+            nullable: true
+            properties:
+              appliedCommit:
+                nullable: true
+                type: string
+              conditions:
+                default: []
+                items:
+                  description: A standard Kubernetes condition.
+                  properties:
+                    lastTransitionTime:
+                      description: A moment, in RFC 3339.
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              drift:
+                default: []
+                description: Objects that differ from Git and are not repaired, with the reason.
+                items:
+                  type: string
+                type: array
+              holder:
+                default: ''
+                description: The Lease of the process that writes.
+                type: string
+              message:
+                default: ''
+                type: string
+              noted:
+                default: 0
+                description: That of the newest record in the notes.
+                format: uint64
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              observedRefresh:
+                description: The value of `lockstep.dev/refresh` that this status takes into account.
+                nullable: true
+                type: string
+              openCommit:
+                description: The commit that is being applied, or that the queue is halted on.
+                nullable: true
+                type: string
+              phase:
+                default: Applying
+                enum:
+                - Synced
+                - Applying
+                - Waiting
+                - Halted
+                - Suspended
+                type: string
+              pins:
+                default: []
+                description: What takes its content from another commit.
+                items:
+                  type: string
+                type: array
+              problems:
+                default: []
+                items:
+                  description: Why a commit cannot go on.
+                  properties:
+                    field:
+                      nullable: true
+                      type: string
+                    file:
+                      nullable: true
+                      type: string
+                    hint:
+                      description: What to do about it.
+                      type: string
+                    line:
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    message:
+                      type: string
+                    object:
+                      nullable: true
+                      type: string
+                  required:
+                  - message
+                  type: object
+                type: array
+              queue:
+                default: []
+                description: The first of them.
+                items:
+                  properties:
+                    author:
+                      default: ''
+                      type: string
+                    commit:
+                      type: string
+                    committedAt:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    subject:
+                      type: string
+                  required:
+                  - commit
+                  - subject
+                  type: object
+                type: array
+              queued:
+                default: 0
+                description: How many commits wait, the open one included.
+                format: uint
+                minimum: 0.0
+                type: integer
+              records:
+                default: 0
+                description: The sequence number of the newest CommitRecord.
+                format: uint64
+                minimum: 0.0
+                type: integer
+              refusals:
+                default: []
+                description: The latest requests that the writer turned down.
+                items:
+                  properties:
+                    message:
+                      type: string
+                    request:
+                      type: string
+                  required:
+                  - message
+                  - request
+                  type: object
+                type: array
+              reports:
+                description: How far the reports to the outside have come. Each is written by its own task.
+                properties:
+                  forge:
+                    default:
+                      error: ''
+                      record: null
+                      standing: ''
+                    properties:
+                      error:
+                        default: ''
+                        description: Why the latest attempt failed.
+                        type: string
+                      record:
+                        description: The newest record that is reported.
+                        format: uint64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      standing:
+                        default: ''
+                        description: The phase and ticket of the last halt or gate that is reported.
+                        type: string
+                    type: object
+                  notify:
+                    default:
+                      error: ''
+                      record: null
+                      standing: ''
+                    properties:
+                      error:
+                        default: ''
+                        description: Why the latest attempt failed.
+                        type: string
+                      record:
+                        description: The newest record that is reported.
+                        format: uint64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      standing:
+                        default: ''
+                        description: The phase and ticket of the last halt or gate that is reported.
+                        type: string
+                    type: object
+                type: object
+              requests:
+                additionalProperties:
+                  properties:
+                    intervention:
+                      description: Something that a person asked for.
+                      properties:
+                        action:
+                          enum:
+                          - approve
+                          - retry
+                          - skip
+                          - cancel
+                          - expedite
+                          - suspend
+                          - resume
+                          - start
+                          type: string
+                        at:
+                          description: A moment, in RFC 3339.
+                          type: string
+                        by:
+                          description: The caller's cluster identity.
+                          type: string
+                        operations:
+                          description: What `resume --at` does with the operations on its way.
+                          enum:
+                          - Run
+                          - Skip
+                          - null
+                          nullable: true
+                          type: string
+                        reason:
+                          type: string
+                        rev:
+                          description: The commit that `expedite`, `resume --at` or `sync --from` names.
+                          nullable: true
+                          type: string
+                      required:
+                      - action
+                      - at
+                      - by
+                      type: object
+                    ticket:
+                      description: The status's ticket when the request was made.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - intervention
+                  - ticket
+                  type: object
+                description: Interventions that the writer has not taken up yet. The command line adds them.
+                type: object
+              steps:
+                default: []
+                description: The open commit's steps.
+                items:
+                  properties:
+                    detail:
+                      type: string
+                    finishedAt:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    log:
+                      description: 'What the step did, a line each: batches, or actions and the end of their output.'
+                      items:
+                        type: string
+                      type: array
+                    pods:
+                      description: The members of a rollout, as last seen.
+                      items:
+                        properties:
+                          batch:
+                            description: The batch that updated it. None while it runs an earlier version.
+                            format: uint32
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          name:
+                            type: string
+                          ready:
+                            type: boolean
+                          role:
+                            type: string
+                          version:
+                            description: The tag of its first image, or its module's version.
+                            type: string
+                        required:
+                        - name
+                        - ready
+                        - version
+                        type: object
+                      type: array
+                    startedAt:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    state:
+                      enum:
+                      - Pending
+                      - Running
+                      - Done
+                      - Failed
+                      - Skipped
+                      type: string
+                    title:
+                      type: string
+                  required:
+                  - state
+                  - title
+                  type: object
+                type: array
+              ticket:
+                default: 0
+                description: Changes whenever a halt or a gate ends, so that a request meant for one cannot act on the next.
+                format: uint64
+                minimum: 0.0
+                type: integer
+              warnings:
+                default: []
+                description: What is wrong, but holds up no commit.
+                items:
+                  type: string
+                type: array
+              waysOn:
+                default: []
+                description: The commands that go on from here.
+                items:
+                  properties:
+                    action:
+                      enum:
+                      - approve
+                      - retry
+                      - skip
+                      - cancel
+                      - expedite
+                      - suspend
+                      - resume
+                      - start
+                      type: string
+                    command:
+                      type: string
+                    effect:
+                      type: string
+                  required:
+                  - action
+                  - command
+                  - effect
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: GitSync
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 0a41ce585a
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: commitrecords.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: CommitRecord
+    plural: commitrecords
+    singular: commitrecord
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.outcome
+      name: Outcome
+      type: string
+    - jsonPath: .spec.commit
+      name: Commit
+      type: string
+    - jsonPath: .spec.subject
+      name: Subject
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: What happened to one commit
+        properties:
+          spec:
+            description: One link of a GitSync's hash chain.
+            properties:
+              author:
+                type: string
+              changes:
+                items:
+                  properties:
+                    action:
+                      enum:
+                      - Create
+                      - Update
+                      - Delete
+                      type: string
+                    by:
+                      description: In a repair, the field managers that had made the change. Kubernetes names none for a deletion.
+                      type: string
+                    diff:
+                      description: A unified diff with Secret values masked.
+                      type: string
+                    file:
+                      type: string
+                    images:
+                      description: The images that a ComponentVersion sets, old and new.
+                      items:
+                        type: string
+                      type: array
+                    object:
+                      type: string
+                  required:
+                  - action
+                  - file
+                  - object
+                  type: object
+                type: array
+              commit:
+                type: string
+              committedAt:
+                description: A moment, in RFC 3339.
+                nullable: true
+                type: string
+              finishedAt:
+                description: A moment, in RFC 3339.
+                type: string
+              format:
+                format: uint32
+                minimum: 0.0
+                type: integer
+              gitSync:
+                type: string
+              hash:
+                description: SHA-256 of this spec as compact JSON with sorted keys, without this field.
+                type: string
+              interventions:
+                items:
+                  description: Something that a person asked for.
+                  properties:
+                    action:
+                      enum:
+                      - approve
+                      - retry
+                      - skip
+                      - cancel
+                      - expedite
+                      - suspend
+                      - resume
+                      - start
+                      type: string
+                    at:
+                      description: A moment, in RFC 3339.
+                      type: string
+                    by:
+                      description: The caller's cluster identity.
+                      type: string
+                    operations:
+                      description: What `resume --at` does with the operations on its way.
+                      enum:
+                      - Run
+                      - Skip
+                      - null
+                      nullable: true
+                      type: string
+                    reason:
+                      type: string
+                    rev:
+                      description: The commit that `expedite`, `resume --at` or `sync --from` names.
+                      nullable: true
+                      type: string
+                  required:
+                  - action
+                  - at
+                  - by
+                  type: object
+                type: array
+              movedUp:
+                description: Fixes that moved up into this commit, and where this one did.
+                items:
+                  description: A later commit whose content went into an earlier one.
+                  properties:
+                    cause:
+                      enum:
+                      - Revert
+                      - Trailer
+                      - Correction
+                      - Expedite
+                      - Confirmation
+                      type: string
+                    commit:
+                      type: string
+                    into:
+                      type: string
+                    what:
+                      description: The objects and files that moved.
+                      type: string
+                  required:
+                  - cause
+                  - commit
+                  - into
+                  - what
+                  type: object
+                type: array
+              omittedChanges:
+                description: How many more changes there were than a record has room for.
+                format: uint
+                minimum: 0.0
+                type: integer
+              outcome:
+                enum:
+                - Applied
+                - Rejected
+                - Failed
+                - Skipped
+                - Suspended
+                - Resumed
+                - Repaired
+                type: string
+              previous:
+                description: The hash of the record before; empty in the first.
+                type: string
+              problems:
+                items:
+                  description: Why a commit cannot go on.
+                  properties:
+                    field:
+                      nullable: true
+                      type: string
+                    file:
+                      nullable: true
+                      type: string
+                    hint:
+                      description: What to do about it.
+                      type: string
+                    line:
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    message:
+                      type: string
+                    object:
+                      nullable: true
+                      type: string
+                  required:
+                  - message
+                  type: object
+                type: array
+              pullRequest:
+                description: The pull request that brought a commit.
+                nullable: true
+                properties:
+                  author:
+                    type: string
+                  number:
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  reviewers:
+                    description: Those who approved it as it was merged, without its author.
+                    items:
+                      type: string
+                    type: array
+                  url:
+                    type: string
+                required:
+                - author
+                - number
+                - url
+                type: object
+              sequence:
+                format: uint64
+                minimum: 0.0
+                type: integer
+              signer:
+                description: The name and fingerprint of the allowed key that signed the commit.
+                type: string
+              startedAt:
+                description: A moment, in RFC 3339.
+                type: string
+              steps:
+                items:
+                  properties:
+                    detail:
+                      type: string
+                    finishedAt:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    log:
+                      description: 'What the step did, a line each: batches, or actions and the end of their output.'
+                      items:
+                        type: string
+                      type: array
+                    pods:
+                      description: The members of a rollout, as last seen.
+                      items:
+                        properties:
+                          batch:
+                            description: The batch that updated it. None while it runs an earlier version.
+                            format: uint32
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          name:
+                            type: string
+                          ready:
+                            type: boolean
+                          role:
+                            type: string
+                          version:
+                            description: The tag of its first image, or its module's version.
+                            type: string
+                        required:
+                        - name
+                        - ready
+                        - version
+                        type: object
+                      type: array
+                    startedAt:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    state:
+                      enum:
+                      - Pending
+                      - Running
+                      - Done
+                      - Failed
+                      - Skipped
+                      type: string
+                    title:
+                      type: string
+                  required:
+                  - state
+                  - title
+                  type: object
+                type: array
+              subject:
+                type: string
+              warnings:
+                items:
+                  type: string
+                type: array
+            required:
+            - author
+            - commit
+            - finishedAt
+            - format
+            - gitSync
+            - hash
+            - outcome
+            - previous
+            - sequence
+            - startedAt
+            - subject
+            type: object
+        required:
+        - spec
+        title: CommitRecord
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 73be95faf4
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: ledgers.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    kind: Ledger
+    plural: ledgers
+    singular: ledger
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.operation.name
+      name: Operation
+      type: string
+    - jsonPath: .spec.operation.state
+      name: State
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: lockstep's own state. Do not edit or delete it
+        properties:
+          spec:
+            description: 'A piece of lockstep''s own state: a queue''s head, a page of its inventory, or the memory of an operation.'
+            properties:
+              data:
+                description: 'A head or a page: JSON, gzipped, in base64.'
+                type: string
+              format:
+                format: uint32
+                minimum: 0.0
+                type: integer
+              operation:
+                description: An operation that has started, or that a person skipped.
+                nullable: true
+                properties:
+                  at:
+                    description: A moment, in RFC 3339.
+                    type: string
+                  commit:
+                    type: string
+                  gitSync:
+                    type: string
+                  name:
+                    type: string
+                  namespace:
+                    type: string
+                  run:
+                    description: Names the run that claimed the operation.
+                    type: string
+                  state:
+                    enum:
+                    - Started
+                    - Succeeded
+                    - Failed
+                    - Skipped
+                    type: string
+                required:
+                - at
+                - commit
+                - gitSync
+                - name
+                - namespace
+                - run
+                - state
+                type: object
+            required:
+            - format
+            type: object
+        required:
+        - spec
+        title: Ledger
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 70b5b41694
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: opsdefinitions.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: OpsDefinition
+    plural: opsdefinitions
+    singular: opsdefinition
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.actions[0].name
+      name: First action
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A reusable operation
+        properties:
+          spec:
+            description: 'A reusable operation: its parameters, preconditions and actions.'
+            properties:
+              actions:
+                items:
+                  description: One step of an operation. It has exactly one of `workload`, `exec` and `resourceModifier`.
+                  properties:
+                    exec:
+                      nullable: true
+                      properties:
+                        backoffLimit:
+                          description: How many times a failure is tried again.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        command:
+                          items:
+                            type: string
+                          type: array
+                        containerName:
+                          description: 'Default: the first container.'
+                          type: string
+                        podInfoExtractorName:
+                          description: 'Default: any one pod, a ready one if there is one.'
+                          type: string
+                      required:
+                      - command
+                      type: object
+                    failurePolicy:
+                      enum:
+                      - Fail
+                      - Ignore
+                      type: string
+                    name:
+                      type: string
+                    parameters:
+                      description: 'The parameters that the action receives. Default: all.'
+                      items:
+                        type: string
+                      nullable: true
+                      type: array
+                    resourceModifier:
+                      nullable: true
+                      properties:
+                        completionProbe:
+                          nullable: true
+                          properties:
+                            initialDelaySeconds:
+                              description: 'Default: 5.'
+                              format: uint64
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            matchExpressions:
+                              description: Go templates over the patched object.
+                              properties:
+                                failure:
+                                  type: string
+                                success:
+                                  type: string
+                              required:
+                              - success
+                              type: object
+                            periodSeconds:
+                              description: 'Default: 5.'
+                              format: uint64
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                            timeoutSeconds:
+                              description: 'Default: 60.'
+                              format: uint64
+                              minimum: 0.0
+                              nullable: true
+                              type: integer
+                          required:
+                          - matchExpressions
+                          type: object
+                        jsonPatches:
+                          items:
+                            properties:
+                              op:
+                                enum:
+                                - add
+                                - remove
+                                - replace
+                                type: string
+                              path:
+                                type: string
+                              value:
+                                x-kubernetes-preserve-unknown-fields: true
+                            required:
+                            - op
+                            - path
+                            type: object
+                          type: array
+                        resource:
+                          properties:
+                            apiGroup:
+                              type: string
+                            kind:
+                              type: string
+                            name:
+                              type: string
+                          required:
+                          - kind
+                          - name
+                          type: object
+                      required:
+                      - jsonPatches
+                      - resource
+                      type: object
+                    workload:
+                      nullable: true
+                      properties:
+                        backoffLimit:
+                          description: How many times a failure is tried again.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        podInfoExtractorName:
+                          type: string
+                        podSpec:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        type:
+                          enum:
+                          - Job
+                          - Pod
+                          type: string
+                      required:
+                      - podSpec
+                      - type
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+              componentInfos:
+                items:
+                  properties:
+                    accountName:
+                      type: string
+                    componentDefinitionName:
+                      description: A name, a prefix or a regular expression.
+                      type: string
+                    imageMappings:
+                      items:
+                        properties:
+                          images:
+                            additionalProperties:
+                              type: string
+                            description: Images by container name.
+                            type: object
+                          serviceVersions:
+                            items:
+                              type: string
+                            type: array
+                        required:
+                        - images
+                        - serviceVersions
+                        type: object
+                      type: array
+                    serviceName:
+                      type: string
+                  required:
+                  - componentDefinitionName
+                  type: object
+                type: array
+              parametersSchema:
+                nullable: true
+                properties:
+                  openAPIV3Schema:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                required:
+                - openAPIV3Schema
+                type: object
+              podInfoExtractors:
+                description: Ways to choose target pods and to take variables from them.
+                items:
+                  properties:
+                    env:
+                      items:
+                        properties:
+                          name:
+                            type: string
+                          optional:
+                            description: Leaves the variable out, instead of failing, where the pod lacks it.
+                            type: boolean
+                          valueFrom:
+                            properties:
+                              envRef:
+                                nullable: true
+                                properties:
+                                  envName:
+                                    type: string
+                                  targetContainerName:
+                                    description: 'Default: the first container.'
+                                    type: string
+                                required:
+                                - envName
+                                type: object
+                              fieldPath:
+                                nullable: true
+                                properties:
+                                  fieldPath:
+                                    description: A JSONPath into the pod, such as `.status.podIP`.
+                                    type: string
+                                required:
+                                - fieldPath
+                                type: object
+                            type: object
+                        required:
+                        - name
+                        - valueFrom
+                        type: object
+                      type: array
+                    name:
+                      type: string
+                    podSelector:
+                      properties:
+                        availability:
+                          enum:
+                          - Available
+                          - PreferredAvailable
+                          - None
+                          type: string
+                        multiPodSelectionPolicy:
+                          enum:
+                          - Any
+                          - All
+                          type: string
+                        role:
+                          description: Only pods with this value of the label `kubeblocks.io/role`.
+                          type: string
+                      type: object
+                    volumeMounts:
+                      description: Volumes of the target pod to mount into a workload action, which then runs on the same node.
+                      items:
+                        properties:
+                          mountPath:
+                            type: string
+                          name:
+                            type: string
+                          readOnly:
+                            type: boolean
+                          subPath:
+                            type: string
+                        required:
+                        - mountPath
+                        - name
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  type: object
+                type: array
+              preConditions:
+                items:
+                  properties:
+                    rule:
+                      properties:
+                        expression:
+                          description: A Go template over `.cluster`, `.component` and `.parameters`. It passes only on `true`.
+                          type: string
+                        message:
+                          type: string
+                      required:
+                      - expression
+                      type: object
+                  required:
+                  - rule
+                  type: object
+                type: array
+            required:
+            - actions
+            type: object
+        required:
+        - spec
+        title: OpsDefinition
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 e74b84577e
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: opsrequests.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: OpsRequest
+    plural: opsrequests
+    singular: opsrequest
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.type
+      name: Type
+      type: string
+    - jsonPath: .spec.clusterName
+      name: Cluster
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.summary
+      name: Actions
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One run of an operation
+        properties:
+          spec:
+            description: One run of an operation, in the first commit that holds it.
+            properties:
+              clusterName:
+                description: The pods' `app.kubernetes.io/instance` label.
+                type: string
+              custom:
+                nullable: true
+                properties:
+                  components:
+                    items:
+                      properties:
+                        componentName:
+                          type: string
+                        parameters:
+                          items:
+                            properties:
+                              name:
+                                type: string
+                              value:
+                                default: ''
+                                description: Wins over `valueFrom` unless it is empty.
+                                type: string
+                              valueFrom:
+                                nullable: true
+                                properties:
+                                  configMapKeyRef:
+                                    nullable: true
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                  secretKeyRef:
+                                    nullable: true
+                                    properties:
+                                      key:
+                                        type: string
+                                      name:
+                                        type: string
+                                      optional:
+                                        type: boolean
+                                    required:
+                                    - key
+                                    - name
+                                    type: object
+                                type: object
+                            required:
+                            - name
+                            type: object
+                          type: array
+                      required:
+                      - componentName
+                      type: object
+                    type: array
+                  maxConcurrentComponents:
+                    description: 'Default, and 0: all at once.'
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  opsDefinitionName:
+                    type: string
+                  serviceAccountName:
+                    description: 'For workload actions. Default: the action''s own, else the component''s.'
+                    type: string
+                required:
+                - components
+                - opsDefinitionName
+                type: object
+              force:
+                description: Skips the preconditions.
+                type: boolean
+              notAfter:
+                description: The request lapses unless it has started by then.
+                nullable: true
+                type: string
+              preConditionDeadlineSeconds:
+                description: 'Seconds to wait for the preconditions. Default: 0, which fails at once.'
+                format: uint64
+                minimum: 0.0
+                type: integer
+              restart:
+                items:
+                  properties:
+                    componentName:
+                      type: string
+                  required:
+                  - componentName
+                  type: object
+                type: array
+              switchover:
+                items:
+                  properties:
+                    candidateName:
+                      description: 'The pod to promote. Default: any ready follower.'
+                      type: string
+                    componentName:
+                      type: string
+                    instanceName:
+                      description: 'The pod that is expected to be the primary now. Default: whichever is.'
+                      type: string
+                  required:
+                  - componentName
+                  type: object
+                type: array
+              timeoutSeconds:
+                description: 'Seconds from the first action''s start until the work is stopped. Default: 0, no limit.'
+                format: uint64
+                minimum: 0.0
+                type: integer
+              type:
+                default: Custom
+                enum:
+                - Custom
+                - Restart
+                - Switchover
+                type: string
+            required:
+            - clusterName
+            type: object
+          status:
+            nullable: true
+            properties:
+              commit:
+                default: ''
+                type: string
+              completionTimestamp:
+                description: A moment, in RFC 3339.
+                nullable: true
+                type: string
+              components:
+                additionalProperties:
+                  properties:
+                    phase:
+                      default: Pending
+                      enum:
+                      - Pending
+                      - Processing
+                      - Succeed
+                      - Failed
+                      type: string
+                    preCheck:
+                      nullable: true
+                      properties:
+                        message:
+                          type: string
+                        pass:
+                          type: boolean
+                      required:
+                      - message
+                      - pass
+                      type: object
+                    progressDetails:
+                      default: []
+                      items:
+                        properties:
+                          actionName:
+                            default: ''
+                            type: string
+                          actionTasks:
+                            default: []
+                            items:
+                              properties:
+                                objectKey:
+                                  default: ''
+                                  type: string
+                                output:
+                                  default: ''
+                                  description: The end of what it printed.
+                                  type: string
+                                retries:
+                                  default: 0
+                                  format: uint32
+                                  minimum: 0.0
+                                  type: integer
+                                status:
+                                  default: Pending
+                                  enum:
+                                  - Pending
+                                  - Processing
+                                  - Succeed
+                                  - Failed
+                                  type: string
+                                targetPodName:
+                                  default: ''
+                                  type: string
+                              type: object
+                            type: array
+                          endTime:
+                            description: A moment, in RFC 3339.
+                            nullable: true
+                            type: string
+                          message:
+                            default: ''
+                            type: string
+                          startTime:
+                            description: A moment, in RFC 3339.
+                            nullable: true
+                            type: string
+                          status:
+                            default: Pending
+                            enum:
+                            - Pending
+                            - Processing
+                            - Succeed
+                            - Failed
+                            type: string
+                        type: object
+                      type: array
+                  type: object
+                default: {}
+                type: object
+              conditions:
+                default: []
+                items:
+                  description: A standard Kubernetes condition.
+                  properties:
+                    lastTransitionTime:
+                      description: A moment, in RFC 3339.
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              extras:
+                default: []
+                description: What the last call of `/scripts/patch-extras-status.sh` passed.
+                items:
+                  additionalProperties:
+                    type: string
+                  type: object
+                type: array
+              message:
+                default: ''
+                type: string
+              phase:
+                default: Pending
+                enum:
+                - Pending
+                - Running
+                - Succeed
+                - Failed
+                - Aborted
+                - Cancelled
+                - Skipped
+                type: string
+              progress:
+                default: ''
+                description: Finished actions out of all, such as `1/3`.
+                type: string
+              startTimestamp:
+                description: A moment, in RFC 3339.
+                nullable: true
+                type: string
+              summary:
+                default: ''
+                description: Each component's actions on one line.
+                type: string
+            type: object
+        required:
+        - spec
+        title: OpsRequest
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 47e693bcab
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: batchrollouts.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: BatchRollout
+    plural: batchrollouts
+    singular: batchrollout
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.workloadRef.name
+      name: Workload
+      type: string
+    - jsonPath: .status.releaseStatus.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.updatedReplicas
+      name: Updated
+      type: integer
+    - jsonPath: .status.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: How a workload is rolled out in batches
+        properties:
+          spec:
+            description: Rolls changes to a workload's pod template out in batches.
+            properties:
+              afterBatch:
+                description: An operation that must succeed after each batch.
+                nullable: true
+                properties:
+                  opsDefinitionName:
+                    type: string
+                  parameters:
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        value:
+                          default: ''
+                          description: Wins over `valueFrom` unless it is empty.
+                          type: string
+                        valueFrom:
+                          nullable: true
+                          properties:
+                            configMapKeyRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                            secretKeyRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                required:
+                - opsDefinitionName
+                type: object
+              confirmBatchNum:
+                description: Changing this in Git to the batch just done opens that batch's gate.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              onFailure:
+                enum:
+                - Halt
+                - Rollback
+                type: string
+              operationStrategy:
+                properties:
+                  batchCount:
+                    description: 'How many batches of even size. Default: 1.'
+                    format: int32
+                    type: integer
+                  batches:
+                    description: 'Instead of `batchCount`: how many members are updated after each batch.'
+                    items:
+                      x-kubernetes-int-or-string: true
+                    type: array
+                  grayTimeBetweenBatchSeconds:
+                    description: Seconds to wait after a batch that has no gate.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  needConfirm:
+                    description: Puts a gate after each batch but the last.
+                    type: boolean
+                  useBeta:
+                    description: Puts a gated batch of one first.
+                    type: boolean
+                type: object
+              progressDeadlineSeconds:
+                description: 'Seconds that one batch may take. Default: 600.'
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              workloadRef:
+                properties:
+                  apiVersion:
+                    nullable: true
+                    type: string
+                  kind:
+                    enum:
+                    - StatefulSet
+                    - Deployment
+                    type: string
+                  name:
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+            required:
+            - workloadRef
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                items:
+                  description: A standard Kubernetes condition.
+                  properties:
+                    lastTransitionTime:
+                      description: A moment, in RFC 3339.
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              releaseStatus:
+                default:
+                  currentBatch: 0
+                  lastTransitionTime: null
+                  progress: Executing
+                  realBatchCount: 0
+                properties:
+                  currentBatch:
+                    default: 0
+                    description: The batch under way or at whose gate the rollout waits; one past the last when it is complete.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  lastTransitionTime:
+                    description: A moment, in RFC 3339.
+                    nullable: true
+                    type: string
+                  progress:
+                    default: Executing
+                    enum:
+                    - Executing
+                    - WaitingForConfirmation
+                    - Completed
+                    - Failed
+                    - RollingBack
+                    - RolledBack
+                    type: string
+                  realBatchCount:
+                    default: 0
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
+              replicas:
+                default: 0
+                format: uint32
+                minimum: 0.0
+                type: integer
+              updatedReadyReplicas:
+                default: 0
+                format: uint32
+                minimum: 0.0
+                type: integer
+              updatedReplicas:
+                default: 0
+                format: uint32
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: BatchRollout
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 e538869c23
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: moduledeployments.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: ModuleDeployment
+    plural: moduledeployments
+    singular: moduledeployment
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.template.spec.module.version
+      name: Version
+      type: string
+    - jsonPath: .status.releaseStatus.progress
+      name: Progress
+      type: string
+    - jsonPath: .status.updatedReadyReplicas
+      name: Ready
+      type: integer
+    - jsonPath: .status.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A module, installed in batches into the pods of a base Deployment
+        properties:
+          spec:
+            description: A module that is installed, in batches, into the running pods of a base Deployment.
+            properties:
+              afterBatch:
+                description: An operation on the base that must succeed after each batch.
+                nullable: true
+                properties:
+                  opsDefinitionName:
+                    type: string
+                  parameters:
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        value:
+                          default: ''
+                          description: Wins over `valueFrom` unless it is empty.
+                          type: string
+                        valueFrom:
+                          nullable: true
+                          properties:
+                            configMapKeyRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                            secretKeyRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                required:
+                - opsDefinitionName
+                type: object
+              baseDeploymentName:
+                type: string
+              confirmBatchNum:
+                description: Changing this in Git to the batch just done opens that batch's gate.
+                format: uint32
+                minimum: 0.0
+                type: integer
+              minReadySeconds:
+                description: Seconds that a module must be active to count.
+                format: uint64
+                minimum: 0.0
+                type: integer
+              onFailure:
+                enum:
+                - Halt
+                - Rollback
+                type: string
+              operationStrategy:
+                properties:
+                  batchCount:
+                    description: 'How many batches of even size. Default: 1.'
+                    format: int32
+                    type: integer
+                  batches:
+                    description: 'Instead of `batchCount`: how many modules are updated after each batch.'
+                    items:
+                      x-kubernetes-int-or-string: true
+                    type: array
+                  grayTimeBetweenBatchSeconds:
+                    description: Seconds to wait after a batch that has no gate.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  maxUnavailable:
+                    description: 'How many modules of a batch are replaced at once. Default, and 0: all.'
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                  needConfirm:
+                    description: Puts a gate after each batch but the last.
+                    type: boolean
+                  serviceStrategy:
+                    properties:
+                      enableModuleService:
+                        default: false
+                        description: Makes a NodePort Service `<module>-service` for the pods in which the module is active.
+                        type: boolean
+                      port:
+                        default: 0
+                        format: uint16
+                        maximum: 65535.0
+                        minimum: 0.0
+                        type: integer
+                      targetPort:
+                        description: 'A number or a port''s name. Default: `port`.'
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                    type: object
+                  upgradePolicy:
+                    enum:
+                    - install_then_uninstall
+                    - uninstall_then_install
+                    - scaleup_then_scaledown
+                    type: string
+                  useBeta:
+                    description: Puts a gated batch of one first.
+                    type: boolean
+                type: object
+              progressDeadlineSeconds:
+                description: 'Seconds that one batch may take. Default: 600.'
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              replicas:
+                default: 0
+                description: -1 is one for each pod of the base.
+                format: int32
+                type: integer
+              revisionHistoryLimit:
+                description: 'How many empty ModuleReplicaSets are kept. Default: 10.'
+                format: uint
+                minimum: 0.0
+                nullable: true
+                type: integer
+              schedulingStrategy:
+                properties:
+                  schedulingPolicy:
+                    default: scatter
+                    enum:
+                    - scatter
+                    - stacking
+                    type: string
+                type: object
+              template:
+                properties:
+                  spec:
+                    description: One module in one base pod. lockstep makes these.
+                    properties:
+                      module:
+                        properties:
+                          name:
+                            type: string
+                          url:
+                            description: Where the base pod downloads it from. Changing only this installs nothing again.
+                            type: string
+                          version:
+                            type: string
+                        required:
+                        - name
+                        - url
+                        - version
+                        type: object
+                    required:
+                    - module
+                    type: object
+                required:
+                - spec
+                type: object
+            required:
+            - baseDeploymentName
+            - template
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                items:
+                  description: A standard Kubernetes condition.
+                  properties:
+                    lastTransitionTime:
+                      description: A moment, in RFC 3339.
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              releaseStatus:
+                default:
+                  currentBatch: 0
+                  lastTransitionTime: null
+                  progress: Executing
+                  realBatchCount: 0
+                properties:
+                  currentBatch:
+                    default: 0
+                    description: The batch under way or at whose gate the rollout waits; one past the last when it is complete.
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                  lastTransitionTime:
+                    description: A moment, in RFC 3339.
+                    nullable: true
+                    type: string
+                  progress:
+                    default: Executing
+                    enum:
+                    - Executing
+                    - WaitingForConfirmation
+                    - Completed
+                    - Failed
+                    - RollingBack
+                    - RolledBack
+                    type: string
+                  realBatchCount:
+                    default: 0
+                    format: uint32
+                    minimum: 0.0
+                    type: integer
+                type: object
+              replicas:
+                default: 0
+                format: uint32
+                minimum: 0.0
+                type: integer
+              updatedReadyReplicas:
+                default: 0
+                format: uint32
+                minimum: 0.0
+                type: integer
+              updatedReplicas:
+                default: 0
+                format: uint32
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: ModuleDeployment
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 3694e82445
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: modulereplicasets.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: ModuleReplicaSet
+    plural: modulereplicasets
+    singular: modulereplicaset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.template.spec.module.version
+      name: Version
+      type: string
+    - jsonPath: .spec.replicas
+      name: Replicas
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The modules of one version
+        properties:
+          spec:
+            description: The modules of one version. lockstep makes these.
+            properties:
+              completedAt:
+                description: When a rollout to this version was last completed.
+                nullable: true
+                type: string
+              replicas:
+                format: uint
+                minimum: 0.0
+                type: integer
+              template:
+                properties:
+                  spec:
+                    description: One module in one base pod. lockstep makes these.
+                    properties:
+                      module:
+                        properties:
+                          name:
+                            type: string
+                          url:
+                            description: Where the base pod downloads it from. Changing only this installs nothing again.
+                            type: string
+                          version:
+                            type: string
+                        required:
+                        - name
+                        - url
+                        - version
+                        type: object
+                    required:
+                    - module
+                    type: object
+                required:
+                - spec
+                type: object
+            required:
+            - replicas
+            - template
+            type: object
+        required:
+        - spec
+        title: ModuleReplicaSet
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 d9fe9c8a49
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: modules.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: Module
+    plural: modules
+    singular: module
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.module.version
+      name: Version
+      type: string
+    - jsonPath: .metadata.annotations.lockstep\.dev/pod
+      name: Pod
+      type: string
+    - jsonPath: .status.status
+      name: Status
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One module in one base pod
+        properties:
+          spec:
+            description: One module in one base pod. lockstep makes these.
+            properties:
+              module:
+                properties:
+                  name:
+                    type: string
+                  url:
+                    description: Where the base pod downloads it from. Changing only this installs nothing again.
+                    type: string
+                  version:
+                    type: string
+                required:
+                - name
+                - url
+                - version
+                type: object
+            required:
+            - module
+            type: object
+          status:
+            nullable: true
+            properties:
+              lastTransitionTime:
+                description: A moment, in RFC 3339.
+                nullable: true
+                type: string
+              message:
+                default: ''
+                description: Why the last attempt to install it failed.
+                type: string
+              status:
+                default: Pending
+                enum:
+                - Pending
+                - Upgrading
+                - Available
+                type: string
+            type: object
+        required:
+        - spec
+        title: Module
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 75379cc8ed
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: componentdefinitions.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: ComponentDefinition
+    plural: componentdefinitions
+    singular: componentdefinition
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.serviceVersion
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The roles and lifecycle actions of a kind of database
+        properties:
+          spec:
+            description: The actions that make changes to a kind of database safe.
+            properties:
+              lifecycleActions:
+                additionalProperties:
+                  properties:
+                    builtinHandler:
+                      description: Names code inside KubeBlocks, which lockstep does not have.
+                      type: string
+                    exec:
+                      nullable: true
+                      properties:
+                        args:
+                          items:
+                            type: string
+                          type: array
+                        command:
+                          items:
+                            type: string
+                          type: array
+                        container:
+                          description: 'The container whose variables and mounts the action gets. Default: the first.'
+                          type: string
+                        env:
+                          description: As a container's.
+                          x-kubernetes-preserve-unknown-fields: true
+                        image:
+                          description: 'Default: the container''s own. A ComponentVersion may set another.'
+                          type: string
+                      type: object
+                    failureThreshold:
+                      description: 'For `roleProbe`: how many failures in a row take a pod''s role label away. Default, and 0: 3.'
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    matchingKey:
+                      description: The role or the ordinal.
+                      type: string
+                    periodSeconds:
+                      description: 'For `roleProbe`. Default, and 0: 10.'
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    retryPolicy:
+                      properties:
+                        maxRetries:
+                          default: 0
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        retryIntervalSeconds:
+                          default: 0
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                      type: object
+                    targetPodSelector:
+                      description: 'Default: the pod that the action is about, else the primary, else any.'
+                      enum:
+                      - Any
+                      - Role
+                      - Ordinal
+                      - All
+                      nullable: true
+                      type: string
+                    timeoutSeconds:
+                      description: 'Default, and 0: 30. Below 0: no limit.'
+                      format: int64
+                      type: integer
+                  type: object
+                description: By name, such as `roleProbe` or `memberLeave`.
+                type: object
+              roles:
+                items:
+                  properties:
+                    name:
+                      type: string
+                    updatePriority:
+                      description: The role with the highest is the primary's.
+                      format: int32
+                      type: integer
+                    writable:
+                      description: Marks the primary's role.
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                type: array
+              serviceVersion:
+                description: The version that the manifests' own images are of.
+                type: string
+              systemAccounts:
+                items:
+                  description: Its password is in the Secret `<cluster>-<component>-account-<name>`.
+                  properties:
+                    initAccount:
+                      description: The image makes this account itself, so `accountProvision` does not.
+                      type: boolean
+                    name:
+                      type: string
+                    statement:
+                      properties:
+                        create:
+                          default: ''
+                          type: string
+                      type: object
+                  required:
+                  - name
+                  type: object
+                type: array
+              vars:
+                description: Variables for every action.
+                items:
+                  properties:
+                    expression:
+                      description: lockstep cannot supply a variable that has one.
+                      type: string
+                    name:
+                      type: string
+                    value:
+                      type: string
+                    valueFrom:
+                      description: A `secretKeyRef`, a `configMapKeyRef` or a `credentialVarRef`.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                  required:
+                  - name
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: ComponentDefinition
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 2aa61c5c1d
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: componentversions.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: ComponentVersion
+    plural: componentversions
+    singular: componentversion
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.compatibilityRules[*].compDefs
+      name: Definitions
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: The images of each version of a database
+        properties:
+          spec:
+            description: The images of each version of a database, for its containers and its lifecycle actions.
+            properties:
+              compatibilityRules:
+                items:
+                  properties:
+                    compDefs:
+                      description: Names, prefixes or regular expressions of ComponentDefinitions.
+                      items:
+                        type: string
+                      type: array
+                    releases:
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - compDefs
+                  - releases
+                  type: object
+                type: array
+              releases:
+                items:
+                  properties:
+                    changes:
+                      type: string
+                    images:
+                      additionalProperties:
+                        type: string
+                      description: By the name of a container, an init container or a lifecycle action.
+                      type: object
+                    name:
+                      type: string
+                    serviceVersion:
+                      type: string
+                  required:
+                  - images
+                  - name
+                  - serviceVersion
+                  type: object
+                type: array
+            required:
+            - compatibilityRules
+            - releases
+            type: object
+        required:
+        - spec
+        title: ComponentVersion
+        type: object
+    served: true
+    storage: true

@@ -1,0 +1,139 @@
+//! `run` and `ui`: the engine and the servers, joined up.
+
+use super::args::{Daemon, Lease, Source};
+use super::sync::{declare, on_signal};
+use super::{Exit, Result, Session, Stop, print};
+use crate::api::{PullRequest, Record};
+use crate::cluster::Resource;
+use crate::engine::{self, Outside, Scope, Seat, Serving, Settings};
+use crate::forge::{self, Forges};
+use crate::git::{CommitId, Remote, Remotes};
+use crate::web::{self, Dashboard, Endpoints, Metrics};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use tokio::net::TcpListener;
+
+const DASHBOARD: &str = "127.0.0.1:7575";
+
+#[derive(Default)]
+pub struct Surroundings {
+    forges: Arc<Forges>,
+    metrics: Option<Arc<Metrics>>,
+    /// A `sync` may end at any moment, so it leaves the reports to a daemon.
+    is_daemon: bool,
+}
+
+impl Outside for Surroundings {
+    fn pull_request<'a>(
+        &'a self,
+        scope: &'a Scope,
+        remote: &'a Remote,
+        commit: CommitId,
+    ) -> BoxFuture<'a, std::result::Result<Option<PullRequest>, String>> {
+        async move { self.forges.pull_request(scope, remote, commit).await.map_err(|error| error.to_string()) }.boxed()
+    }
+
+    fn companions(&self, seat: Seat) -> Vec<BoxFuture<'static, ()>> {
+        let reporter = seat.scope.spec.forge.as_ref().map(|_| forge::report(self.forges.clone(), seat.clone()).boxed());
+        let notifier = seat.scope.spec.notify.clone().map(|settings| web::notify(seat, settings).boxed());
+        reporter.into_iter().chain(notifier).filter(|_| self.is_daemon).collect()
+    }
+
+    fn recorded(&self, namespace: &str, record: &Record) {
+        self.metrics.iter().for_each(|metrics| metrics.count(namespace, record));
+    }
+}
+
+impl Surroundings {
+    pub fn settings(self, session: &Session, serving: Serving, lease: &Lease) -> Settings {
+        let (namespace, remotes) = (session.namespace.clone(), Arc::new(Remotes::new(session.cache.clone())));
+        Settings {
+            namespace,
+            serving,
+            remotes,
+            lease_seconds: lease.lease_seconds,
+            outside: Arc::new(self),
+            roster: Arc::default(),
+        }
+    }
+}
+
+/// Returns the address, which has the real port.
+async fn listen(
+    address: impl tokio::net::ToSocketAddrs + std::fmt::Display,
+    routes: axum::Router,
+) -> Result<SocketAddr> {
+    let listener = TcpListener::bind(&address)
+        .await
+        .map_err(|error| Stop::failed(format!("cannot listen on {address}: {error}")))?;
+    let address = listener.local_addr()?;
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(address)
+}
+
+pub async fn run(session: &Session, name: Option<String>, source: &Source, flags: Daemon) -> Result<Exit> {
+    let token = std::env::var("LOCKSTEP_DASHBOARD_TOKEN")
+        .ok()
+        .map(|token| token.trim().to_string())
+        .filter(|token| !token.is_empty());
+    if flags.dashboard.is_some_and(|address| !address.ip().is_loopback()) && token.is_none() {
+        return Err(Stop(Exit::Usage, "a dashboard that others can reach needs LOCKSTEP_DASHBOARD_TOKEN".into()));
+    }
+    let (stop, cluster, metrics) =
+        (on_signal()?, session.cluster.clone(), flags.listen.map(|_| Arc::<Metrics>::default()));
+    let (forges, serving) =
+        (Arc::<Forges>::default(), name.clone().map_or(Serving::All(flags.selector.unwrap_or_default()), Serving::One));
+    let surroundings = Surroundings { forges: forges.clone(), metrics: metrics.clone(), is_daemon: true };
+    let settings = surroundings.settings(session, serving.clone(), &flags.lease);
+    if let Some((address, metrics)) = flags.listen.zip(metrics) {
+        let address = listen(
+            address,
+            Endpoints { cluster: cluster.clone(), settings: settings.clone(), forges, metrics }.routes(),
+        )
+        .await?;
+        tracing::info!("probes, metrics and webhooks are at http://{address}/");
+    }
+    if !flags.no_dashboard {
+        let namespace = if name.is_some() { session.namespace.clone() } else { String::new() };
+        let routes =
+            Dashboard { cluster: cluster.clone(), namespace, serving, home: Some(session.namespace.clone()), token }
+                .routes();
+        match listen(flags.dashboard.map_or(DASHBOARD.into(), |address| address.to_string()), routes).await {
+            Ok(address) => tracing::info!("the dashboard is at http://{address}/"),
+            // Another daemon on this machine has the usual port.
+            Err(Stop(_, cause)) if flags.dashboard.is_none() => tracing::info!(cause, "there is no dashboard"),
+            Err(stop) => return Err(stop),
+        }
+    }
+    stop.run_until_cancelled(declare(session, name.as_deref(), source, |message| tracing::warn!(message)))
+        .await
+        .transpose()?;
+    tracing::info!(namespace = session.namespace, gitsync = name.as_deref().unwrap_or("all"), "serving");
+    engine::serve(cluster, settings, stop).await?;
+    Ok(Exit::Done)
+}
+
+/// Shows every namespace, unless one is named or the user may not list them all.
+pub async fn ui(session: &Session, name: Option<String>, has_namespace: bool, port: u16, opens: bool) -> Result<Exit> {
+    let (stop, cluster) = (on_signal()?, session.cluster.clone());
+    let sees_all = match cluster.list_metadata(&Resource::GIT_SYNC, "", "").await {
+        Err(error) if error.code().is_none() => return Err(error.into()),
+        listed => listed.is_ok() && !has_namespace,
+    };
+    let path = match &name {
+        Some(name) => session.git_sync(name).await.map(|_| format!("gitsyncs/{}/{name}", session.namespace))?,
+        None => String::new(),
+    };
+    let namespace = if sees_all { String::new() } else { session.namespace.clone() };
+    let routes =
+        Dashboard { cluster, namespace, serving: Serving::All(String::new()), home: None, token: None }.routes();
+    let url = format!("http://{}/{path}", listen(SocketAddr::from(([127, 0, 0, 1], port)), routes).await?);
+    print::line(format!("The dashboard is at {url}\nPress Ctrl-C to stop."));
+    if opens && let Err(error) = open::that_detached(&url) {
+        print::aside(format!("No browser opened: {error}"));
+    }
+    stop.cancelled().await;
+    Ok(Exit::Done)
+}

@@ -1,0 +1,59 @@
+//! GitHub, GitLab and Gitea: plans on open pull requests, outcomes on merged ones, and the reviews that policy asks for.
+
+mod client;
+mod comment;
+mod dialect;
+mod gitea;
+mod github;
+mod gitlab;
+mod http;
+pub mod markdown;
+mod outcomes;
+mod plans;
+mod registry;
+mod reporter;
+
+pub use registry::{Delivery, Forges};
+pub use reporter::report;
+
+use std::time::Duration;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// With the HTTP status, where the forge answered.
+    #[error("{1}")]
+    Failed(Option<u16>, String),
+    #[error("the forge's rate limit is reached for {} s", .0.as_secs())]
+    Limited(Duration),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    fn new(message: impl ToString) -> Self {
+        Self::Failed(None, message.to_string())
+    }
+
+    /// Whether the forge understood, and will say the same again.
+    fn is_refusal(&self) -> bool {
+        matches!(self, Self::Failed(Some(400 | 403..=405 | 409 | 410 | 422 | 423), _))
+    }
+}
+
+impl From<crate::engine::Error> for Error {
+    fn from(error: crate::engine::Error) -> Self {
+        Self::new(error)
+    }
+}
+
+impl From<crate::git::Error> for Error {
+    fn from(error: crate::git::Error) -> Self {
+        Self::new(error)
+    }
+}
+
+impl From<crate::cluster::Error> for Error {
+    fn from(error: crate::cluster::Error) -> Self {
+        Self::new(error)
+    }
+}

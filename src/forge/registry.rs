@@ -1,0 +1,168 @@
+//! The forges that a process talks to, and the webhooks that it gets from them.
+
+use super::client::Forge;
+use super::http::Http;
+use super::{Error, Result, dialect};
+use crate::api::{self, ForgeSpec, GitSync, PullRequest, Time};
+use crate::cluster::{Cluster, Resource};
+use crate::digest::Digest;
+use crate::engine::Scope;
+use crate::git::{CommitId, Remote};
+use crate::locked::Locked;
+use http::HeaderMap;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+use tokio::sync::Notify;
+
+/// How long a Secret is believed, so that anyone's webhook cannot have the API server asked for it.
+const SECRET_LIFE: Duration = Duration::from_secs(10);
+
+type Secret = Arc<BTreeMap<String, String>>;
+
+#[derive(Default)]
+pub struct Forges {
+    /// By API root and token, since a rate limit is a token's.
+    clients: Locked<HashMap<Digest, (Instant, Arc<Http>)>>,
+    secrets: Locked<HashMap<String, (Instant, Result<Secret>)>>,
+    /// Of the GitSyncs that this process reports for, by field manager.
+    bells: Locked<HashMap<String, Weak<Notify>>>,
+}
+
+pub struct Delivery<'a> {
+    pub headers: &'a HeaderMap,
+    pub body: &'a [u8],
+}
+
+/// The forge's web origin and the project's name, from a Git URL.
+fn locate(repo: &str) -> (String, String) {
+    let (scheme, rest) = repo.split_once("://").unwrap_or(("", repo));
+    let (authority, path) = rest.split_once(if scheme.is_empty() { ':' } else { '/' }).unwrap_or((rest, ""));
+    let host = authority.rsplit('@').next().unwrap_or_default();
+    let origin = match scheme {
+        "http" | "https" => format!("{scheme}://{host}"),
+        _ => format!("https://{}", host.split(':').next().unwrap_or(host)),
+    };
+    (origin, path.trim_matches('/').trim_end_matches(".git").into())
+}
+
+fn project(forge: &ForgeSpec, repo: &str) -> String {
+    forge.project.clone().unwrap_or_else(|| locate(repo).1)
+}
+
+impl Forges {
+    async fn secret(&self, scope: &Scope, forge: &ForgeSpec) -> Result<Secret> {
+        let named = forge.secret_ref.as_ref().or(scope.spec.secret_ref.as_ref());
+        let name = &named.ok_or_else(|| Error::new("the forge has no secretRef"))?.name;
+        let id = json!([scope.namespace, scope.spec.service_account_name, name]).to_string();
+        self.secrets.lock().retain(|_, (read, _)| read.elapsed() < SECRET_LIFE);
+        if let Some((_, known)) = self.secrets.lock().get(&id) {
+            return known.clone();
+        }
+        let secret = scope.secret(name).await.map(Arc::new).map_err(Error::from);
+        self.secrets.lock().insert(id, (Instant::now(), secret.clone()));
+        secret
+    }
+
+    /// `None` if the GitSync has no forge, or one only for its webhooks.
+    pub(super) async fn get(&self, scope: &Scope) -> Result<Option<Forge>> {
+        let Some(forge) = &scope.spec.forge else { return Ok(None) };
+        let (secret, dialect) = (self.secret(scope, forge).await?, dialect::of(forge.kind));
+        let first = |keys: &[&str]| {
+            keys.iter().find_map(|key| secret.get(*key)).map(|value| value.trim()).filter(|it| !it.is_empty())
+        };
+        let Some(token) = first(&["token"])
+            .or(first(&["password"]).filter(|_| first(&["identity", "sshPrivateKey", "ssh-privatekey"]).is_none()))
+        else {
+            return first(&["webhookSecret"])
+                .map(|_| None)
+                .ok_or_else(|| Error::new("the forge's Secret has no token"));
+        };
+        let (root, ca) = (
+            forge.url.clone().unwrap_or_else(|| dialect.api_root(&locate(&scope.spec.repo).0)),
+            first(&["ca.crt", "caFile"]),
+        );
+        let (id, mut clients) = (Digest::of(&json!([root, token, ca])), self.clients.lock());
+        clients.retain(|_, (used, _)| used.elapsed() < Duration::from_secs(7200));
+        let http = match clients.remove(&id) {
+            Some((_, http)) => http,
+            None => Arc::new(Http::new(&root, token, ca.unwrap_or_default(), dialect.pause_between_writes())?),
+        };
+        clients.insert(id, (Instant::now(), http.clone()));
+        Ok(Some(Forge { http, dialect, project: dialect.project(&project(forge, &scope.spec.repo)) }))
+    }
+
+    pub async fn pull_request(&self, scope: &Scope, remote: &Remote, commit: CommitId) -> Result<Option<PullRequest>> {
+        let Some(forge) = self.get(scope).await? else { return Ok(None) };
+        match forge.merged_pull(remote, scope.spec.branch.as_deref(), commit).await? {
+            Some(pull) => forge.provenance(pull).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Rings for each webhook that concerns the GitSync.
+    pub(super) fn bell(&self, scope: &Scope) -> Arc<Notify> {
+        let (bell, mut bells) = (Arc::default(), self.bells.lock());
+        bells.retain(|_, bell| bell.strong_count() > 0);
+        bells.insert(scope.manager.clone(), Arc::downgrade(&bell));
+        bell
+    }
+
+    /// Has each GitSync whose secret signs the delivery look at Git and the forge. Nothing else in it is believed. Returns how many did.
+    pub async fn deliver(
+        &self,
+        delivery: Delivery<'_>,
+        syncs: &[Arc<GitSync>],
+        cluster: &Cluster,
+        home: &str,
+    ) -> usize {
+        let form = form_urlencoded::parse(delivery.body)
+            .find(|(name, _)| name == "payload")
+            .filter(|_| delivery.body.starts_with(b"payload="));
+        let payload: Value = serde_json::from_slice(form.as_ref().map_or(delivery.body, |(_, json)| json.as_bytes()))
+            .unwrap_or_default();
+        let mut count = 0;
+        for (sync, forge) in syncs.iter().filter_map(|sync| Some((sync, sync.spec.forge.as_ref()?))) {
+            let (dialect, namespace) = (dialect::of(forge.kind), sync.namespace().unwrap_or_default());
+            if !dialect.webhook_project(&payload).eq_ignore_ascii_case(&project(forge, &sync.spec.repo)) {
+                continue;
+            }
+            let Ok(scope) = Scope::new(cluster.clone(), home, &namespace, &sync.name_any(), sync.spec.clone()) else {
+                continue;
+            };
+            let secret = self.secret(&scope, forge).await.unwrap_or_default();
+            let secret = secret.get("webhookSecret").map(|it| it.trim()).filter(|it| !it.is_empty());
+            if !secret.is_some_and(|secret| dialect.is_authentic(delivery.headers, delivery.body, secret)) {
+                continue;
+            }
+            count += 1;
+            let bell = self.bells.lock().get(&scope.manager).and_then(Weak::upgrade);
+            match bell {
+                Some(bell) => bell.notify_one(),
+                // Another replica writes for it. If this is lost, polling catches up.
+                None => {
+                    let patch = json!({"metadata": {"annotations": {api::REFRESH: Time::now().0.to_string()}}});
+                    drop(cluster.merge(&Resource::GIT_SYNC.at(&namespace, &scope.name), &patch).await);
+                }
+            }
+        }
+        count
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_forge_is_found_from_any_spelling_of_its_repository() {
+        for repo in [
+            "https://example.com/ops/team/fleet.git",
+            "https://bot:p@ss@example.com/ops/team/fleet/",
+            "git@example.com:ops/team/fleet.git",
+            "ssh://git@example.com:2222/ops/team/fleet",
+        ] {
+            assert_eq!(super::locate(repo), ("https://example.com".into(), "ops/team/fleet".into()), "{repo}");
+        }
+    }
+}

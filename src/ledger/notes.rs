@@ -1,0 +1,179 @@
+//! The ledger's copy in Git, under `refs/notes/lockstep/<name>`.
+//!
+//! | path | holds |
+//! |---|---|
+//! | `<commit>`, split after two digits | the note that `git log` shows |
+//! | `records/<thousands>/<sequence>.json` | each record as it is stored |
+//! | `state.json` | what a restore needs besides the records |
+
+use super::{Anchor, FORMAT, check_format, records};
+use crate::api::{Record, Remembered, StepState};
+use crate::git::{self, CommitId, History};
+use crate::json::{Json, to_json};
+use crate::plan::Pins;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+
+const STATE: &str = "state.json";
+const MAX_FILE_BYTES: usize = 64 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    pub format: u32,
+    /// The record before the first. It is the chain's start, unless records had expired when notes began.
+    pub start: Anchor,
+    pub end: Anchor,
+    pub applied: Option<CommitId>,
+    pub pins: Pins,
+    pub operations: Vec<Remembered>,
+}
+
+/// All that the ref holds.
+pub struct Notes {
+    pub state: State,
+    /// Oldest first.
+    pub specs: Vec<Value>,
+    texts: BTreeMap<String, String>,
+}
+
+pub fn reference(git_sync: &str) -> String {
+    format!("refs/notes/lockstep/{git_sync}")
+}
+
+fn unreadable(path: &str, cause: impl std::fmt::Display) -> git::Error {
+    git::Error::Refused(format!("cannot read {path} of the notes: {cause}"))
+}
+
+fn read_text(history: &History, tip: CommitId, path: &str) -> git::Result<String> {
+    let blob = history.entry(tip, path)?.map(|id| history.blob(id, MAX_FILE_BYTES)).transpose()?;
+    Ok(String::from_utf8_lossy(&blob.flatten().unwrap_or_default()).into())
+}
+
+/// A record as its note tells it. `verify` compares notes with this, so it is part of the stored format.
+fn summary(record: &Record) -> String {
+    let Record { sequence, outcome, started_at, finished_at, .. } = record;
+    let mut lines = vec![format!("{outcome:?} at {finished_at}, begun at {started_at}")];
+    let mut field = |name: &str, value: String| lines.extend((!value.is_empty()).then(|| format!("{name}: {value}")));
+    field("Author", record.author.clone());
+    field("Signer", record.signer.clone());
+    if let Some(pull) = &record.pull_request {
+        field("Pull-Request", format!("{} by {}", pull.url, pull.author));
+        field("Approved-By", pull.reviewers.join(", "));
+    }
+    for it in &record.interventions {
+        let reason = if it.reason.is_empty() { String::new() } else { format!(": {}", it.reason) };
+        field("Intervention", format!("{} by {} at {}{reason}", it.action, it.by, it.at));
+    }
+    record.moved_up.iter().for_each(|it| field("Moved-Up", format!("{} into {}", it.commit, it.into)));
+    for step in &record.steps {
+        field(if step.state == StepState::Done { "Step" } else { "Unfinished-Step" }, step.title.clone());
+    }
+    for change in record.changes.iter().take(20) {
+        let by = if change.by.is_empty() { String::new() } else { format!(", after a change by {}", change.by) };
+        field(&format!("{:?}", change.action), format!("{}{by}", change.object));
+    }
+    let more = record.changes.len().saturating_sub(20) + record.omitted_changes;
+    field("More-Changes", if more > 0 { more.to_string() } else { String::new() });
+    record.problems.iter().take(5).for_each(|problem| field("Problem", problem.to_string()));
+    field("Record", format!("{sequence} {}", record.hash));
+    // Nothing that people write can pass for a line of its own.
+    lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect()
+}
+
+fn add_summary(note: &mut String, spec: &Value) {
+    note.push_str(if note.is_empty() { "" } else { "\n" });
+    note.push_str(&Record::deserialize(spec).as_ref().map(summary).unwrap_or_default());
+}
+
+impl State {
+    pub fn read(history: &History, tip: CommitId) -> git::Result<Self> {
+        let state: Self =
+            serde_json::from_str(&read_text(history, tip, STATE)?).map_err(|error| unreadable(STATE, error))?;
+        check_format(STATE, state.format).map_err(|error| git::Error::Refused(error.to_string()))?;
+        Ok(state)
+    }
+
+    /// A commit on `tip` that adds these records, and stores this state.
+    pub fn commit(&self, history: &History, tip: Option<CommitId>, specs: &[Value]) -> git::Result<CommitId> {
+        let mut files =
+            BTreeMap::from([(STATE.into(), format!("{:#}\n", to_json(&Self { format: FORMAT, ..self.clone() })))]);
+        for spec in specs {
+            let sequence = records::sequence(spec);
+            files.insert(format!("records/{:03}/{sequence:06}.json", sequence / 1000), format!("{spec:#}\n"));
+            let Some((folder, name)) = spec.text("commit").split_at_checked(2) else { continue };
+            let path = format!("{folder}/{name}");
+            let mut note = match (files.remove(&path), tip) {
+                (None, Some(tip)) => read_text(history, tip, &path)?,
+                (note, _) => note.unwrap_or_default(),
+            };
+            add_summary(&mut note, spec);
+            files.insert(path, note);
+        }
+        history.commit_files(tip, &format!("Note up to record {}", self.end.sequence), &Vec::from_iter(files))
+    }
+}
+
+impl Notes {
+    pub fn read(history: &History, tip: CommitId) -> git::Result<Self> {
+        let mut notes = Self { state: State::read(history, tip)?, specs: Vec::new(), texts: BTreeMap::new() };
+        for (path, id) in history.list(tip, "")?.files.into_iter().filter(|(path, _)| &**path != STATE) {
+            let bytes = history.blob(id, MAX_FILE_BYTES)?.unwrap_or_default();
+            match path.starts_with("records/") {
+                true => notes.specs.push(serde_json::from_slice(&bytes).map_err(|error| unreadable(&path, error))?),
+                // Git may split the name in other places when a person edits a note.
+                false => {
+                    notes.texts.entry(path.replace('/', "")).or_default().push_str(&String::from_utf8_lossy(&bytes))
+                }
+            }
+        }
+        notes.specs.sort_by_key(records::sequence);
+        Ok(notes)
+    }
+
+    pub fn hash_of(&self, sequence: u64) -> Option<&str> {
+        match sequence.checked_sub(self.state.start.sequence)? {
+            0 => Some(&self.state.start.hash),
+            place => Some(self.specs.get(usize::try_from(place - 1).ok()?)?.text("hash")),
+        }
+    }
+
+    /// That the chain is whole, and that each note says what its records do.
+    pub fn check(&self) -> Result<(), String> {
+        records::check_chain(&self.specs, &self.state.start, &self.state.end)
+            .map_err(|fault| format!("in the notes, {fault}"))?;
+        if self.specs.last().is_some_and(|last| records::sequence(last) > self.state.end.sequence) {
+            return Err(format!("in the notes, record {} was inserted", self.state.end.sequence + 1));
+        }
+        let mut expected = BTreeMap::<&str, String>::new();
+        for spec in self.specs.iter().filter(|spec| !spec.text("commit").is_empty()) {
+            let (commit, note) = (spec.text("commit"), expected.entry(spec.text("commit")).or_default());
+            add_summary(note, spec);
+            match self.texts.get(commit) {
+                Some(text) if text.starts_with(&**note) => {}
+                Some(_) => return Err(format!("the note of record {} was altered", records::sequence(spec))),
+                None => return Err(format!("the note of record {} was removed", records::sequence(spec))),
+            }
+        }
+        match self.texts.iter().find(|(commit, text)| expected.get(commit.as_str()) != Some(text)) {
+            Some((commit, _)) => Err(format!("a note on {} was inserted", crate::text::short(commit))),
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every later release must read this record, find its hash right, and write the same note.
+    #[test]
+    fn format_one_reads_and_is_told_the_same() {
+        let spec: Value = serde_json::from_str(include_str!("notes/record-1.json")).unwrap();
+        assert_eq!(records::hash(&spec), spec.text("hash"));
+        assert_eq!(summary(&Record::deserialize(&spec).unwrap()), include_str!("notes/record-1.txt"));
+        let stored: Value = serde_json::from_str(include_str!("notes/state-1.json")).unwrap();
+        assert_eq!(to_json(&State::deserialize(&stored).unwrap()), stored);
+    }
+}

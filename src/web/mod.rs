@@ -1,0 +1,12 @@
+//! What the daemon serves and posts: the dashboard, metrics, probes, and webhooks in both directions.
+
+mod dashboard;
+mod endpoints;
+mod metrics;
+mod notify;
+mod pages;
+
+pub use dashboard::Dashboard;
+pub use endpoints::Endpoints;
+pub use metrics::Metrics;
+pub use notify::notify;

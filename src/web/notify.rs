@@ -1,0 +1,102 @@
+//! The outgoing webhook: a message for each halt, gate and completion, in the form that Slack takes.
+
+use crate::api::{Cursor, GitSyncStatus, Notifications, Occasion, Outcome, Phase, Time, Verb};
+use crate::backoff::Backoff;
+use crate::engine::Seat;
+use crate::text;
+use serde_json::json;
+use std::time::Duration;
+
+/// After a longer outage a completion is no news.
+const STALE: Duration = Duration::from_secs(3600);
+
+struct Notifier {
+    seat: Seat,
+    settings: Notifications,
+    cursor: Cursor,
+}
+
+/// Slack reads mentions and links from these three characters alone.
+fn quoted(text: &str) -> String {
+    format!(
+        "`{}`",
+        text.replace('&', "&amp;")
+            .replace('<', "&lt;")
+            .replace('>', "&gt;")
+            .replace('`', "'")
+            .replace(char::is_control, " ")
+    )
+}
+
+pub async fn notify(seat: Seat, settings: Notifications) {
+    let (mut notifier, mut stored) = (Notifier { cursor: seat.reports.notify.clone(), seat, settings }, None);
+    let mut backoff = Backoff::up_to(Duration::from_secs(60));
+    loop {
+        let status = notifier.seat.status();
+        let result = notifier.catch_up(&status).await;
+        let Notifier { seat, cursor, .. } = &mut notifier;
+        cursor.error = result.err().unwrap_or_default();
+        if stored.as_ref() != Some(&*cursor) && seat.store("notify", cursor).await.is_ok() {
+            stored = Some(cursor.clone());
+        }
+        if !cursor.error.is_empty() {
+            tracing::warn!(gitsync = seat.scope.name, error = cursor.error, "cannot notify");
+            tokio::time::sleep(backoff.pause()).await;
+        } else if cursor.record >= Some(status.records) {
+            backoff.reset();
+            seat.changed().await;
+        }
+    }
+}
+
+impl Notifier {
+    async fn catch_up(&mut self, status: &GitSyncStatus) -> Result<(), String> {
+        let (records, last) =
+            self.seat.unreported(&self.cursor, status.records).await.map_err(|error| error.to_string())?;
+        for record in records.iter().filter(|it| it.outcome.is_final() && Time::now().since(it.finished_at) < STALE) {
+            let verb = if record.outcome == Outcome::Applied { "has applied" } else { "has skipped all or part of" };
+            let text = format!("{verb} {} {}", text::short(&record.commit), quoted(&record.subject));
+            self.post(Occasion::Completion, Some(&record.commit), text).await?;
+            self.cursor.record = Some(record.sequence);
+        }
+        self.cursor.record = Some(last);
+
+        let standing = format!("{:?} {}", status.phase, status.ticket);
+        let (occasion, verb) = match status.phase {
+            _ if last < status.records || standing == self.cursor.standing => return Ok(()),
+            Phase::Halted => (Occasion::Halt, "is halted"),
+            Phase::Waiting if status.ways_on.iter().any(|way| way.action == Verb::Approve) => {
+                (Occasion::Gate, "waits for approval")
+            }
+            Phase::Synced => {
+                self.cursor.standing.clear();
+                return Ok(());
+            }
+            _ => return Ok(()),
+        };
+        let ways: String =
+            status.ways_on.iter().map(|way| format!("\n• {} {}", quoted(&way.command), way.effect)).collect();
+        self.post(occasion, status.open_commit.as_ref(), format!("{verb}: {}{ways}", quoted(&status.message))).await?;
+        self.cursor.standing = standing;
+        Ok(())
+    }
+
+    async fn post(&self, occasion: Occasion, commit: Option<&String>, text: String) -> Result<(), String> {
+        let (scope, Notifications { secret_ref, events }) = (&self.seat.scope, &self.settings);
+        if !events.is_empty() && !events.contains(&occasion) {
+            return Ok(());
+        }
+        let secret = scope.secret(&secret_ref.name).await.map_err(|error| error.to_string())?;
+        let url = secret.get("url").ok_or_else(|| format!("Secret {} has no url", secret_ref.name))?;
+        let message = json!({
+            "text": format!("*{}/{}* {text}", scope.namespace, scope.name),
+            "event": occasion, "namespace": scope.namespace, "gitSync": scope.name, "commit": commit,
+        });
+        let send = async {
+            let client = reqwest::Client::builder().timeout(Duration::from_secs(20)).build()?;
+            client.post(url.trim()).json(&message).send().await?.error_for_status()
+        };
+        // The URL is itself the secret.
+        send.await.map(drop).map_err(|error| format!("the webhook failed: {}", error.without_url()))
+    }
+}

@@ -1,0 +1,121 @@
+//! What several pages show: badges, times, problems, steps and pods.
+
+use crate::api::{Member, Outcome, Phase, Problem, Step, StepState, Time};
+use crate::text;
+use maud::{Markup, html};
+use std::collections::BTreeMap;
+
+pub fn phase_tone(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Synced => "good",
+        Phase::Applying => "busy",
+        Phase::Waiting | Phase::Suspended => "warn",
+        Phase::Halted => "bad",
+    }
+}
+
+pub fn outcome_tone(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Applied => "good",
+        Outcome::Rejected | Outcome::Failed => "bad",
+        Outcome::Skipped | Outcome::Suspended => "warn",
+        Outcome::Resumed | Outcome::Repaired => "plain",
+    }
+}
+
+pub fn phase(phase: Phase) -> Markup {
+    html! { span.badge.(phase_tone(phase)) { (format!("{phase:?}")) } }
+}
+
+pub fn outcome(outcome: Outcome) -> Markup {
+    html! { span.badge.(outcome_tone(outcome)) { (format!("{outcome:?}")) } }
+}
+
+pub fn ago(at: Time) -> Markup {
+    let words = match Time::now().since(at).as_secs() {
+        0..60 => "just now".into(),
+        seconds @ 60..3600 => format!("{} min ago", seconds / 60),
+        seconds @ 3600..172_800 => format!("{} h ago", seconds / 3600),
+        seconds => format!("{} days ago", seconds / 86_400),
+    };
+    html! { time datetime=(at) title=(at) { (words) } }
+}
+
+/// Without the address.
+pub fn person(author: &str) -> &str {
+    author.split(" <").next().unwrap_or(author)
+}
+
+pub fn problems(problems: &[Problem]) -> Markup {
+    html! {
+        @if !problems.is_empty() {
+            ul.problems { @for problem in problems { li { code { (problem) } @if !problem.hint.is_empty() { p.quiet { (problem.hint) } } } } }
+        }
+    }
+}
+
+pub fn pager(path: &str, page: u32, has_more: bool, [back, forth]: [&str; 2]) -> Markup {
+    html! {
+        nav.pager aria-label="Pages" {
+            @if page > 0 { a href={ (path) "?page=" (page - 1) } { (back) } }
+            @if has_more { a href={ (path) "?page=" (page.saturating_add(1)) } { (forth) } }
+        }
+    }
+}
+
+/// With `in_full`, the output of every step is unfolded.
+pub fn steps(steps: &[Step], in_full: bool) -> Markup {
+    html! {
+        ol.steps {
+            @for step in steps {
+                @let (tone, mark) = match step.state {
+                    StepState::Pending => ("plain", ""),
+                    StepState::Running => ("busy", ""),
+                    StepState::Done => ("good", "✓"),
+                    StepState::Failed => ("bad", "✗"),
+                    StepState::Skipped => ("warn", "↷"),
+                };
+                li.(tone) {
+                    span.mark role="img" aria-label=(format!("{:?}", step.state)) { (mark) }
+                    div {
+                        div.line {
+                            span.what { (step.title) }
+                            @if let Some((end, start)) = step.finished_at.zip(step.started_at) { span.quiet { (text::duration(end.since(start))) } }
+                        }
+                        @if !step.detail.is_empty() { p.quiet { (step.detail) } }
+                        (batches(&step.pods))
+                        @if !step.log.is_empty() {
+                            details open[in_full || step.state == StepState::Failed] { summary { "Output" } pre tabindex="0" { (step.log.join("\n")) } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn batches(pods: &[Member]) -> Markup {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    pods.iter().for_each(|pod| groups.entry(pod.batch.unwrap_or(u32::MAX)).or_default().push(pod));
+    html! {
+        @if !groups.is_empty() {
+            div.batches {
+                @for (batch, pods) in groups {
+                    figure {
+                        figcaption { @if batch == u32::MAX { "Not updated yet" } @else { "Batch " (batch) } }
+                        ul {
+                            @for pod in pods {
+                                @let tone = match (pod.batch, pod.ready) { (Some(_), true) => "good", (Some(_), false) => "busy", (None, true) => "plain", (None, false) => "warn" };
+                                li.pod.(tone) {
+                                    span.name { (pod.name) }
+                                    span.line { code { (pod.version) } @if !pod.role.is_empty() { span.role.primary[pod.is_primary()] { (pod.role) } } }
+                                    @if !pod.ready { span.quiet { "not ready" } }
+                                }
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
