@@ -14,7 +14,7 @@ spec:
     - message: an intervention must be in the name of the user who asks for it
       expression: >-
         object.status.requests.all(id, object.status.requests[id].intervention.by == request.userInfo.username
-          || (id in variables.before && variables.before[id] == object.status.requests[id]))
+        || (id in variables.before && variables.before[id] == object.status.requests[id]))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

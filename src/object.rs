@@ -3,7 +3,7 @@
 use crate::api::{self, Problem};
 use crate::component::Binding;
 use crate::digest::Digest;
-use crate::directives::HookPhase;
+use crate::directives::{HookPhase, Treatment, treatment};
 use crate::json::Json;
 use git2::Oid;
 use serde::de::DeserializeOwned;
@@ -139,6 +139,8 @@ pub struct Object {
     /// An object with flaws rejects its commit.
     pub flaws: Vec<Flaw>,
     pub warnings: Vec<String>,
+    /// Why it is neither applied nor pruned, if its annotations say so.
+    pub ignored: Option<&'static str>,
     /// The phases that it runs in, if it is a hook.
     pub hook: Vec<HookPhase>,
     /// It was decrypted, so all that it says is secret.
@@ -156,6 +158,7 @@ impl Object {
         let group = group_of(body.text("apiVersion"));
         let key = Key::new(group, body.text("kind"), namespace.unwrap_or(default_namespace), body.name());
         let digest = Digest::of(&body);
+        let ignored = if let Treatment::Ignored(why) = treatment(&body) { Some(why) } else { None };
         Self {
             key,
             body: Arc::new(body),
@@ -163,6 +166,7 @@ impl Object {
             origin,
             flaws: Vec::new(),
             warnings: Vec::new(),
+            ignored,
             hook: Vec::new(),
             is_decrypted: false,
             component: None,

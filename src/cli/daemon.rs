@@ -82,7 +82,7 @@ pub async fn run(session: &Session, name: Option<String>, source: &Source, flags
         return Err(Stop(Exit::Usage, "a dashboard that others can reach needs LOCKSTEP_DASHBOARD_TOKEN".into()));
     }
     let (stop, cluster, metrics) =
-        (on_signal()?, session.cluster.clone(), flags.listen.map(|_| Arc::<Metrics>::default()));
+        (on_signal()?, session.cluster.clone(), flags.listen.map(|_| Metrics::new()).transpose()?.map(Arc::new));
     let (forges, serving) =
         (Arc::<Forges>::default(), name.clone().map_or(Serving::All(flags.selector.unwrap_or_default()), Serving::One));
     let surroundings = Surroundings { forges: forges.clone(), metrics: metrics.clone(), is_daemon: true };

@@ -163,6 +163,12 @@ impl Cluster {
         self.list_as(JSON, resource, namespace, selector).await
     }
 
+    /// Whether the API server's cache has any such object. Unlike a list, that does not read every object of the kind from etcd.
+    pub async fn has_any(&self, resource: &Resource, namespace: &str, selector: &str) -> Result<bool> {
+        let path = format!("{}?resourceVersion=0&labelSelector={}", resource.collection(namespace), escape(selector));
+        Ok(!self.send(Call::get(path).accepting(METADATA_LIST)).await?.list("items").is_empty())
+    }
+
     pub async fn list_metadata(&self, resource: &Resource, namespace: &str, selector: &str) -> Result<Vec<Value>> {
         self.list_as(METADATA_LIST, resource, namespace, selector).await
     }

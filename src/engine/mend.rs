@@ -171,6 +171,7 @@ impl Worker {
         if let Some(open) = head.open.as_mut().filter(|open| !open.unapproved.is_empty()) {
             open.approved.extend(std::mem::take(&mut open.unapproved));
             head.ticket += 1;
+            self.active.iter_mut().for_each(|active| active.wait = None);
             return true;
         }
         let at_gate = |rolling: &&mut crate::ledger::Rolling| rolling.release.stage == Stage::Gate;

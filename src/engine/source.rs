@@ -4,6 +4,7 @@ use super::fix::Delta;
 use super::{Result, Scope};
 use crate::api::{Problem, Upstream};
 use crate::git::{self, Commit, CommitId, History, Listing, Remote, Remotes};
+use crate::locked::Locked;
 use crate::object::group_of;
 use crate::plan::{Desired, Pins, is_within};
 use crate::render::{self, Blobs, Inputs, Kinds, Parsed, Rendered, Renderer, Tools, Tree};
@@ -23,6 +24,8 @@ pub struct Source {
     pass_through: bool,
     renderer: Renderer,
     recent: VecDeque<(TreeId, Arc<Rendered>)>,
+    /// What [`Self::folder`] last found. A large folder is slow to look into.
+    folders: Locked<VecDeque<(CommitId, Option<Oid>)>>,
 }
 
 /// A commit with its pinned files.
@@ -52,6 +55,14 @@ impl Tree for View<'_> {
         Ok(listing)
     }
 
+    fn among<'n>(&self, folder: &str, names: &[&'n str]) -> git::Result<Vec<&'n str>> {
+        if self.pins.is_empty() {
+            self.history.among(self.commit, folder, names)
+        } else {
+            render::ask_each(self, folder, names)
+        }
+    }
+
     fn has(&self, path: &str) -> git::Result<bool> {
         let from =
             self.pins.iter().rev().find(|(pinned, _)| is_within(path, pinned)).map_or(self.commit, |(_, from)| *from);
@@ -68,6 +79,7 @@ impl Source {
             pass_through: scope.spec.upstream == Some(Upstream::PassThrough),
             renderer: Renderer::new(&path, scope.target_namespace()),
             recent: VecDeque::new(),
+            folders: Locked::default(),
             path,
         }
     }
@@ -78,6 +90,9 @@ impl Source {
 
     /// Stands for all that a commit's objects are made from. `None` if it lacks the folder of manifests.
     pub async fn folder(&self, commit: CommitId) -> Result<Option<Oid>> {
+        if let Some((_, id)) = self.folders.lock().iter().find(|(known, _)| *known == commit) {
+            return Ok(*id);
+        }
         let id = self.remote.read(|history| {
             let view = View { history, commit, pins: &FilePins::new() };
             match Inputs::find(&view, &self.path, &self.scope.spec.helm.value_files)? {
@@ -85,7 +100,10 @@ impl Source {
                 None => history.entry(commit, &self.path),
             }
         });
-        Ok(id.await?)
+        let (id, mut folders) = (id.await?, self.folders.lock());
+        folders.truncate(KEPT_TREES);
+        folders.push_front((commit, id));
+        Ok(id)
     }
 
     /// For when the kinds that the cluster serves may have changed.

@@ -62,8 +62,8 @@ pub async fn work(host: Arc<Host>, mut syncs: watch::Receiver<Arc<GitSync>>) {
     let mut backoff = Backoff::up_to(Duration::from_secs(10));
     loop {
         let sync = syncs.borrow_and_update().clone();
-        match Worker::take_over(host.clone(), sync.clone()).await {
-            Ok(Some(worker)) => worker.run(&mut syncs).await,
+        match Box::pin(Worker::take_over(host.clone(), sync.clone())).await {
+            Ok(Some(mut worker)) => worker.run(&mut syncs).await,
             Ok(None) | Err(Error::Cluster(cluster::Error::Deposed)) => tokio::task::yield_now().await,
             Err(error) => {
                 tracing::warn!(gitsync = sync.name_any(), %error, "cannot start");
@@ -82,7 +82,7 @@ pub async fn work(host: Arc<Host>, mut syncs: watch::Receiver<Arc<GitSync>>) {
 
 impl Worker {
     /// `None` after waiting for another holder to go, since the ledger must then be read again.
-    async fn take_over(host: Arc<Host>, sync: Arc<GitSync>) -> Result<Option<Self>> {
+    async fn take_over(host: Arc<Host>, sync: Arc<GitSync>) -> Result<Option<Box<Self>>> {
         let (namespace, name) = (sync.namespace().unwrap_or_default(), sync.name_any());
         let stored = Stored::read(&host.cluster, &namespace, &name).await?;
         if !stored.holder().is_empty()
@@ -100,7 +100,7 @@ impl Worker {
         let outside = host.outside.clone();
         ledger.on_record = Box::new(move |record| outside.recorded(&namespace, record));
         let (source, inbox) = (Source::new(&scope, &host.remotes), host.watches.inbox(&scope.manager));
-        Ok(Some(Self {
+        Ok(Some(Box::new(Self {
             branch: Branch::new(&scope, &source, &sync),
             publisher: Publisher::start(host.cluster.clone(), &sync),
             runner: Runner::new(inbox.wake.clone()),
@@ -120,14 +120,15 @@ impl Worker {
             source,
             ledger,
             inbox,
-        }))
+        })))
     }
 
-    async fn run(mut self, syncs: &mut watch::Receiver<Arc<GitSync>>) {
+    async fn run(&mut self, syncs: &mut watch::Receiver<Arc<GitSync>>) {
         let mut backoff = Backoff::up_to(Duration::from_secs(5));
         loop {
             self.sync = syncs.borrow_and_update().clone();
-            let pace = match self.turn().await {
+            // Boxed, so that a worker at rest does not keep the room of its deepest step.
+            let pace = match Box::pin(self.turn()).await {
                 Ok(pace) => {
                     backoff.reset();
                     self.trouble = None;

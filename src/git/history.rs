@@ -109,17 +109,24 @@ impl History<'_> {
         }
     }
 
+    /// Those of these names that the folder at `path` has, with one reading of it.
+    pub fn among<'n>(&self, commit: CommitId, path: &str, names: &[&'n str]) -> Result<Vec<&'n str>> {
+        let folder = self.entry(commit, path)?.map(|id| self.0.find_object(id, None)).transpose()?;
+        let has = |name: &&str| folder.as_ref().and_then(|it| it.as_tree()?.get_name(name)).is_some();
+        Ok(names.iter().copied().filter(has).collect())
+    }
+
     /// Everything at or below `path`. Empty if there is no such path.
     pub fn list(&self, commit: CommitId, path: &str) -> Result<Listing> {
         let mut listing = Listing::default();
         let Some(id) = self.entry(commit, path)? else { return Ok(listing) };
-        let mut folders: Vec<(String, Tree)> = Vec::new();
+        let (mut folders, mut files) = (Vec::<(String, Tree)>::new(), Vec::new());
         match self.0.find_object(id, None)?.into_tree() {
             Ok(tree) => folders.push((if path.is_empty() { String::new() } else { format!("{path}/") }, tree)),
             Err(_) => {
                 let mode = self.0.find_commit(commit.0)?.tree()?.get_path(Path::new(path))?.filemode();
                 listing.links.extend((mode == i32::from(FileMode::Link)).then(|| path.into()));
-                listing.files.insert(path.into(), id);
+                files.push((path.into(), id));
             }
         }
         while let Some((prefix, tree)) = folders.pop() {
@@ -134,12 +141,13 @@ impl History<'_> {
                         if mode == i32::from(FileMode::Link) {
                             listing.links.push(path.clone());
                         }
-                        listing.files.insert(path, entry.id());
+                        files.push((path, entry.id()));
                     }
                 }
             }
         }
-        Ok(listing)
+        // They are nearly in order, so this is much faster than inserting each.
+        Ok(Listing { files: files.into_iter().collect(), ..listing })
     }
 
     /// A blob's content, or `None` if it is larger than `limit`.

@@ -299,7 +299,7 @@ async fn keep_current(remote: Weak<Remote>, wake: Arc<Notify>) {
     loop {
         drop(timeout(pause, wake.notified()).await);
         let Some(remote) = remote.upgrade() else { return };
-        let ticket = remote.requested.load(SeqCst);
+        let (ticket, began) = (remote.requested.load(SeqCst), std::time::Instant::now());
         if watcher.is_none() {
             watcher = local_path(&remote.url).and_then(|path| watch_refs(path, wake.clone()));
         }
@@ -318,8 +318,13 @@ async fn keep_current(remote: Weak<Remote>, wake: Arc<Notify>) {
                 pause = pause.min(backoff.pause());
             }
         }
-        remote.snapshot.send_if_modified(|current| std::mem::replace(current, snapshot.clone()) != snapshot);
+        let is_news =
+            remote.snapshot.send_if_modified(|current| std::mem::replace(current, snapshot.clone()) != snapshot);
         remote.served.send_replace(ticket);
+        // Many GitSyncs that start together each ask for a fetch, and would keep the remote busy with finding nothing.
+        if !is_news && remote.requested.load(SeqCst) > ticket {
+            tokio::time::sleep(began.elapsed().min(Duration::from_millis(200)) * 3).await;
+        }
     }
 }
 

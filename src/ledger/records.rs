@@ -82,6 +82,9 @@ impl Records<'_> {
 
     /// Where a chain whose head was lost goes on.
     pub(super) async fn end_of_chain(&self) -> Result<(u64, String)> {
+        if !self.cluster.has_any(&Resource::COMMIT_RECORD, self.namespace, &self.selector()).await? {
+            return Ok(Default::default());
+        }
         let last = self.list(&self.selector()).await?.last().map(parse).transpose()?;
         Ok(last.map(|record| (record.sequence, record.hash)).unwrap_or_default())
     }

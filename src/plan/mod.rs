@@ -130,23 +130,37 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
+/// Each entry of one map with the other's for its key, in one walk of both.
+fn beside<'a, A, B>(
+    one: &'a BTreeMap<Key, A>,
+    other: &'a BTreeMap<Key, B>,
+) -> impl Iterator<Item = (&'a Key, &'a A, Option<&'a B>)> {
+    let mut other = other.iter().peekable();
+    one.iter().map(move |(key, value)| {
+        while other.next_if(|(it, _)| *it < key).is_some() {}
+        (key, value, other.next_if(|(it, _)| *it == key).map(|(_, value)| value))
+    })
+}
+
 impl Input<'_> {
     fn covers(&self, key: &Key) -> bool {
         self.only.is_empty() || self.only.contains(key)
     }
 
     pub fn changed(&self) -> impl Iterator<Item = &Arc<Object>> {
-        let is_applied = |object: &Object| {
-            self.inventory.get(&object.key).is_some_and(|entry| !entry.dirty && entry.digest == Some(object.digest))
-        };
-        self.wanted.objects.values().filter(move |object| self.covers(&object.key) && !is_applied(object))
+        let is_applied = |object: &Object, entry: &Entry| !entry.dirty && entry.digest == Some(object.digest);
+        let objects = beside(&self.wanted.objects, self.inventory)
+            .filter(move |(_, object, entry)| !entry.is_some_and(|it| is_applied(object, it)));
+        objects.filter(|(key, ..)| self.covers(key)).map(|(_, object, _)| object)
     }
 
     /// A file that cannot be read has dropped nothing.
     pub fn dropped(&self) -> impl Iterator<Item = (&Key, &Entry)> {
-        let is_kept = |key: &Key| self.wanted.objects.contains_key(key) || self.wanted.untouched.contains(key);
         let is_certain = self.wanted.problems.is_empty() || !self.only.is_empty();
-        self.inventory.iter().filter(move |(key, _)| is_certain && self.covers(key) && !is_kept(key))
+        let absent = beside(self.inventory, &self.wanted.objects)
+            .filter(|(.., object)| object.is_none())
+            .map(|(key, entry, _)| (key, entry));
+        absent.filter(move |(key, _)| is_certain && self.covers(key) && !self.wanted.untouched.contains(key))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::Parsed;
 use super::manifest::Content;
 use crate::api::Problem;
-use crate::directives::{self, Treatment};
+
 use crate::git::Files;
 use crate::json::Json;
 use crate::object::{Key, Object, Objects};
@@ -60,7 +60,7 @@ impl Rendered {
     }
 
     fn add(&mut self, object: Arc<Object>) {
-        if let Treatment::Ignored(why) = directives::treatment(&object.body) {
+        if let Some(why) = object.ignored {
             return drop(self.ignored.insert(object.key.clone(), (object, why)));
         }
         match self.objects.entry(object.key.clone()) {

@@ -10,7 +10,7 @@ mod tools;
 mod yaml;
 
 pub use assemble::{Kinds, Rendered};
-pub use build::{Inputs, Tree};
+pub use build::{Inputs, Tree, ask_each};
 pub use folder::{Disk, Folder};
 pub use locate::locate;
 pub use tools::Tools;
@@ -70,10 +70,13 @@ impl Renderer {
             }
             let content = match self.parsed.get(&(path.clone(), id)) {
                 Some(content) => content.clone(),
-                None => Arc::new(self.read(path, id, &listing, blobs)?),
+                None => {
+                    let content = Arc::new(self.read(path, id, &listing, blobs)?);
+                    self.parsed.insert((path.clone(), id), content.clone());
+                    content
+                }
             };
-            contents.push((path.clone(), content.clone()));
-            self.parsed.insert((path.clone(), id), content);
+            contents.push((path.clone(), content));
         }
         contents.extend(listing.submodules.iter().map(|path| (path.clone(), Arc::new(Content::Other("a submodule")))));
         // Neighbouring commits share most blobs, so some slack spares parsing them again.

@@ -42,7 +42,8 @@ async fn ready(State(own): State<Arc<Endpoints>>) -> impl IntoResponse {
 
 async fn metrics(State(own): State<Arc<Endpoints>>) -> impl IntoResponse {
     let text = own.metrics.scrape(&own.settings.roster, &own.settings.remotes);
-    ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    text.map(|text| ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], text))
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)
 }
 
 async fn webhook(State(own): State<Arc<Endpoints>>, headers: HeaderMap, body: Bytes) -> impl IntoResponse {

@@ -4,10 +4,9 @@ use crate::api::{GitSyncStatus, Outcome, Phase, Record, Time, Verb};
 use crate::engine::Roster;
 use crate::git::Remotes;
 use kube::ResourceExt;
-use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram};
-use prometheus_client::registry::Registry;
+use prometheus::core::Collector;
+use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
 
-type Labels = Vec<(&'static str, String)>;
 type Reading = fn(&GitSyncStatus) -> u64;
 
 const GAUGES: [(&str, &str, Reading); 5] = [
@@ -25,81 +24,83 @@ const GAUGES: [(&str, &str, Reading); 5] = [
 ];
 
 pub struct Metrics {
-    records: Family<Labels, Counter>,
-    repairs: Family<Labels, Counter>,
-    interventions: Family<Labels, Counter>,
-    latency: Family<Labels, Histogram>,
+    commits: IntCounterVec,
+    repairs: IntCounterVec,
+    interventions: IntCounterVec,
+    latency: HistogramVec,
 }
 
-fn labels(namespace: &str, name: &str, more: Option<(&'static str, String)>) -> Labels {
-    [("gitsync_namespace", namespace.into()), ("gitsync", name.into())].into_iter().chain(more).collect()
-}
-
-impl Default for Metrics {
-    fn default() -> Self {
-        let histogram = || Histogram::new([1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0, 86_400.0]);
-        let (records, repairs, interventions) = Default::default();
-        Self { records, repairs, interventions, latency: Family::new_with_constructor(histogram) }
-    }
+fn labels(more: &[&'static str]) -> Vec<&'static str> {
+    [&["gitsync_namespace", "gitsync"], more].concat()
 }
 
 impl Metrics {
+    pub fn new() -> Result<Self> {
+        let counter = |name, help, more: &[_]| IntCounterVec::new(Opts::new(name, help), &labels(more));
+        let latency =
+            HistogramOpts::new("commit_to_applied_seconds", "From a commit's date until it was applied and healthy");
+        Ok(Self {
+            commits: counter("commits_total", "Records of commits, by outcome", &["outcome"])?,
+            repairs: counter("drift_repairs_total", "Objects that were put back", &[])?,
+            interventions: counter("interventions_total", "What people asked for, by action", &["action"])?,
+            latency: HistogramVec::new(
+                latency.buckets(vec![1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, 14_400.0, 86_400.0]),
+                &labels(&[]),
+            )?,
+        })
+    }
+
     pub fn count(&self, namespace: &str, record: &Record) {
-        let with = |more| labels(namespace, &record.git_sync, more);
+        let name = &*record.git_sync;
         match (record.outcome, record.committed_at) {
-            (Outcome::Repaired, _) => {
-                _ = self
-                    .repairs
-                    .get_or_create(&with(None))
-                    .inc_by((record.changes.len() + record.omitted_changes) as u64)
-            }
+            (Outcome::Repaired, _) => self
+                .repairs
+                .with_label_values(&[namespace, name])
+                .inc_by((record.changes.len() + record.omitted_changes) as u64),
             (Outcome::Applied, Some(at)) => {
-                self.latency.get_or_create(&with(None)).observe(record.finished_at.since(at).as_secs_f64())
+                self.latency.with_label_values(&[namespace, name]).observe(record.finished_at.since(at).as_secs_f64())
             }
             _ => {}
         }
         if record.outcome.is_of_commit() {
-            self.records.get_or_create(&with(Some(("outcome", format!("{:?}", record.outcome))))).inc();
+            self.commits.with_label_values(&[namespace, name, &format!("{:?}", record.outcome)]).inc();
         }
         for intervention in &record.interventions {
-            self.interventions.get_or_create(&with(Some(("action", intervention.action.to_string())))).inc();
+            self.interventions.with_label_values(&[namespace, name, &intervention.action.to_string()]).inc();
         }
     }
 
-    pub fn scrape(&self, roster: &Roster, remotes: &Remotes) -> String {
-        let mut registry = Registry::with_prefix("lockstep");
-        let (gauges, phases) = (GAUGES.map(|_| Family::<Labels, Gauge>::default()), Family::<Labels, Gauge>::default());
-        for sync in roster.all().iter().flatten().filter(|sync| roster.writes(sync)) {
-            let (with, status) = (
-                |more| labels(&sync.namespace().unwrap_or_default(), &sync.name_any(), more),
-                sync.status.clone().unwrap_or_default(),
-            );
-            for (family, (_, _, read)) in gauges.iter().zip(GAUGES) {
-                family.get_or_create(&with(None)).set(read(&status).cast_signed());
-            }
+    pub fn scrape(&self, roster: &Roster, remotes: &Remotes) -> Result<String> {
+        let syncs = roster.all().unwrap_or_default();
+        let written = syncs.iter().filter(|sync| roster.writes(sync));
+        let queues: Vec<_> =
+            written.filter_map(|sync| Some((sync.namespace()?, sync.name_any(), sync.status.as_ref()?))).collect();
+        let phases = GaugeVec::new(Opts::new("phase", "1 for the phase that the queue is in"), &labels(&["phase"]))?;
+        for (namespace, name, status) in &queues {
             for phase in [Phase::Synced, Phase::Applying, Phase::Waiting, Phase::Halted, Phase::Suspended] {
-                phases.get_or_create(&with(Some(("phase", format!("{phase:?}"))))).set((status.phase == phase).into());
+                phases.with_label_values(&[namespace, name, &format!("{phase:?}")]).set((status.phase == phase).into());
             }
         }
-        gauges.into_iter().zip(GAUGES).for_each(|(family, (name, help, _))| registry.register(name, help, family));
-        let fetch_errors = Family::<Labels, Counter>::default();
-        for (repo, count) in remotes.fetch_errors() {
-            // The encoder writes a label as it is given.
-            fetch_errors
-                .get_or_create(&vec![("repo", repo.replace(|c: char| c.is_control() || "\"\\".contains(c), "_"))])
-                .inc_by(count);
+        let fetch_errors = IntCounterVec::new(Opts::new("fetch_errors_total", "Fetches that failed"), &["repo"])?;
+        remotes
+            .fetch_errors()
+            .into_iter()
+            .for_each(|(repo, count)| fetch_errors.with_label_values(&[repo]).inc_by(count));
+
+        let registry = Registry::new_custom(Some("lockstep".into()), None)?;
+        let counters = [&self.commits, &self.repairs, &self.interventions, &fetch_errors]
+            .map(|it| Box::new(it.clone()) as Box<dyn Collector>);
+        counters
+            .into_iter()
+            .chain([Box::new(phases) as _, Box::new(self.latency.clone()) as _])
+            .try_for_each(|it| registry.register(it))?;
+        for (name, help, read) in GAUGES {
+            let gauge = GaugeVec::new(Opts::new(name, help), &labels(&[]))?;
+            queues.iter().for_each(|(namespace, name, status)| {
+                gauge.with_label_values(&[namespace, name]).set(read(status) as f64)
+            });
+            registry.register(Box::new(gauge))?;
         }
-        registry.register("phase", "1 for the phase that the queue is in", phases);
-        registry.register("commits", "Records of commits, by outcome", self.records.clone());
-        registry.register(
-            "commit_to_applied_seconds",
-            "From a commit's date until it was applied and healthy",
-            self.latency.clone(),
-        );
-        registry.register("drift_repairs", "Objects that were put back", self.repairs.clone());
-        registry.register("interventions", "What people asked for, by action", self.interventions.clone());
-        registry.register("fetch_errors", "Fetches that failed", fetch_errors);
-        let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &registry).map(|()| text).unwrap_or_default()
+        TextEncoder::new().encode_to_string(&registry.gather())
     }
 }

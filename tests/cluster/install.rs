@@ -104,8 +104,6 @@ fn a_pod_syncs_a_repository_and_hands_over_when_it_is_deleted() {
     assert_eq!((world.value("a"), world.story()), ("2".into(), vec!["Applied Next".into()]));
     let metrics =
         api::try_send("GET", &world.path("pods", &format!("{new}:8080/proxy/metrics")), &Value::Null).unwrap();
-    assert!(
-        metrics.contains("gitsync=\"app\",phase=\"Synced\"}") && world.get("gitsyncs", "other")["status"].is_null()
-    );
+    assert!(metrics.contains("lockstep_phase{gitsync=\"app\"") && world.get("gitsyncs", "other")["status"].is_null());
     world.kubectl(&["delete", "clusterrolebinding", &format!("lockstep:{}", world.namespace)], "").ok();
 }

@@ -7,6 +7,7 @@ mod builds;
 mod chaos;
 mod components;
 mod corpus;
+mod cost;
 mod dashboard;
 mod databases;
 mod drift;

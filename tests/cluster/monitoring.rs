@@ -14,7 +14,7 @@ fn metrics_follow_the_queue_and_the_alerts_name_real_ones() {
     assert_eq!((web::get(&format!("{url}/healthz")).0, web::get(&format!("{url}/readyz")).0), (200, 200));
     let await_metric = |name: &str, more: &str, value: u32| {
         let line =
-            format!("lockstep_{name}{{gitsync_namespace=\"{}\",gitsync=\"app\"{more}}} {value}\n", world.namespace);
+            format!("lockstep_{name}{{gitsync=\"app\",gitsync_namespace=\"{}\"{more}}} {value}\n", world.namespace);
         eventually(&line, || Some(web::get(&format!("{url}/metrics")).1).filter(|text| text.contains(&line)))
     };
     world.await_synced(&world.push("Change", &[("a.yaml", &config("a", 1))]));

@@ -107,11 +107,10 @@ fn the_tenant_role_serves_every_feature_and_stops_at_the_namespace() {
         world.repo.url()
     );
     let ledger = "apiVersion: lockstep.dev/v1alpha1\nkind: Ledger\nmetadata: {name: head.app}\nspec: {format: 1}\n";
-    for manifest in
-        [&*elsewhere(&config("a", 1)), "apiVersion: v1\nkind: Namespace\nmetadata: {name: mine}\n", &own, ledger]
-    {
+    for manifest in [&*elsewhere(&config("a", 1)), "apiVersion: v1\nkind: Namespace\nmetadata: {name: mine}\n", &own] {
         is_refused(&world, &base, &[("c.yaml", manifest)], "forbidden");
     }
+    is_refused(&world, &base, &[("c.yaml", ledger)], "Git cannot hold a Ledger");
     is_refused(&world, &base, &[("c.yaml", &request)], "no OpsDefinition");
     is_refused(
         &world,
@@ -166,7 +165,7 @@ fn no_action_does_what_the_account_cannot() {
 
     let from_secret = request("d", "note-exec", "{name: text, valueFrom: {secretKeyRef: {name: s, key: k}}}", "");
     for (manifest, words) in [
-        (note("a", "exec"), "403"),
+        (note("a", "exec"), "pods/exec"),
         (note_in_job("b", "job"), "forbidden"),
         (request("c", "patch", "", ""), "forbidden"),
         (from_secret, "no Secret s"),

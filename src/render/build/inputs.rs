@@ -17,6 +17,17 @@ pub trait Tree: Blobs {
     /// Everything at or below a path from the root.
     fn list(&self, path: &str) -> git::Result<Listing>;
     fn has(&self, path: &str) -> git::Result<bool>;
+
+    /// Those of these files that a folder has.
+    fn among<'n>(&self, folder: &str, names: &[&'n str]) -> git::Result<Vec<&'n str>> {
+        ask_each(self, folder, names)
+    }
+}
+
+pub fn ask_each<'n>(tree: &(impl Tree + ?Sized), folder: &str, names: &[&'n str]) -> git::Result<Vec<&'n str>> {
+    let has =
+        |name: &&'n str| tree.has(&join(folder, name).unwrap_or_default()).map(|has| has.then_some(*name)).transpose();
+    names.iter().filter_map(has).collect()
 }
 
 pub struct Inputs {
@@ -46,15 +57,9 @@ pub(super) fn join(folder: &str, path: &str) -> Option<String> {
 }
 
 fn entry(tree: &dyn Tree, folder: &str) -> git::Result<Option<(Builder, String)>> {
-    let names =
-        KUSTOMIZATIONS.map(|name| (Builder::Kustomize, name)).into_iter().chain([(Builder::Helm, "Chart.yaml")]);
-    for (builder, name) in names {
-        let path = join(folder, name).unwrap_or_default();
-        if tree.has(&path)? {
-            return Ok(Some((builder, path)));
-        }
-    }
-    Ok(None)
+    let found = tree.among(folder, &[&KUSTOMIZATIONS[..], &["Chart.yaml"]].concat())?;
+    let builder = |name| if KUSTOMIZATIONS.contains(name) { Builder::Kustomize } else { Builder::Helm };
+    Ok(found.first().map(|name| (builder(name), join(folder, name).unwrap_or_default())))
 }
 
 /// The paths that a kustomization names. Kustomize ignores the case of its keys.

@@ -4,7 +4,7 @@ mod helm;
 mod inputs;
 mod kustomize;
 
-pub use inputs::{Inputs, Tree};
+pub use inputs::{Inputs, Tree, ask_each};
 
 use super::Tools;
 use super::manifest::{self, Content};
