@@ -53,6 +53,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Of what decides whether a commit passes.
+    pub fn rules(&self) -> crate::digest::Digest {
+        crate::digest::Digest::of(&serde_json::json!([self.signers, self.approvals]))
+    }
+
     /// Whether it can refuse a commit for good.
     pub fn has_rules(&self) -> bool {
         !self.signers.is_empty() || self.approvals > 0

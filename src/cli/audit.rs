@@ -13,14 +13,18 @@ use serde_json::json;
 use std::sync::Arc;
 
 /// With the user's own access to the repository.
+fn own_remote(cache: std::path::PathBuf, repo: &str) -> Arc<Remote> {
+    let access = Box::new(|| Box::pin(async { Ok(Credentials { ambient: true, ..Credentials::default() }) }) as _);
+    Remotes::new(cache).get(repo, "", access)
+}
+
 async fn read_notes(
     global: &Global,
     name: &str,
     repo: &str,
     branch: Option<&str>,
 ) -> Result<(Arc<Remote>, Notes, Option<CommitId>)> {
-    let access = Box::new(|| Box::pin(async { Ok(Credentials { ambient: true, ..Credentials::default() }) }) as _);
-    let (remote, reference) = (Remotes::new(session::cache(global)).get(repo, "", access), notes::reference(name));
+    let (remote, reference) = (own_remote(session::cache(global), repo), notes::reference(name));
     let (notes, tip) = audit::read_notes(&remote, name, branch).await?;
     let missing = || {
         Stop::failed(format!(
@@ -111,7 +115,11 @@ async fn verify_in_cluster(session: &Session, name: &str) -> Result<Verdict> {
         let verdict = match sync {
             Some(sync) => {
                 let scope = session.scope(name, sync.spec)?;
-                let remote = scope.remote(&Remotes::new(session.cache.clone()));
+                // A viewer may not read the GitSync's Secret.
+                let remote = match scope.credentials().await {
+                    Ok(_) => scope.remote(&Remotes::new(session.cache.clone())),
+                    Err(_) => own_remote(session.cache.clone(), &scope.spec.repo),
+                };
                 let unread = |error| {
                     Stop::failed(format!(
                         "cannot check {name} against {}: {error}",

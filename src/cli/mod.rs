@@ -61,7 +61,7 @@ pub fn run() -> ExitCode {
         Format::Text => logs.with_ansi(is_terminal).init(),
     }
 
-    let ended = tokio::runtime::Runtime::new().map_err(Stop::from).and_then(|runtime| {
+    let ended = runtime().map_err(Stop::from).and_then(|runtime| {
         let ended = runtime.block_on(Box::pin(dispatch(command, &global)));
         // A fetch that hangs must not keep the process alive.
         runtime.shutdown_background();
@@ -72,6 +72,12 @@ pub fn run() -> ExitCode {
         exit
     });
     ExitCode::from(exit as u8)
+}
+
+/// Each thread that reads Git keeps memory of its own, so they are few.
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 4);
+    tokio::runtime::Builder::new_multi_thread().worker_threads(cores).max_blocking_threads(8).enable_all().build()
 }
 
 async fn dispatch(command: Command, global: &Global) -> Result<Exit> {

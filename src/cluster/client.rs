@@ -85,6 +85,11 @@ impl Cluster {
         Ok(Self { client: config.try_into()?, discovery: Arc::default(), permits, fence: None })
     }
 
+    /// Whether requests are waiting for their turn.
+    pub fn is_saturated(&self) -> bool {
+        self.permits.available_permits() == 0
+    }
+
     pub fn default_namespace(&self) -> &str {
         self.client.default_namespace()
     }

@@ -103,7 +103,12 @@ impl Worker {
     /// Puts the open commit's provenance into its story. Returns the problem, if policy refuses it.
     pub async fn admit(&mut self) -> Result<Option<Problem>> {
         let (head, spec) = (&self.ledger.head, &self.scope.spec);
-        let Some(id) = head.open.as_ref().filter(|open| !open.admitted && !open.written).map(|open| open.commit) else {
+        let Some(id) = head
+            .open
+            .as_ref()
+            .filter(|open| open.admitted != Some(spec.policy.rules()) && !open.written)
+            .map(|open| open.commit)
+        else {
             return Ok(None);
         };
         let mut provenance = Provenance::default();
@@ -120,13 +125,31 @@ impl Worker {
         }
         let Some(open) = &mut self.ledger.head.open else { return Ok(None) };
         (open.story.signer, open.story.pull_request) = (provenance.signer, provenance.pull_request);
-        (open.admitted, open.story.refusal) = (provenance.refusal.is_none(), provenance.refusal.clone());
+        (open.admitted, open.story.refusal) =
+            (provenance.refusal.is_none().then(|| self.scope.spec.policy.rules()), provenance.refusal.clone());
         open.story.warnings.extend(provenance.gap.filter(|gap| !open.story.warnings.contains(gap)));
         let hint = format!(
             "Revert it, or push a commit that passes policy and has the trailer `Lockstep-Fixes: {}`.",
             id.short()
         );
         Ok(provenance.refusal.map(|why| Problem::new(format!("policy refuses it: {why}"), hint)))
+    }
+
+    /// For a commit that opened before the forge had marked its pull request as merged.
+    pub async fn complete_provenance(&mut self) {
+        let lacking = self
+            .ledger
+            .head
+            .open
+            .as_ref()
+            .filter(|open| open.written && open.story.pull_request.is_none())
+            .map(|open| open.commit);
+        if let Some(commit) =
+            lacking.filter(|_| self.scope.spec.forge.is_some() && self.scope.spec.policy.approvals == 0)
+        {
+            let pull = self.pull_request(commit).await.ok().flatten();
+            self.ledger.head.open.iter_mut().for_each(|open| open.story.pull_request.clone_from(&pull));
+        }
     }
 
     async fn vet_all(&mut self, commits: Vec<Later>) -> Result<Vec<Vetted>> {
@@ -170,8 +193,24 @@ impl Worker {
 
     /// Why policy keeps the queue from passing these commits, if it does.
     pub async fn objection_to_way(&mut self, way: &[CommitId]) -> Result<Option<String>> {
+        let (Some(&target), true, head) = (way.last(), self.scope.spec.policy.has_rules(), &self.ledger.head) else {
+            return Ok(None);
+        };
+        let line = self.source.remote.read(|history| {
+            let holds = |commit| history.contains(target, commit) == Ok(true);
+            let uncleared = head
+                .cleared
+                .iter()
+                .filter(|(refused, by)| holds(*refused) && !holds(*by) && !way.contains(refused))
+                .map(|(refused, _)| *refused);
+            // Before anything is applied, the way begins at the commit that the first sync began with.
+            let first =
+                head.open.as_ref().map(|open| open.commit).filter(|first| head.applied.is_none() && holds(*first));
+            let rest = first.map(|first| history.after(Some(first), target)).transpose()?.flatten();
+            Ok(uncleared.chain(first).chain(rest.unwrap_or(way.into())).collect::<Vec<_>>())
+        });
         let mut commits = Vec::new();
-        for id in way.iter().filter(|_| self.scope.spec.policy.has_rules()).copied().collect::<Vec<_>>() {
+        for id in line.await? {
             commits.push(self.with_delta(id).await?);
         }
         Ok(policy::objection_to_jump(&self.vet_all(commits).await?))

@@ -24,6 +24,9 @@ use tokio::time::Instant;
 
 /// How often a rejected commit is checked again, in case the cluster was at fault.
 const RECHECK: Duration = Duration::from_secs(30);
+/// A record has room for about this many.
+const RECORDED_DIFFS: usize = 200;
+
 /// The open commit's plan, and how far this process has come in it.
 pub struct Active {
     pub desired: Arc<Desired>,
@@ -66,7 +69,7 @@ impl Worker {
             self.fail(Failure::new(vec![Problem::new(format!("cancelled while waiting: {cause}"), "")], false));
             return Ok(Pace::Busy);
         }
-        if self.mend().await? {
+        if Box::pin(self.mend()).await? {
             return Ok(Pace::Busy);
         }
         self.ledger.save().await?;
@@ -81,7 +84,7 @@ impl Worker {
         let failure = self.ledger.head.open.as_ref().and_then(|open| open.failure.as_ref());
         let Some(active) = &self.active else { return Ok(Pace::Busy) };
         let pace = match (failure.map(|failure| failure.in_checks), active.checked) {
-            (Some(false), _) => self.run_failure_hooks().await?,
+            (Some(false), _) => Box::pin(self.run_failure_hooks()).await?,
             (Some(true), Some(checked)) if active.recheck || checked.elapsed() >= RECHECK => {
                 self.vetting.forget_refusals();
                 self.source.forget();
@@ -89,17 +92,19 @@ impl Worker {
                 Pace::Busy
             }
             (Some(true), Some(checked)) => Pace::Rest(Some(RECHECK.saturating_sub(checked.elapsed()))),
-            (_, None) if !self.passes_policy().await? => Pace::Busy,
-            (_, None) if self.awaits_dependency().await? => return Ok(Pace::Rest(Some(Duration::from_secs(1)))),
+            (_, None) if !Box::pin(self.passes_policy()).await? => Pace::Busy,
+            (_, None) if Box::pin(self.awaits_dependency()).await? => {
+                return Ok(Pace::Rest(Some(Duration::from_secs(1))));
+            }
             (_, None) => match self.await_window() {
                 Some(pause) => Pace::Rest(Some(pause)),
-                None if self.check().await? => self.run_steps().await?,
+                None if Box::pin(self.check()).await? => self.run_steps().await?,
                 None => Pace::Busy,
             },
             _ => self.run_steps().await?,
         };
         let Pace::Rest(pause) = pace else { return Ok(pace) };
-        if self.mend().await? {
+        if Box::pin(self.mend()).await? {
             return Ok(Pace::Busy);
         }
         // The forge may have been away, or may yet get the review.
@@ -129,7 +134,8 @@ impl Worker {
         }
         let (head, inventory) = (&self.ledger.head, self.ledger.inventory());
         let only = head.open.iter().flat_map(|open| open.urgent.clone()).collect();
-        let input = Input { inventory, previous: &baseline.objects, wanted: &desired, only: &only };
+        let input =
+            Input { inventory, previous: &baseline.objects, wanted: &desired, only: &only, diffs: RECORDED_DIFFS };
         let facts =
             survey(&Neighbours { scope: &self.scope, remotes: &self.host.remotes, commit }, &input, head).await?;
         let plan = plan::plan(&input, &facts);
@@ -267,6 +273,7 @@ impl Worker {
         loop {
             let Some(step) = self.active.as_ref().and_then(|active| active.remaining().first().cloned()) else {
                 self.stop_firing().await?;
+                Box::pin(self.complete_provenance()).await;
                 self.close();
                 return Ok(Pace::Busy);
             };

@@ -20,6 +20,8 @@ pub struct Delta {
     pub files: BTreeMap<Arc<str>, ChangedFile>,
     /// Set if a tool could not build the tree before, to the workloads that it builds now. The commit may change any of them.
     pub rebuilt: Option<Vec<Arc<Object>>>,
+    /// Whether a tool builds the tree.
+    pub is_built: bool,
 }
 
 #[derive(Clone, Default)]
@@ -34,7 +36,8 @@ pub struct ChangedFile {
 impl Delta {
     pub fn between(before: &Rendered, after: &Rendered) -> Self {
         let workloads = || after.objects.values().filter(|object| object.key.is_workload()).cloned().collect();
-        let mut delta = Self { rebuilt: before.unbuilt.is_some().then(workloads), ..Self::default() };
+        let mut delta =
+            Self { rebuilt: before.unbuilt.is_some().then(workloads), is_built: after.is_built, ..Self::default() };
         for file in
             before.files.keys().chain(after.files.keys()).filter(|it| before.files.get(*it) != after.files.get(*it))
         {

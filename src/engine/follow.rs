@@ -75,6 +75,9 @@ pub fn missing_branch(scope: &Scope, refs: &Refs) -> Problem {
 impl Branch {
     pub fn new(scope: &Scope, source: &Source, sync: &GitSync) -> Self {
         source.remote.follow(scope.spec.branch.as_deref(), scope.spec.poll_seconds.unwrap_or(60));
+        if scope.spec.notes {
+            source.remote.follow(Some(&crate::ledger::notes::reference(&scope.name)), u64::MAX);
+        }
         Self {
             snapshots: source.remote.snapshots(),
             awaited: Some(source.remote.request()),

@@ -41,7 +41,7 @@ impl Worker {
         }
         let Intervention { action, by, rev, .. } = &request.intervention;
         let is_idle = *action == Verb::Start && rev.as_deref() == Some("notes") && self.lag_behind_notes().is_none();
-        match self.answer(&request).await? {
+        match Box::pin(self.answer(&request)).await? {
             Ok(()) if is_idle => {}
             Ok(()) => {
                 tracing::info!(gitsync = self.scope.name, %action, by, "intervention");

@@ -108,7 +108,9 @@ impl Worker {
         head.begin(&commit);
         let stance =
             operations.map_or(Stance::Ask, |choice| if choice == OnTheWay::Run { Stance::Run } else { Stance::Skip });
-        head.open.iter_mut().for_each(|open| (open.stance, open.admitted) = (stance, commits.len() > 1));
+        head.open.iter_mut().for_each(|open| {
+            (open.stance, open.admitted) = (stance, (commits.len() > 1).then(|| self.scope.spec.policy.rules()))
+        });
         let runs = operations == Some(OnTheWay::Run);
         for (key, from) in requests.iter().filter(|_| runs) {
             head.operations.get_mut(key).into_iter().for_each(|it| it.run.again = it.run.ending.is_some());

@@ -236,7 +236,9 @@ impl Worker {
             // Policy has let the move happen, so it clears a refusal. What it brings must wait for a window like any other.
             if let Some(refusal) = open.story.refusal.take() {
                 open.story.warnings.push(format!("policy refused it ({refusal}), and {} cleared that", commit.short()));
-                open.admitted = true;
+                open.admitted = Some(self.scope.spec.policy.rules());
+                head.cleared.push((open.commit, commit));
+                head.cleared.drain(..head.cleared.len().saturating_sub(100));
             }
             if open.timing == Timing::Begun {
                 open.timing = Timing::Unchecked;

@@ -8,6 +8,7 @@ use crate::api::PullRequest;
 use crate::git::CommitId;
 use crate::object::Object;
 use crate::plan::is_within;
+use serde_json::Value;
 use std::sync::Arc;
 
 /// Where a commit comes from, and what policy makes of that.
@@ -36,16 +37,31 @@ fn passes(line: &[Vetted], index: usize) -> bool {
     line[index].provenance.refusal.is_none() || (index + 1..line.len()).any(|by| endorses(line, by, index))
 }
 
-/// Saying so is not enough: each change must be gone, unless a commit between has changed the same object again.
+/// Whether each field that `changed` differs in is as it was `before`. Other commits may have changed the rest.
+fn is_taken_back(before: &Value, changed: &Value, after: &Value) -> bool {
+    match (before, changed) {
+        _ if before == changed || before == after => true,
+        (Value::Object(old), Value::Object(new)) => {
+            old.keys().chain(new.keys()).all(|key| is_taken_back(&before[key], &changed[key], &after[key]))
+        }
+        (Value::Array(old), Value::Array(new))
+            if old.len() == new.len() && after.as_array().is_some_and(|it| it.len() == old.len()) =>
+        {
+            (0..old.len()).all(|i| is_taken_back(&before[i], &changed[i], &after[i]))
+        }
+        _ => false,
+    }
+}
+
+/// Saying so is not enough: each change must be gone.
 fn undoes(line: &[Vetted], by: usize, refused: usize) -> bool {
     let (old, new) = (&line[refused].later, &line[by].later);
-    let digest = |side: &Option<Arc<Object>>| side.as_ref().map(|object| object.digest);
-    let is_undone = |(key, (before, _)): (_, &(_, _))| {
-        let is_changed_since = line[refused + 1..by].iter().any(|it| it.later.delta.objects.contains_key(key));
+    let body = |side: &Option<Arc<Object>>| side.as_ref().map(|object| object.body.clone()).unwrap_or_default();
+    let is_undone = |(key, (before, changed)): (_, &(_, _))| {
         let is_in_mended_file =
             |object: &Arc<Object>| new.delta.files.get(&object.origin.file).is_some_and(|file| file.was_broken);
         match new.delta.objects.get(key) {
-            Some((_, after)) => is_changed_since || digest(after) == digest(before),
+            Some((_, after)) => is_taken_back(&body(before), &body(changed), &body(after)),
             None => before.as_ref().is_some_and(is_in_mended_file),
         }
     };
@@ -83,7 +99,12 @@ pub fn objection_to_move(line: &[Vetted], index: usize, lift: &Lift) -> Option<S
     let files: Vec<_> = lifted.flat_map(|(_, (_, new))| new).map(|object| &object.origin.file).collect();
     let is_carried = |refused: &&Vetted| {
         let delta = &refused.later.delta;
-        delta.objects.keys().any(|key| lift.objects.contains_key(key))
+        // A template or a ComponentVersion can hold a change that shows only in an object which comes later.
+        let is_latent = delta.is_built
+            || line[index].later.delta.is_built
+            || delta.objects.keys().any(|key| key.is_ours("ComponentVersion") || key.is_ours("ComponentDefinition"));
+        (is_latent && !lift.is_empty() && !undoes(line, index, 0))
+            || delta.objects.keys().any(|key| lift.objects.contains_key(key))
             || delta.files.iter().any(|(path, file)| {
                 // What a file that did not parse or build has changed is not known object by object.
                 let is_opaque = file.is_broken || file.was_broken;

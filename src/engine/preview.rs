@@ -201,6 +201,7 @@ impl<'a> Rehearsal<'a> {
             previous: &self.previous.objects,
             wanted: &wanted,
             only: &BTreeSet::new(),
+            diffs: usize::MAX,
         };
         let neighbours = Neighbours { scope: self.scope, remotes: self.remotes, commit: id };
         let mut facts = survey(&neighbours, &input, &self.head).await?;

@@ -5,6 +5,7 @@ use crate::backoff::Backoff;
 use crate::cluster::{Cluster, Error, Place, Resource};
 use crate::json::{Json, to_json};
 use kube::ResourceExt;
+use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::sync::watch;
@@ -12,6 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// Progress is shown at most this often. A queue that comes to rest is shown at once.
 const PROGRESS_PERIOD: Duration = Duration::from_millis(150);
+const PERIODS_WHEN_BUSY: u32 = 200;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Shown {
@@ -27,8 +29,8 @@ pub struct Publisher {
     _task: AbortOnDropHandle<()>,
 }
 
-fn place(sync: &GitSync) -> Place {
-    Resource::GIT_SYNC.at(&sync.namespace().unwrap_or_default(), &sync.name_any())
+fn place(sync: &ObjectMeta) -> Place {
+    Resource::GIT_SYNC.at(sync.namespace.as_deref().unwrap_or_default(), sync.name.as_deref().unwrap_or_default())
 }
 
 impl Publisher {
@@ -38,8 +40,12 @@ impl Publisher {
             reports: Default::default(),
             ..sync.status.clone().unwrap_or_default()
         };
+        let announced = sync.status.as_ref().map(|status| (status.phase, status.ticket));
         let (shown, receiver) = watch::channel(Shown { status, ..Shown::default() });
-        Self { shown, _task: AbortOnDropHandle::new(tokio::spawn(keep_shown(cluster, sync.clone(), receiver))) }
+        Self {
+            shown,
+            _task: AbortOnDropHandle::new(tokio::spawn(keep_shown(cluster, identity(sync), announced, receiver))),
+        }
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Shown> {
@@ -67,39 +73,57 @@ impl Publisher {
     }
 }
 
-async fn keep_shown(cluster: Cluster, sync: GitSync, mut shown: watch::Receiver<Shown>) {
-    let mut announced = sync.status.as_ref().map(|status| (status.phase, status.ticket));
+fn identity(sync: &GitSync) -> ObjectMeta {
+    ObjectMeta {
+        name: sync.metadata.name.clone(),
+        namespace: sync.namespace(),
+        uid: sync.uid(),
+        ..ObjectMeta::default()
+    }
+}
+
+async fn keep_shown(
+    cluster: Cluster,
+    sync: ObjectMeta,
+    mut announced: Option<(Phase, u64)>,
+    mut shown: watch::Receiver<Shown>,
+) {
     let mut backoff = Backoff::up_to(Duration::from_secs(5));
     while shown.changed().await.is_ok() {
         let is_due = |shown: &Shown| shown.status.phase != Phase::Applying || !shown.handled.is_empty();
-        drop(tokio::time::timeout(PROGRESS_PERIOD, shown.wait_for(is_due)).await);
+        // Progress gives way to the work itself, for a while.
+        for _ in 0..PERIODS_WHEN_BUSY {
+            if tokio::time::timeout(PROGRESS_PERIOD, shown.wait_for(is_due)).await.is_ok() || !cluster.is_saturated() {
+                break;
+            }
+        }
         let Shown { status, handled, ended } = shown.borrow_and_update().clone();
         let mut patch = json!({"status": status});
         handled.iter().for_each(|id| patch.put("status.requests", id, Value::Null));
         ended.iter().for_each(|name| patch.put("status.reports", name, Value::Null));
-        match cluster.merge_status(&place(&sync), &patch).await {
+        match Box::pin(cluster.merge_status(&place(&sync), &patch)).await {
             Ok(_) => backoff.reset(),
             Err(Error::Deposed) => return,
             Err(error) => {
-                tracing::info!(gitsync = sync.name_any(), %error, "cannot write the status");
+                tracing::info!(gitsync = sync.name, %error, "cannot write the status");
                 tokio::time::sleep(backoff.pause()).await;
                 shown.mark_changed();
             }
         }
         let needs_a_person = matches!(status.phase, Phase::Halted | Phase::Waiting | Phase::Suspended);
         if needs_a_person && announced.replace((status.phase, status.ticket)) != Some((status.phase, status.ticket)) {
-            announce(&cluster, &sync, &status).await;
+            Box::pin(announce(&cluster, &sync, &status)).await;
         }
     }
 }
 
 /// An Event that is lost loses nothing: the status and the ledger say the same.
-async fn announce(cluster: &Cluster, sync: &GitSync, status: &GitSyncStatus) {
-    let (namespace, name, now) = (sync.namespace().unwrap_or_default(), sync.name_any(), Time::now().to_string());
+async fn announce(cluster: &Cluster, sync: &ObjectMeta, status: &GitSyncStatus) {
+    let (Place { namespace, name, .. }, now) = (place(sync), Time::now().to_string());
     let place = Resource::EVENT.at(&namespace, &format!("{name}.{:x}", fastrand::u64(..)));
     let event = json!({
         "metadata": {"name": place.name},
-        "involvedObject": {"apiVersion": api::API_VERSION, "kind": "GitSync", "namespace": namespace, "name": name, "uid": sync.uid()},
+        "involvedObject": {"apiVersion": api::API_VERSION, "kind": "GitSync", "namespace": namespace, "name": name, "uid": sync.uid},
         "type": if status.phase == Phase::Halted { "Warning" } else { "Normal" },
         "reason": status.phase, "message": status.message,
         "source": {"component": "lockstep"}, "firstTimestamp": now, "lastTimestamp": now, "count": 1,
@@ -113,5 +137,5 @@ pub async fn report_unusable(cluster: &Cluster, sync: &GitSync, problem: Problem
         "phase": Phase::Halted, "message": problem.to_string(), "problems": [to_json(&problem)], "waysOn": [],
         "observedGeneration": sync.metadata.generation, "observedRefresh": sync.annotations().get(api::REFRESH),
     });
-    drop(cluster.merge_status(&place(sync), &json!({"status": status})).await);
+    drop(cluster.merge_status(&place(&sync.metadata), &json!({"status": status})).await);
 }

@@ -74,7 +74,8 @@ impl Worker {
         if self.lag_behind_notes().is_none() {
             return Ok(Ok(()));
         }
-        let (notes, head) = (self.source.remote.read(|history| Notes::read(history, tip)).await?, &self.ledger.head);
+        let (mut notes, head) =
+            (self.source.remote.read(|history| Notes::read(history, tip)).await?, &self.ledger.head);
         if let Err(fault) = notes.check() {
             return Ok(Err(fault));
         }
@@ -82,6 +83,18 @@ impl Worker {
             return Ok(Err(format!(
                 "this cluster's ledger has records that {name} lacks, so they are not of one history"
             )));
+        }
+        notes.add_recorded_operations();
+        // The applied commit may be another folder's, which policy never had to pass.
+        if let Some((applied, recorded)) = notes.state.applied.zip(notes.last_applied())
+            && self
+                .source
+                .remote
+                .read(|history| Ok(history.has(applied) && history.contains(applied, recorded)?))
+                .await?
+            && self.source.folder(applied).await? == self.source.folder(recorded).await?
+        {
+            notes.state.applied = Some(recorded);
         }
         let (start, later) = match self.way_from_notes(&notes.state).await? {
             Ok(way) => way,

@@ -85,7 +85,7 @@ impl Source {
     }
 
     pub async fn commit(&self, id: CommitId) -> Result<Commit> {
-        Ok(self.remote.read(|history| history.commit(id)).await?)
+        Ok(self.remote.glance(|history| history.commit(id)).await?)
     }
 
     /// Stands for all that a commit's objects are made from. `None` if it lacks the folder of manifests.
@@ -93,7 +93,7 @@ impl Source {
         if let Some((_, id)) = self.folders.lock().iter().find(|(known, _)| *known == commit) {
             return Ok(*id);
         }
-        let id = self.remote.read(|history| {
+        let id = self.remote.glance(|history| {
             let view = View { history, commit, pins: &FilePins::new() };
             match Inputs::find(&view, &self.path, &self.scope.spec.helm.value_files)? {
                 Some(inputs) => inputs.id().map(Some),
@@ -120,7 +120,7 @@ impl Source {
         let known = self.recent.iter().position(|(other, _)| *other == id).and_then(|i| self.recent.remove(i));
         let tree = match known {
             Some((_, tree)) => tree,
-            None => Arc::new(self.render(commit, pins).await?),
+            None => Arc::new(Box::pin(self.render(commit, pins)).await?),
         };
         self.recent.push_front((id, tree.clone()));
         self.recent.truncate(KEPT_TREES);
@@ -222,6 +222,9 @@ impl Source {
 
     /// Moves each problem to its field's line.
     pub async fn locate(&self, problems: &mut [Problem]) -> Result<()> {
+        if problems.is_empty() {
+            return Ok(());
+        }
         let located = self.remote.read(|history| {
             render::locate(problems, history);
             Ok(())

@@ -9,6 +9,7 @@ use crate::json::to_json;
 use crate::locked::Locked;
 use futures::StreamExt;
 use kube::ResourceExt;
+use kube::api::DynamicObject;
 use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event};
 use std::collections::{HashMap, HashSet};
@@ -39,7 +40,7 @@ pub struct Settings {
 /// The GitSyncs that a process serves or stands by for, as last seen.
 #[derive(Default)]
 pub struct Roster {
-    /// By UID. `None` until they have been listed.
+    /// By namespace and name. `None` until they have been listed.
     syncs: Locked<Option<HashMap<String, Arc<GitSync>>>>,
     holder: Locked<String>,
 }
@@ -111,48 +112,45 @@ async fn supervise(host: &Arc<Host>, serving: &Serving, roster: &Roster) {
         .backoff(Backoff::for_watches())
         .boxed();
     let mut workers: HashMap<String, (watch::Sender<Arc<GitSync>>, AbortOnDropHandle<()>)> = HashMap::new();
-    let mut listed = HashSet::new();
+    let (mut listed, id) = (HashSet::new(), |object: &DynamicObject| {
+        format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
+    });
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                let uid = object.uid().unwrap_or_default();
-                listed.insert(uid.clone());
-                let sync = serde_json::from_value::<GitSync>(to_json(&object)).map(|mut sync| {
-                    sync.metadata.managed_fields = None;
-                    Arc::new(sync)
-                });
-                roster
-                    .syncs
-                    .lock()
-                    .iter_mut()
-                    .for_each(|syncs| syncs.extend(sync.iter().map(|sync| (uid.clone(), sync.clone()))));
-                match (sync, workers.get(&uid)) {
-                    (Ok(sync), Some((sender, _))) => drop(sender.send_replace(sync)),
-                    (Ok(sync), None) => {
-                        // One that was deleted and made again while the watch was away has the same ledger.
-                        let is_namesake =
-                            |old: &GitSync| old.namespace() == sync.namespace() && old.name_any() == sync.name_any();
-                        workers.retain(|_, (old, _)| !is_namesake(&old.borrow()));
+            Ok(Event::Apply(mut object) | Event::InitApply(mut object)) => {
+                object.metadata.managed_fields = None;
+                listed.insert(id(&object));
+                let sync = match serde_json::from_value::<GitSync>(to_json(&object)) {
+                    Ok(sync) => Arc::new(sync),
+                    Err(error) => {
+                        tracing::warn!(gitsync = object.name_any(), %error, "cannot read this GitSync");
+                        continue;
+                    }
+                };
+                roster.syncs.lock().iter_mut().for_each(|syncs| drop(syncs.insert(id(&object), sync.clone())));
+                // One that was deleted and made again while the watch was away gets a new worker.
+                match workers.get(&id(&object)).filter(|(old, _)| old.borrow().metadata.uid == sync.metadata.uid) {
+                    Some((sender, _)) => drop(sender.send_replace(sync)),
+                    None => {
+                        workers.remove(&id(&object));
                         let (sender, receiver) = watch::channel(sync);
                         workers.insert(
-                            uid,
+                            id(&object),
                             (sender, AbortOnDropHandle::new(tokio::spawn(worker::work(host.clone(), receiver)))),
                         );
                     }
-                    (Err(error), _) => tracing::warn!(gitsync = object.name_any(), %error, "cannot read this GitSync"),
                 }
             }
             Ok(Event::Delete(object)) => {
-                let uid = object.uid().unwrap_or_default();
-                listed.remove(&uid);
-                workers.remove(&uid);
-                roster.syncs.lock().iter_mut().for_each(|syncs| drop(syncs.remove(&uid)));
+                listed.remove(&id(&object));
+                workers.remove(&id(&object));
+                roster.syncs.lock().iter_mut().for_each(|syncs| drop(syncs.remove(&id(&object))));
             }
             Ok(Event::Init) => listed.clear(),
             Ok(Event::InitDone) => {
-                workers.retain(|uid, _| listed.contains(uid));
+                workers.retain(|id, _| listed.contains(id));
                 *roster.syncs.lock() =
-                    Some(workers.iter().map(|(uid, (sync, _))| (uid.clone(), sync.borrow().clone())).collect());
+                    Some(workers.iter().map(|(id, (sync, _))| (id.clone(), sync.borrow().clone())).collect());
             }
             Err(error) => tracing::warn!(%error, "cannot watch GitSyncs; will try again"),
         }

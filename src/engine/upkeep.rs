@@ -65,7 +65,7 @@ impl Worker {
             .retain(|key, (definition, _)| components.get(key).is_some_and(|it| it.definition == *definition));
         for (key, component) in components {
             if self.upkeep.is_refreshing {
-                self.label_roles(&component).await?;
+                Box::pin(self.label_roles(&component)).await?;
             }
             let (Scope { cluster, own, .. }, definition) = (&self.scope, component.definition);
             self.upkeep.probes.entry(key.clone()).or_insert_with(|| {
@@ -87,7 +87,7 @@ impl Worker {
         self.upkeep.triggers.retain(|key, _| keys.contains(key));
         self.upkeep.unwell.clear();
         for key in &keys {
-            match self.keep_modules(key).await {
+            match Box::pin(self.keep_modules(key)).await {
                 Err(super::Error::Cluster(error @ Error::Refused(_))) if !error.is_conflict() => {
                     self.upkeep.unwell.insert(key.clone(), error.to_string());
                 }

@@ -109,7 +109,7 @@ impl Forge {
         }
         // A GitHub App's token has no user to ask for.
         let own = match self.http.get("/user").await {
-            Err(error) if error.is_refusal() => None,
+            Err(error) if error.is_refusal() && self.dialect.has_apps() => None,
             user => Some(user?["id"].take()),
         };
         let is_own = |it: &&Value| {
@@ -125,6 +125,15 @@ impl Forge {
         let (method, path) =
             id.map_or((Method::POST, self.dialect.comments(number)), |id| self.dialect.edit_comment(number, id));
         self.write(method, &path, &json!({"body": body})).await.map(drop)
+    }
+
+    /// Whether a refusal is of this one report, and not of the token.
+    pub async fn is_lost_cause(&self, error: &Error) -> bool {
+        match error {
+            Error::Failed(Some(403), said) => said.contains("locked"),
+            Error::Failed(Some(404), _) => self.http.get(&self.project).await.is_ok(),
+            error => error.is_refusal(),
+        }
     }
 
     pub async fn set_status(&self, commit: CommitId, context: &str, status: &Status) -> Result<()> {

@@ -88,6 +88,11 @@ pub trait Dialect: Sync {
         comment.at("user.id")
     }
 
+    /// Whether a token may be an app's, which has no user.
+    fn has_apps(&self) -> bool {
+        false
+    }
+
     /// In bytes.
     fn comment_limit(&self) -> usize {
         65_000

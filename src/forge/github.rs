@@ -31,6 +31,10 @@ impl Dialect for GitHub {
         reviews.iter().filter(counts).map(|review| (review.text("user.login"), approves(review))).collect()
     }
 
+    fn has_apps(&self) -> bool {
+        true
+    }
+
     fn pause_between_writes(&self) -> Duration {
         Duration::from_secs(1)
     }

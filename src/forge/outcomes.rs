@@ -126,11 +126,11 @@ impl<'a> Outcomes<'a> {
             None => Ok(()),
         };
         // A locked pull request or a force-pushed commit must not keep later reports back. A token without rights loses none.
-        match (posted, said) {
-            (Err(error @ super::Error::Failed(Some(403), _)), _) => return Err(error),
-            (Err(error), _) | (_, Err(error)) if !error.is_refusal() => return Err(error),
-            (Err(error), _) | (_, Err(error)) => tracing::warn!(gitsync = scope.name, %error, "a report is refused"),
-            _ => {}
+        for error in [posted, said].into_iter().filter_map(Result::err) {
+            if !forge.is_lost_cause(&error).await {
+                return Err(error);
+            }
+            tracing::warn!(gitsync = scope.name, %error, "a report is refused");
         }
         self.unfinished.insert(commit.into(), Told { pull, text, status });
         Ok(())

@@ -195,8 +195,13 @@ impl Remote {
 
     /// Runs `read` on the repository. If it finds the clone damaged, the next fetch clones again.
     pub async fn read<T>(&self, read: impl FnOnce(&History) -> Result<T>) -> Result<T> {
+        self.glance(|history| block_in_place(|| read(history))).await
+    }
+
+    /// The same for a read of a few objects, which takes less time than a change of threads would.
+    pub async fn glance<T>(&self, read: impl FnOnce(&History) -> Result<T>) -> Result<T> {
         let mut store = self.store.lock().await;
-        let result = block_in_place(|| read(&History(self.open(&mut store)?)));
+        let result = self.open(&mut store).and_then(|repository| read(&History(repository)));
         if matches!(result, Err(Error::Damaged(_))) {
             store.repository = None;
             self.damaged.store(true, SeqCst);

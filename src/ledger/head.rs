@@ -31,6 +31,8 @@ pub struct Head {
     pub firing: Option<Firing>,
     /// Moves that the later commit's own record has yet to tell.
     pub moved: Vec<Move>,
+    /// The latest commits that policy refused and a later one cleared, each with that one. The trees between hold what was refused.
+    pub cleared: Vec<(CommitId, CommitId)>,
     /// Interventions that no record tells yet.
     pub interventions: Vec<Intervention>,
     pub suspended: Option<Intervention>,
@@ -90,9 +92,9 @@ pub struct Open {
     /// The requests on the way of a jump, in the order of their commits.
     #[serde(default)]
     pub order: Vec<Key>,
-    /// Policy has passed it, or a later commit has cleared it.
+    /// The rules that have passed it, or under which a later commit has cleared it.
     #[serde(default)]
-    pub admitted: bool,
+    pub admitted: Option<Digest>,
     #[serde(default)]
     pub timing: Timing,
 }
@@ -268,7 +270,7 @@ impl Head {
             hooks: Vec::new(),
             unapproved: Vec::new(),
             approved: BTreeSet::new(),
-            admitted: false,
+            admitted: None,
             timing: Timing::Unchecked,
         });
     }

@@ -7,13 +7,13 @@
 //! | `state.json` | what a restore needs besides the records |
 
 use super::{Anchor, FORMAT, check_format, records};
-use crate::api::{Record, Remembered, StepState};
+use crate::api::{Fate, Record, Remembered, StepState};
 use crate::git::{self, CommitId, History};
 use crate::json::{Json, to_json};
 use crate::plan::Pins;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 const STATE: &str = "state.json";
 const MAX_FILE_BYTES: usize = 64 << 20;
@@ -36,6 +36,8 @@ pub struct Notes {
     /// Oldest first.
     pub specs: Vec<Value>,
     texts: BTreeMap<String, String>,
+    /// Where the ref's first commit says that the chain starts.
+    first_start: Anchor,
 }
 
 pub fn reference(git_sync: &str) -> String {
@@ -117,7 +119,9 @@ impl State {
 
 impl Notes {
     pub fn read(history: &History, tip: CommitId) -> git::Result<Self> {
-        let mut notes = Self { state: State::read(history, tip)?, specs: Vec::new(), texts: BTreeMap::new() };
+        let first = history.after(None, tip)?.and_then(|line| line.first().copied()).unwrap_or(tip);
+        let (state, first_start) = (State::read(history, tip)?, State::read(history, first)?.start);
+        let mut notes = Self { state, specs: Vec::new(), texts: BTreeMap::new(), first_start };
         for (path, id) in history.list(tip, "")?.files.into_iter().filter(|(path, _)| &**path != STATE) {
             let bytes = history.blob(id, MAX_FILE_BYTES)?.unwrap_or_default();
             match path.starts_with("records/") {
@@ -132,16 +136,52 @@ impl Notes {
         Ok(notes)
     }
 
+    pub fn last_applied(&self) -> Option<CommitId> {
+        let last = self.specs.iter().rfind(|spec| spec["outcome"] == "Applied" || spec["outcome"] == "Skipped")?;
+        CommitId::try_from(last.text("commit").to_string()).ok()
+    }
+
+    /// The state is outside the chain, so an operation that a record shows as finished counts even if the state lacks it.
+    pub fn add_recorded_operations(&mut self) {
+        let finished: BTreeSet<_> = self
+            .state
+            .operations
+            .iter()
+            .filter(|it| it.state.is_finished())
+            .map(|it| format!("{}/{}", it.namespace, it.name))
+            .collect();
+        for record in self.specs.iter().filter_map(|spec| Record::deserialize(spec).ok()) {
+            let done = record
+                .steps
+                .iter()
+                .filter(|step| step.state == StepState::Done)
+                .filter_map(|step| step.title.strip_prefix("run OpsRequest "));
+            for (namespace, name) in done.filter(|it| !finished.contains(*it)).filter_map(|it| it.split_once('/')) {
+                self.state.operations.retain(|it| it.namespace != namespace || it.name != name);
+                let (git_sync, commit, at) = (record.git_sync.clone(), record.commit.clone(), record.finished_at);
+                self.state.operations.push(Remembered {
+                    namespace: namespace.into(),
+                    name: name.into(),
+                    state: Fate::Succeeded,
+                    git_sync,
+                    commit,
+                    run: String::new(),
+                    at,
+                });
+            }
+        }
+    }
+
     pub fn hash_of(&self, sequence: u64) -> Option<&str> {
-        match sequence.checked_sub(self.state.start.sequence)? {
-            0 => Some(&self.state.start.hash),
+        match sequence.checked_sub(self.first_start.sequence)? {
+            0 => Some(&self.first_start.hash),
             place => Some(self.specs.get(usize::try_from(place - 1).ok()?)?.text("hash")),
         }
     }
 
     /// That the chain is whole, and that each note says what its records do.
     pub fn check(&self) -> Result<(), String> {
-        records::check_chain(&self.specs, &self.state.start, &self.state.end)
+        records::check_chain(&self.specs, &self.first_start, &self.state.end)
             .map_err(|fault| format!("in the notes, {fault}"))?;
         if self.specs.last().is_some_and(|last| records::sequence(last) > self.state.end.sequence) {
             return Err(format!("in the notes, record {} was inserted", self.state.end.sequence + 1));

@@ -64,7 +64,7 @@ pub fn changes(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> Vec<Cha
         file: input.previous.get(key).map(|object| object.origin.file.to_string()).unwrap_or_default(),
         ..Change::default()
     });
-    let writes = changed.iter().map(|object| {
+    let writes = changed.iter().enumerate().map(|(index, object)| {
         let before = input.previous.get(&object.key).map(Arc::as_ref);
         let is_new = input.inventory.get(&object.key).is_none_or(|entry| entry.digest.is_none());
         Change {
@@ -76,7 +76,7 @@ pub fn changes(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> Vec<Cha
                 .iter()
                 .flat_map(|it| it.describe_images(before.and_then(|it| it.component.as_deref())))
                 .collect(),
-            diff: diff(before, object),
+            diff: if index < input.diffs { diff(before, object) } else { String::new() },
             ..Change::default()
         }
     });

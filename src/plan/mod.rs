@@ -117,6 +117,8 @@ pub struct Input<'a> {
     /// What was wanted before.
     pub previous: &'a Objects,
     pub wanted: &'a Desired,
+    /// How many of the changes get a diff.
+    pub diffs: usize,
     /// Plans only these, unless it is empty.
     pub only: &'a BTreeSet<Key>,
 }

@@ -50,6 +50,7 @@ pub struct Rendered {
     pub ignored: BTreeMap<Key, (Arc<Object>, &'static str)>,
     /// Set if a tool could not build the tree, to the inputs that surely hold no request. Any input may be at fault.
     pub unbuilt: Option<BTreeSet<Arc<str>>>,
+    pub is_built: bool,
     /// Files that are not manifests, and why.
     pub passed_over: BTreeMap<Arc<str>, &'static str>,
 }
@@ -85,7 +86,12 @@ impl Parsed {
             let name = (crd.body.text("spec.group").into(), crd.body.text("spec.names.kind").into());
             kinds.namespaced.insert(name, crd.body.text("spec.scope") != "Cluster");
         }
-        let mut rendered = Rendered { files: self.listing.files, unbuilt: self.unbuilt, ..Rendered::default() };
+        let mut rendered = Rendered {
+            files: self.listing.files,
+            unbuilt: self.unbuilt,
+            is_built: self.is_built,
+            ..Rendered::default()
+        };
         for (file, content) in self.contents {
             match &*content {
                 Content::Other(why) => drop(rendered.passed_over.insert(file, why)),

@@ -49,6 +49,7 @@ pub struct Parsed {
     listing: Listing,
     contents: Vec<(Arc<str>, Arc<Content>)>,
     unbuilt: Option<BTreeSet<Arc<str>>>,
+    is_built: bool,
 }
 
 impl Renderer {
@@ -83,7 +84,7 @@ impl Renderer {
         if self.parsed.len() > listing.files.len() * 5 / 4 + 16 {
             self.parsed.retain(|(path, id), _| listing.files.get(path) == Some(id));
         }
-        Ok(Parsed { listing, contents, unbuilt: None })
+        Ok(Parsed { listing, contents, unbuilt: None, is_built: false })
     }
 
     /// Reads the files that sops has encrypted. A failure is not kept, since the key may come later.

@@ -166,7 +166,10 @@ fn an_empty_cluster_takes_its_ledger_back_and_repeats_nothing() {
     world
         .push("Second", &[("first.yaml", ""), ("second.yaml", &note("second", "second")), ("a.yaml", &config("a", 1))]);
     world.sync().ok();
+    let (url, _) = git_daemon(&world);
+    let sync = |flags: &[&str]| world.ask("sync", &[&["--repo", &url], flags].concat());
     let lose_all = || {
+        world.shell("rm -rf cache");
         wipe(&world, "gitsyncs,commitrecords,ledgers,opsrequests.lockstep.dev,opsdefinitions.lockstep.dev");
         world.kubectl(&["delete", "configmaps", "-l", "lockstep.dev/managed"], "").ok();
     };
@@ -175,11 +178,11 @@ fn an_empty_cluster_takes_its_ledger_back_and_repeats_nothing() {
     {
         lose_all();
         world.push("After the last note", &[("first.yaml", &note("first", "first")), ("next.yaml", &note(name, name))]);
-        world.sync_with(&["--notes"]).exits(1).says("--from notes");
-        world.sync_with(&["--from", "notes"]).exits(1).says(&format!("({name}); add --run-ops or --skip-ops"));
+        sync(&["--notes"]).exits(1).says("--from notes");
+        sync(&["--from", "notes"]).exits(1).says(&format!("({name}); add --run-ops or --skip-ops"));
         assert_eq!(world.value("a"), "");
         let watcher = world.watch("configmaps");
-        world.sync_with(&["--from", "notes", flag]).ok();
+        sync(&["--from", "notes", flag]).ok();
         assert_eq!(watcher.writes_up_to("late=1"), ["a=1", "late=1"]);
         assert_eq!(world.journal(), journal);
         world.ask("verify", &[]).ok().says("the notes have all of them");

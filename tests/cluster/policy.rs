@@ -143,3 +143,49 @@ fn a_freeze_holds_each_commit_until_it_ends_or_a_person_says_why() {
     freeze(&end.to_string());
     world.await_synced(&second);
 }
+
+#[test]
+fn no_jump_revives_what_was_reverted_and_stricter_rules_reach_a_waiting_commit() {
+    let world = guarded();
+    let refused = world.push("Unsigned", &[("a.yaml", &config("a", "refused"))]);
+    let between = signed(&world, "Between", &[("a.yaml", &format!("{}  more: text\n", config("a", "refused")))]);
+    signed(
+        &world,
+        &format!("Not really\n\nThis reverts commit {refused}."),
+        &[("a.yaml", &format!("{}  more: other\n", config("a", "refused")))],
+    );
+    world.sync().exits(1).says("neither reverts all");
+    world.repo.git(&["reset", "-q", "--hard", &between]);
+    let revert = signed(
+        &world,
+        &format!("Revert\n\nThis reverts commit {refused}."),
+        &[("a.yaml", &format!("{}  more: text\n", config("a", 0)))],
+    );
+    let _daemon = world.daemon();
+    world.await_synced(&revert);
+    world.ask("resume", &["--at", &between]).exits(1).says(&format!("policy refuses {}", &refused[..7]));
+
+    world.configure(json!({"policy": {"freeze": [{}]}}));
+    world.await_status("the setting", |status| status["observedGeneration"] == 3);
+    signed(&world, "By a key that is then withdrawn", &[("a.yaml", &config("a", 1))]);
+    world.await_phase("Waiting", "frozen");
+    world.configure(json!({"policy": {"freeze": null, "signers": [world.shell("cat other.pub")]}}));
+    world.await_phase("Halted", "not signed by an allowed key");
+    assert_eq!(world.value("a"), "0");
+}
+
+#[test]
+fn a_fix_does_not_carry_in_what_a_refused_commit_left_in_a_template() {
+    let world = guarded();
+    let stuck = signed(
+        &world,
+        "A bad one",
+        &[("kustomization.yaml", "resources: [a.yaml]\n"), ("a.yaml", &config("a", 1).replace("\ndata:", "\ndta:"))],
+    );
+    let patch = "patches: [{target: {name: b}, patch: '[{op: add, path: /data/value, value: refused}]'}]\n";
+    world.push("Unsigned", &[("kustomization.yaml", &format!("resources: [a.yaml]\n{patch}"))]);
+    let fix = [("kustomization.yaml", &*format!("resources: [a.yaml, b.yaml]\n{patch}")), ("a.yaml", &config("a", 1))];
+    signed(&world, &format!("Fix\n\nLockstep-Fixes: {stuck}"), &fix);
+    world.sync().exits(1).says("it would carry in another commit");
+    assert_eq!(world.value("b"), "0");
+}

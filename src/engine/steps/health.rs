@@ -90,7 +90,7 @@ impl Worker {
                 if let Some(component) =
                     self.component(&object.key, &object.body).await?.filter(|it| it.has(ROLE_PROBE))
                 {
-                    self.label_roles(&component).await?;
+                    Box::pin(self.label_roles(&component)).await?;
                 }
                 scratch.unwell.remove(&object.key);
                 scratch.done.insert(object.key.clone());

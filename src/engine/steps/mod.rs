@@ -129,27 +129,28 @@ fn blame(object: &Object, message: impl Into<String>) -> Problem {
 impl Worker {
     pub async fn run_step(&mut self, step: &Step) -> Result<Flow> {
         let mut scratch = self.active.as_mut().map(|active| std::mem::take(&mut active.scratch)).unwrap_or_default();
+        // The rarer steps are boxed, or each of thousands of workers would keep room for the largest.
         let flow = match step {
             Step::Apply { objects, .. } => self.apply(objects, &mut scratch).await,
             Step::Health(objects) => self.await_health(objects, &mut scratch).await,
             Step::Lifecycle { component, event, members, .. } => {
-                self.lifecycle(component, event, *members, &mut scratch).await
+                Box::pin(self.lifecycle(component, event, *members, &mut scratch)).await
             }
             Step::Approval { reason, deleted } => Ok(self.await_approval(reason, deleted)),
-            Step::Hooks { phase, hooks } => self.run_hooks(*phase, hooks, &mut scratch).await,
-            Step::DropHooks(hooks) => self.drop_hooks(hooks).await,
-            Step::Prune(groups) => self.prune(groups, &mut scratch).await,
+            Step::Hooks { phase, hooks } => Box::pin(self.run_hooks(*phase, hooks, &mut scratch)).await,
+            Step::DropHooks(hooks) => Box::pin(self.drop_hooks(hooks)).await,
+            Step::Prune(groups) => Box::pin(self.prune(groups, &mut scratch)).await,
             Step::Rollout { workload, owner, spec, check } => {
-                self.roll_out(workload, owner.as_ref(), spec, check.as_ref(), &mut scratch).await
+                Box::pin(self.roll_out(workload, owner.as_ref(), spec, check.as_ref(), &mut scratch)).await
             }
             Step::Operation { request, finished: Some(remembered), .. } => {
-                self.pass_finished(step, request, remembered).await
+                Box::pin(self.pass_finished(step, request, remembered)).await
             }
             Step::Operation { request, definition, .. } => {
-                self.operate(request, definition.as_ref(), &mut scratch).await
+                Box::pin(self.operate(request, definition.as_ref(), &mut scratch)).await
             }
-            Step::Withdraw(request) => self.withdraw(request, &mut scratch).await,
-            Step::Unwind(workload) => self.unwind(workload, &mut scratch).await,
+            Step::Withdraw(request) => Box::pin(self.withdraw(request, &mut scratch)).await,
+            Step::Unwind(workload) => Box::pin(self.unwind(workload, &mut scratch)).await,
         };
         if let Some(active) = &mut self.active {
             active.scratch = scratch;

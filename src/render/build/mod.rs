@@ -55,6 +55,7 @@ impl Inputs {
             contents: vec![(self.entry.into(), Arc::new(content))],
             listing: Listing { files: self.files, ..Listing::default() },
             unbuilt,
+            is_built: true,
         }
     }
 
