@@ -9,6 +9,7 @@ use git2::Oid;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -78,6 +79,12 @@ impl Key {
     }
 }
 
+impl AsRef<str> for Key {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.namespace() {
@@ -100,6 +107,27 @@ pub fn of_kind<'a, T>(
     kind: &'a str,
 ) -> impl Iterator<Item = (&'a Key, &'a T)> {
     map.range(Key(format!("{group}/{kind}/").into())..).take_while(move |(key, _)| key.is(group, kind))
+}
+
+/// Each entry of one map with the other's for its key, in one walk of both.
+pub fn beside<'a, K: Ord + AsRef<str>, A, B>(
+    one: &'a BTreeMap<K, A>,
+    other: &'a BTreeMap<K, B>,
+) -> impl Iterator<Item = (&'a K, &'a A, Option<&'a B>)> {
+    let mut other = other.iter().peekable();
+    one.iter().map(move |(key, value)| {
+        loop {
+            // Most keys are clones of each other, and need not be read.
+            match other
+                .peek()
+                .map(|(it, _)| if std::ptr::eq(it.as_ref(), key.as_ref()) { Ordering::Equal } else { (*it).cmp(key) })
+            {
+                Some(Ordering::Less) => drop(other.next()),
+                Some(Ordering::Equal) => return (key, value, other.next().map(|(_, value)| value)),
+                _ => return (key, value, None),
+            }
+        }
+    })
 }
 
 pub fn group_of(api_version: &str) -> &str {

@@ -214,8 +214,9 @@ impl Cluster {
         self.send(Call::merge(place.path(), patch)).await
     }
 
+    /// Answers with the object's metadata.
     pub async fn merge_status(&self, place: &Place, patch: &Value) -> Result<Value> {
-        self.send(Call::merge(format!("{}/status", place.path()), patch)).await
+        self.send(Call::merge(format!("{}/status", place.path()), patch).accepting(METADATA)).await
     }
 
     pub async fn replace_status(&self, place: &Place, status: &Value) -> Result<Value> {

@@ -99,6 +99,9 @@ async fn keep_shown(
         }
         let Shown { status, handled, ended } = shown.borrow_and_update().clone();
         let mut patch = json!({"status": status});
+        // Each field that is there costs the API server time at every write.
+        let fields = patch["status"].as_object_mut().into_iter().flat_map(|fields| fields.values_mut());
+        fields.filter(|value| value.as_array().is_some_and(Vec::is_empty)).for_each(|value| *value = Value::Null);
         handled.iter().for_each(|id| patch.put("status.requests", id, Value::Null));
         ended.iter().for_each(|name| patch.put("status.reports", name, Value::Null));
         match Box::pin(cluster.merge_status(&place(&sync), &patch)).await {

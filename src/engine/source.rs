@@ -177,7 +177,31 @@ impl Source {
     }
 
     async fn render(&mut self, commit: CommitId, pins: &FilePins) -> Result<Rendered> {
+        if pins.is_empty()
+            && let Some(patched) = self.patch(commit).await?
+        {
+            return Ok(patched);
+        }
         let parsed = self.parse(commit, pins).await?;
+        self.assemble(parsed).await
+    }
+
+    /// The usual commit changes a few plain files of the tree that was rendered last.
+    async fn patch(&self, commit: CommitId) -> Result<Option<Rendered>> {
+        let Some((_, last)) = self.recent.front().filter(|(_, last)| last.is_patchable) else { return Ok(None) };
+        let read = self.remote.read(|history| {
+            // Only a plain folder is known by its own id.
+            let is_plain = self.folders.lock().contains(&(commit, history.entry(commit, &self.path)?));
+            let listing = history.list(commit, &self.path)?;
+            let Some([old, new]) = last.changed_files(&listing).filter(|_| is_plain) else { return Ok(None) };
+            let mut renderer = Renderer::new(&self.path, self.scope.target_namespace());
+            Ok(Some((renderer.parse(old, history)?, renderer.parse(new, history)?, listing.files)))
+        });
+        let Some((old, new, files)) = read.await? else { return Ok(None) };
+        Ok(last.patched([self.assemble(old).await?, self.assemble(new).await?], files))
+    }
+
+    async fn assemble(&self, parsed: Parsed) -> Result<Rendered> {
         let mut kinds = Kinds { pass_through: self.pass_through, ..Kinds::default() };
         for (api_version, kind) in parsed.kinds() {
             if let Some(resource) = self.scope.own.resource(api_version, kind).await? {

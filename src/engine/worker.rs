@@ -100,6 +100,16 @@ impl Worker {
         let outside = host.outside.clone();
         ledger.on_record = Box::new(move |record| outside.recorded(&namespace, record));
         let (source, inbox) = (Source::new(&scope, &host.remotes), host.watches.inbox(&scope.manager));
+        // What acts beside the queue must not begin before this process is sure to be the writer.
+        let acts_aside = sync.spec.notes
+            || sync.spec.forge.is_some()
+            || sync.spec.notify.is_some()
+            || sync.start_request().is_some();
+        if acts_aside {
+            ledger.claim().await?
+        } else {
+            ledger.save().await?
+        }
         Ok(Some(Box::new(Self {
             branch: Branch::new(&scope, &source, &sync),
             publisher: Publisher::start(host.cluster.clone(), &sync),
@@ -148,7 +158,10 @@ impl Worker {
                     Pace::Rest(Some(backoff.pause()))
                 }
             };
-            self.publish(matches!(pace, Pace::Rest(_)));
+
+            if self.ledger.is_stored() || self.trouble.is_some() {
+                self.publish(matches!(pace, Pace::Rest(_)));
+            }
             let Pace::Rest(pause) = pace else { continue };
             // In trouble only the pause counts, or a busy cluster would defeat the backoff.
             let is_calm = self.trouble.is_none();
@@ -168,8 +181,13 @@ impl Worker {
         self.adopt_spec()?;
         self.start_companions();
         if !self.follow().await? {
+            // Where other GitSyncs have fetched already, the wait is too short to be worth a write.
+            if self.branch.is_current() || self.source.remote.snapshots().borrow().refs.is_none() {
+                self.ledger.claim().await?;
+            }
             return Ok(Pace::Rest(None));
         }
+
         self.look_at_notes().await?;
         self.take_notes();
         if let Some(pace) = self.take_requests().await? {
@@ -184,7 +202,7 @@ impl Worker {
         }
         let (repair_in, upkeep_in) = (self.repair_drift().await?, self.keep_up().await?);
         let pace = if self.block.is_some() { Pace::Rest(None) } else { self.advance().await? };
-        self.ledger.save().await?;
+        self.ledger.claim().await?;
         self.take_notes();
         if matches!(pace, Pace::Rest(_)) {
             self.expire_records().await?;

@@ -4,15 +4,20 @@ mod access;
 mod commit;
 mod fetch;
 mod history;
+mod refs;
 mod remote;
+mod repack;
 mod signature;
+mod url;
 mod write;
 
 pub use access::Credentials;
 pub use commit::{Commit, CommitId};
 pub use history::{Files, History, Listing};
-pub use remote::{Access, Refs, Remote, Remotes, Snapshot, local_path, redact};
+pub use refs::Refs;
+pub use remote::{Access, Remote, Remotes, Snapshot};
 pub use signature::Signed;
+pub use url::{local_path, redact};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {

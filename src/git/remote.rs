@@ -1,14 +1,14 @@
 //! A repository that GitSyncs share, kept current by one background task.
 
 use super::fetch::{self, Wanted};
-use super::{CommitId, Credentials, Error, History, Result};
+use super::{CommitId, Credentials, Error, History, Refs, Result, local_path, redact, repack};
 use crate::backoff::Backoff;
 use crate::digest::Digest;
 use crate::locked::Locked;
 use futures::future::BoxFuture;
 use git2::Repository;
 use notify::{RecursiveMode, Watcher};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -20,35 +20,7 @@ use tokio::time::timeout;
 
 /// A fetch that receives nothing for this long is abandoned and tried again.
 const STALL: Duration = Duration::from_secs(30);
-
-#[derive(Debug, Default, PartialEq)]
-pub struct Refs {
-    pub tips: BTreeMap<String, CommitId>,
-    pub default_branch: Option<String>,
-}
-
-impl Refs {
-    pub(super) fn name_of(branch: Option<&str>) -> String {
-        match branch {
-            None => "HEAD".into(),
-            Some(name) if name.starts_with("refs/") => name.into(),
-            Some(branch) => format!("refs/heads/{branch}"),
-        }
-    }
-
-    pub fn tip(&self, branch: Option<&str>) -> Option<CommitId> {
-        self.tips.get(&Self::name_of(branch)).copied()
-    }
-
-    /// The commit of a tag or a branch.
-    pub fn find(&self, name: &str) -> Option<CommitId> {
-        ["refs/tags/", "refs/heads/", ""].iter().find_map(|prefix| self.tips.get(&format!("{prefix}{name}"))).copied()
-    }
-
-    pub fn branches(&self) -> impl Iterator<Item = &str> {
-        self.tips.keys().filter_map(|name| name.strip_prefix("refs/heads/"))
-    }
-}
+const READS_AN_OPENING: u32 = 100;
 
 /// The last refs that were fetched whole, and why the latest attempt failed if it did.
 #[derive(Clone, Default, PartialEq)]
@@ -113,6 +85,7 @@ pub struct Remote {
 #[derive(Default)]
 struct Store {
     repository: Option<Repository>,
+    reads: u32,
     /// The clone's folder, and the lock that keeps other processes out of it.
     slot: Option<(PathBuf, File)>,
 }
@@ -201,6 +174,11 @@ impl Remote {
     /// The same for a read of a few objects, which takes less time than a change of threads would.
     pub async fn glance<T>(&self, read: impl FnOnce(&History) -> Result<T>) -> Result<T> {
         let mut store = self.store.lock().await;
+        // libgit2's caches only grow while a repository is open.
+        store.reads = (store.reads + 1) % READS_AN_OPENING;
+        if store.reads == 0 {
+            store.repository = None;
+        }
         let result = self.open(&mut store).and_then(|repository| read(&History(repository)));
         if matches!(result, Err(Error::Damaged(_))) {
             store.repository = None;
@@ -238,6 +216,17 @@ impl Remote {
                 Ok(()) => store.slot = Some((self.cache.join(format!("{number}.git")), lock)),
                 Err(fs::TryLockError::WouldBlock) => number += 1,
                 Err(fs::TryLockError::Error(error)) => return Err(unusable(error)),
+            }
+        }
+    }
+
+    async fn tidy(&self) {
+        let Some(clone) = self.store.lock().await.slot.as_ref().map(|(clone, _)| clone.clone()) else { return };
+        if let Some(indexes) = repack::due(&clone) {
+            let mut store = self.store.lock().await;
+            store.repository = None;
+            if let Err(error) = block_in_place(|| repack::gather(&clone, &indexes)) {
+                tracing::warn!(repo = redact(&self.url), %error, "cannot gather the clone's packs");
             }
         }
     }
@@ -326,6 +315,9 @@ async fn keep_current(remote: Weak<Remote>, wake: Arc<Notify>) {
         let is_news =
             remote.snapshot.send_if_modified(|current| std::mem::replace(current, snapshot.clone()) != snapshot);
         remote.served.send_replace(ticket);
+        if is_news {
+            remote.tidy().await;
+        }
         // Many GitSyncs that start together each ask for a fetch, and would keep the remote busy with finding nothing.
         if !is_news && remote.requested.load(SeqCst) > ticket {
             tokio::time::sleep(began.elapsed().min(Duration::from_millis(200)) * 3).await;
@@ -345,38 +337,4 @@ fn watch_refs(path: &Path, wake: Arc<Notify>) -> Option<notify::RecommendedWatch
     watcher.watch(&folder, RecursiveMode::NonRecursive).ok()?;
     watcher.watch(&folder.join("refs"), RecursiveMode::Recursive).ok()?;
     Some(watcher)
-}
-
-/// The path, unless `url` names another machine as `scheme://host/path` or `host:path` does.
-pub fn local_path(url: &str) -> Option<&Path> {
-    let before_slash = url.split('/').next().unwrap_or_default();
-    url.strip_prefix("file://").or((!before_slash.contains(':')).then_some(url)).map(Path::new)
-}
-
-/// A URL without the credentials that it may hold.
-pub fn redact(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| scheme.starts_with("http")) else {
-        return url.into();
-    };
-    let authority = rest.split('/').next().unwrap_or_default();
-    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn urls_are_told_from_paths() {
-        for url in ["https://example.com/a.git", "git://example.com/a", "git@example.com:a/b.git"] {
-            assert_eq!(local_path(url), None);
-        }
-        assert_eq!(local_path("file:///srv/a:b"), Some(Path::new("/srv/a:b")));
-        assert_eq!(local_path("./a:b"), Some(Path::new("./a:b")));
-    }
-
-    #[test]
-    fn credentials_are_not_shown() {
-        assert_eq!(redact("https://bot:hunter2@example.com/a@b.git"), "https://example.com/a@b.git");
-    }
 }

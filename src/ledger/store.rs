@@ -116,7 +116,7 @@ impl Stored {
 }
 
 impl Ledger {
-    /// Makes this process the writer. Fails with `Deposed` if the head has moved since `stored` was read.
+    /// This process is the writer from the first save on. That fails with `Deposed` if the head has moved since `stored` was read.
     pub async fn take(cluster: Cluster, namespace: &str, name: &str, stored: Stored, holder: String) -> Result<Self> {
         let Stored { root, version, inventory } = stored;
         let mut head = root.head.clone();
@@ -124,21 +124,21 @@ impl Ledger {
             (head.sequence, head.hash) =
                 Records { cluster: &cluster, namespace, git_sync: name }.end_of_chain().await?;
         }
-        let root = Root { holder, session: fastrand::u64(..), ..root };
+        let root = Root { holder, session: fastrand::u64(..), head: head.clone(), ..root };
         let (namespace, name) = (namespace.into(), name.into());
-        let mut ledger = Self {
-            cluster,
-            namespace,
-            name,
-            head,
-            inventory,
-            root,
-            version,
-            unsaved: true,
-            on_record: Box::new(|_| {}),
-        };
-        ledger.save().await?;
-        Ok(ledger)
+        let unsaved = !version.is_empty();
+        Ok(Self { cluster, namespace, name, head, inventory, root, version, unsaved, on_record: Box::new(|_| {}) })
+    }
+
+    /// A new ledger is stored with its first change, which spares a write.
+    pub fn is_stored(&self) -> bool {
+        !self.version.is_empty()
+    }
+
+    /// Stores it even if nothing has changed yet.
+    pub async fn claim(&mut self) -> Result<()> {
+        self.unsaved |= !self.is_stored();
+        self.save().await
     }
 
     pub fn inventory(&self) -> &Inventory {
@@ -225,6 +225,8 @@ impl Ledger {
                 self.cluster.create(&place, &object).await
             } else {
                 object.set("metadata.resourceVersion", self.version.as_str());
+                // With no managers on record, the API server does not work out who owns each field.
+                object.set("metadata.managedFields", serde_json::json!([{}]));
                 self.cluster.replace(&place, &object).await
             };
             match written {

@@ -24,7 +24,7 @@ use crate::api::{self, BatchRolloutSpec, Change, ModuleDeploymentSpec, OpsReques
 use crate::cluster::pod;
 use crate::component::Event;
 use crate::digest::Digest;
-use crate::object::{Key, Object, Objects};
+use crate::object::{Key, Object, Objects, beside};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -130,18 +130,6 @@ pub struct Plan {
     /// With any, the commit is rejected.
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
-}
-
-/// Each entry of one map with the other's for its key, in one walk of both.
-fn beside<'a, A, B>(
-    one: &'a BTreeMap<Key, A>,
-    other: &'a BTreeMap<Key, B>,
-) -> impl Iterator<Item = (&'a Key, &'a A, Option<&'a B>)> {
-    let mut other = other.iter().peekable();
-    one.iter().map(move |(key, value)| {
-        while other.next_if(|(it, _)| *it < key).is_some() {}
-        (key, value, other.next_if(|(it, _)| *it == key).map(|(_, value)| value))
-    })
 }
 
 impl Input<'_> {

@@ -51,6 +51,8 @@ pub struct Rendered {
     /// Set if a tool could not build the tree, to the inputs that surely hold no request. Any input may be at fault.
     pub unbuilt: Option<BTreeSet<Arc<str>>>,
     pub is_built: bool,
+    /// It is of plain files that all parse, each object is defined once, and the cluster knows each kind.
+    pub is_patchable: bool,
     /// Files that are not manifests, and why.
     pub passed_over: BTreeMap<Arc<str>, &'static str>,
 }
@@ -66,7 +68,7 @@ impl Rendered {
         }
         match self.objects.entry(object.key.clone()) {
             Entry::Vacant(place) => drop(place.insert(object)),
-            Entry::Occupied(first) if first.get().digest == object.digest => {}
+            Entry::Occupied(first) if first.get().digest == object.digest => self.is_patchable = false,
             Entry::Occupied(first) => {
                 for (here, there) in [(first.get(), &object), (&object, first.get())] {
                     let (file, line) = (&there.origin.file, there.origin.line);
@@ -81,6 +83,13 @@ impl Rendered {
 
 impl Parsed {
     pub fn assemble(self, mut kinds: Kinds) -> Rendered {
+        let is_plain = !self.is_built && self.listing.links.is_empty() && self.listing.submodules.is_empty();
+        let is_patchable = is_plain
+            && self
+                .contents
+                .iter()
+                .flat_map(|(_, content)| content.objects())
+                .all(|it| kinds.lookup(&it.key).is_some());
         for crd in self.contents.iter().flat_map(|(_, content)| content.objects()).filter(|object| object.key.is_crd())
         {
             let name = (crd.body.text("spec.group").into(), crd.body.text("spec.names.kind").into());
@@ -90,6 +99,7 @@ impl Parsed {
             files: self.listing.files,
             unbuilt: self.unbuilt,
             is_built: self.is_built,
+            is_patchable,
             ..Rendered::default()
         };
         for (file, content) in self.contents {
@@ -103,6 +113,7 @@ impl Parsed {
             }
         }
         crate::component::bind(&mut rendered.objects);
+        rendered.is_patchable &= rendered.problems.is_empty();
         rendered
     }
 }

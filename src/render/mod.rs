@@ -6,6 +6,7 @@ mod folder;
 mod kinds;
 mod locate;
 mod manifest;
+mod patch;
 mod tools;
 mod yaml;
 

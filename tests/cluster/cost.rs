@@ -2,8 +2,9 @@
 
 use crate::support::manifests::*;
 use crate::support::proxy::Proxy;
-use crate::support::{Daemon, World, until};
+use crate::support::{Daemon, Json, World, until};
 use serde_json::json;
+use std::collections::BTreeSet;
 
 /// The requests since the last call, as method and kind, without the Lease's renewals and the statuses, which follow the clock.
 fn spent(proxy: &Proxy) -> Vec<String> {
@@ -91,4 +92,43 @@ fn a_commit_to_one_app_costs_the_others_nothing() {
         world.await_synced(&world.push("One app", &[("app/a.yaml", &config("app", value))]));
     }
     assert_eq!((spent(&proxy), others()), (ONE_COMMIT.repeat(3).into_iter().map(String::from).collect(), before));
+}
+
+/// `plan` renders each commit from the one before where it can, and a first plan renders the whole tree.
+#[test]
+fn a_tree_rendered_from_its_changes_is_the_tree_rendered_whole() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let world = World::new();
+    (0..12).for_each(|i| {
+        std::fs::write(world.repo.work.join(format!("keep-{i}.yaml")), config(&format!("keep-{i}"), 0)).unwrap()
+    });
+    let mut commits = vec![world.commit("Start", &[])];
+    for value in 0..40 {
+        // Objects move between files, come twice, and go; a file turns into a hidden one, or a note.
+        let (file, name) = (
+            ["a.yaml", "b.yaml", "c/d.yaml", ".e.yaml", "f.txt"][random.usize(..5)],
+            ["x", "y", "z"][random.usize(..3)],
+        );
+        let content = [
+            config(name, 0),
+            config(&format!("{name}-{}", file.len()), 0),
+            config(&format!("own-{value}"), 0),
+            "# nothing\n".into(),
+        ];
+        commits.push(world.commit("Next", &[(file, &content[random.usize(..4)])]));
+    }
+    world.repo.push();
+    let changes =
+        |flags: &[&str]| world.plan(&[&["-o", "json"], flags].concat()).ok().json().as_array().unwrap().clone();
+    let (stepwise, mut objects) = (changes(&["--from", "root"]), BTreeSet::new());
+    for commit in &commits {
+        for change in stepwise.iter().filter(|it| it["commit"] == **commit).flat_map(|it| it.list("changes")) {
+            if change["action"] == "Delete" {
+                objects.remove(change.text("object"))
+            } else {
+                objects.insert(change.text("object"))
+            };
+        }
+        assert_eq!(objects, BTreeSet::from_iter(changes(&["--rev", commit])[0].each("changes", "object")), "{commit}");
+    }
 }
