@@ -193,7 +193,11 @@ async fn follow(
         }
         let is_current = status.observed_refresh.as_ref() == sync.annotations().get(api::REFRESH)
             && status.observed_generation == sync.metadata.generation
-            && status.requests.is_empty();
+            && status.requests.is_empty()
+            && (!sync.spec.notes
+                || status.noted >= status.records
+                || !status.warnings.is_empty()
+                || status.phase != Phase::Synced);
         let was_shown = std::mem::replace(&mut seen.status, status) == seen.status;
         match seen.status.phase {
             Phase::Applying if was_shown || declared.status == sync.status => {}

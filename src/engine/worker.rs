@@ -97,8 +97,7 @@ impl Worker {
         }
         let scope = Scope::new(host.cluster.clone(), &host.namespace, &namespace, &name, sync.spec.clone())?;
         let mut ledger = Ledger::take(host.cluster.clone(), &namespace, &name, stored, host.lease.holder()).await?;
-        let outside = host.outside.clone();
-        ledger.on_record = Box::new(move |record| outside.recorded(&namespace, record));
+
         let (source, inbox) = (Source::new(&scope, &host.remotes), host.watches.inbox(&scope.manager));
         // What acts beside the queue must not begin before this process is sure to be the writer.
         let acts_aside = sync.spec.notes
@@ -110,6 +109,8 @@ impl Worker {
         } else {
             ledger.save().await?
         }
+        let outside = host.outside.clone();
+        ledger.on_record = Box::new(move |record| outside.recorded(&namespace, record));
         Ok(Some(Box::new(Self {
             branch: Branch::new(&scope, &source, &sync),
             publisher: Publisher::start(host.cluster.clone(), &sync),

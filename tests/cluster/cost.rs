@@ -107,7 +107,7 @@ fn a_tree_rendered_from_its_changes_is_the_tree_rendered_whole() {
         // Objects move between files, come twice, and go; a file turns into a hidden one, or a note.
         let (file, name) = (
             ["a.yaml", "b.yaml", "c/d.yaml", ".e.yaml", "f.txt"][random.usize(..5)],
-            ["x", "y", "z"][random.usize(..3)],
+            ["p", "q", "r"][random.usize(..3)],
         );
         let content = [
             config(name, 0),

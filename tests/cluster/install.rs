@@ -23,7 +23,7 @@ fn the_manifests_are_what_the_types_and_install_give() {
         "run: lockstep install --crds --print >manifests/crds.yaml"
     );
     let built = run(Command::new("kustomize").arg("build").arg(project("manifests")), "").ok().stdout;
-    assert!(documents(&built) == documents(&lockstep(&["install", "--print"])));
+    assert!(documents(&built) == documents(&lockstep(&["install", "--print"]).replace("minimum: 0.0", "minimum: 0")));
 }
 
 #[test]

@@ -216,13 +216,15 @@ impl<'a> Fleet<'a> {
             .filter(|(seat, _)| !seat.is_active)
             .map(|(_, it)| &it.status.message)
             .find(|message| !message.is_empty());
+        let refused =
+            self.reports.iter().filter_map(|report| report.as_ref().err()).find(|cause| cause.contains("is forbidden"));
         let no_base = self.base.is_none().then(|| format!("there is no Deployment {}", self.spec.base_deployment_name));
         Census {
             replicas,
             updated,
             ready: (latest().filter(|(seat, _)| seat.is_ready).count() as u32).min(updated),
             old: seats.len() as u32 - updated,
-            trouble: no_base.or(failure.cloned()),
+            trouble: no_base.or(failure.or(refused).cloned()),
         }
     }
 
