@@ -1,12 +1,11 @@
 //! Takes the queue forward: opens a commit, checks it, runs its steps, and closes it.
 
 use super::check::Checker;
-use super::windows::Closed;
-
 use super::neighbours::{Dependency, Neighbours};
 use super::outgoing::Examined;
 use super::steps::{Flow, Scratch, Wait};
 use super::survey::survey;
+use super::windows::Closed;
 use super::worker::{Pace, Worker};
 use super::{Error, Result};
 use crate::api::{self, Problem, StepState, Time};

@@ -51,7 +51,6 @@ pub struct Worker {
     pub publisher: Publisher,
     /// `None` until they are started.
     companions: Option<Vec<AbortOnDropHandle<()>>>,
-
     pub refusals: Vec<Refusal>,
     /// Why the last turn failed.
     pub trouble: Option<Error>,
