@@ -153,7 +153,10 @@ fn a_workload_does_not_pass_a_backup_unless_expedited() {
     let daemon = world.daemon();
     // Its pods crash until the flag is set, as they would fail to pull an image that is not there yet.
     let v2 = |flag: &str| {
-        workload("Deployment", "web", 1, V2, WITH_JOURNAL)
+        // With no probe, a pod is ready for the moment that it runs.
+        let probe =
+            format!("          readinessProbe: {{exec: {{command: [ls, /journal/{flag}]}}, periodSeconds: 2}}\n");
+        workload("Deployment", "web", 1, V2, &format!("{probe}{WITH_JOURNAL}"))
             .replace("'trap exit", &format!("'ls /journal/{flag} || exit; trap exit"))
     };
     for (round, flag) in ["soon", "never"].into_iter().enumerate() {

@@ -23,7 +23,13 @@ fn the_manifests_are_what_the_types_and_install_give() {
         "run: lockstep install --crds --print >manifests/crds.yaml"
     );
     let built = run(Command::new("kustomize").arg("build").arg(project("manifests")), "").ok().stdout;
-    assert!(documents(&built) == documents(&lockstep(&["install", "--print"]).replace("minimum: 0.0", "minimum: 0")));
+    // kustomize writes a schema's bounds without their fraction.
+    assert!(
+        documents(&built)
+            == documents(
+                &lockstep(&["install", "--print"]).replace("mum: 0.0", "mum: 0").replace("mum: 65535.0", "mum: 65535")
+            )
+    );
 }
 
 #[test]

@@ -153,7 +153,8 @@ fn the_daemon_keeps_modules_installed_and_the_service_follows_them() {
     until("the added pod's module", || active(&world) == ["app:v1"; 2]);
     let [replaced, restarted] = <[String; 2]>::try_from(pods(&world)).unwrap();
     world.delete("pods", &replaced);
-    world.exec(&restarted, "kill 1");
+    // The shell may die with its container, so its exit code says nothing.
+    world.kubectl(&["exec", &restarted, "--", "kill", "1"], "");
     until("the restart", || world.get("pods", &restarted).at("status.containerStatuses.0.restartCount") == 1);
     until("the modules to be back", || !pods(&world).contains(&replaced) && active(&world) == ["app:v1"; 2]);
     world.exec(&restarted, "rm /tmp/biz/app:v1");

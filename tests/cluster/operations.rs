@@ -1,5 +1,6 @@
 //! Operations: the three operators, parameters, variables, preconditions and ways to stop.
 
+use crate::components;
 use crate::support::manifests::*;
 use crate::support::{Json, World, api, until};
 use serde_json::{Value, json};
@@ -65,8 +66,15 @@ fn variables_come_from_the_target_pod_and_are_the_same_on_each_attempt() {
     let around = "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: db}\n---
 apiVersion: v1\nkind: Secret\nmetadata: {name: shop-db-account-admin}\nstringData: {username: root, password: toor}\n---
 apiVersion: v1\nkind: Service\nmetadata: {name: shop-db-rw}\nspec: {ports: [{name: tcp-main, port: 6379}]}\n";
-    let world =
-        World::with(&[("db.yaml", &db), ("journal.yaml", JOURNAL), ("secret.yaml", SECRET), ("around.yaml", around)]);
+    let kind = [components::definition(json!({})), components::versions(&[("7.2.0", json!({"main": V1}))])]
+        .map(|it| it.replace(":\"kind\"", ":\"redis-7\"").replace("[\"kind\"]", "[\"redis-7\"]"));
+    let world = World::with(&[
+        ("db.yaml", &db),
+        ("kind.yaml", &kind.join("\n---\n")),
+        ("journal.yaml", JOURNAL),
+        ("secret.yaml", SECRET),
+        ("around.yaml", around),
+    ]);
     world.patch("pods", "db-1", json!({"metadata": {"labels": {"kubeblocks.io/role": "primary"}}}));
     let pods = world.watch("pods");
     let script = "echo $POD $JOINED $KB_CLUSTER_NAME $KB_COMP_NAME $KB_CLUSTER_COMP_NAME $KB_COMP_REPLICAS $KB_COMP_HEADLESS_SVC_NAME \
