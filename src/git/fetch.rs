@@ -120,7 +120,13 @@ fn classify(error: git2::Error) -> Error {
         _ if message.contains("hostkey") => {
             Error::Refused("its host key is not in known_hosts; add all that ssh-keyscan prints for it".into())
         }
-        (_, ErrorCode::Auth | ErrorCode::Certificate) => Error::Refused(message),
+        // After a certificate callback, libgit2 gives the general code.
+        (class, code)
+            if code == ErrorCode::Certificate || class == ErrorClass::Ssl && message.contains("certificate") =>
+        {
+            Error::Refused(format!("{message}; if a private CA signed it, give that as ca.crt in the GitSync's Secret"))
+        }
+        (_, ErrorCode::Auth) => Error::Refused(message),
         _ if refusals.iter().any(|refusal| message.contains(refusal)) => Error::Refused(message),
         (ErrorClass::Odb | ErrorClass::Object | ErrorClass::Reference | ErrorClass::Zlib, _) => Error::Damaged(message),
         // A thin pack builds on objects that the clone claimed to have.

@@ -17,6 +17,8 @@ pub fn run(command: &mut Command, input: &str) -> Outcome {
     let output = child.wait_with_output().unwrap();
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
     let text = format!("{stdout}{}", String::from_utf8_lossy(&output.stderr));
+    // A sync that runs out of patience exits with 1, and must not pass for one that halted.
+    assert!(!text.contains(&format!("timed out after {}", humantime::format_duration(super::patience()))), "{text}");
     Outcome { code: output.status.code().unwrap_or(-1), stdout, text }
 }
 
