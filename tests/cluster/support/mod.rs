@@ -31,7 +31,7 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(began.elapsed() < patience(), "gave up waiting for {what}");
-        std::thread::sleep((began.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(250)));
+        std::thread::sleep((began.elapsed() / 5).clamp(Duration::from_millis(40), Duration::from_millis(400)));
     }
 }
 
