@@ -52,7 +52,12 @@ impl Stop {
 /// Runs the command that the process's arguments name.
 pub fn run() -> ExitCode {
     let Cli { command, global } = Cli::parse();
-    let level = if matches!(command, Command::Run { .. }) { "lockstep=info" } else { "off" };
+    let is_daemon = matches!(command, Command::Run { .. });
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if is_daemon {
+        restart_with_one_heap();
+    }
+    let level = if is_daemon { "lockstep=info" } else { "off" };
     let filter = EnvFilter::try_from_env("LOCKSTEP_LOG").unwrap_or_else(|_| EnvFilter::new(level));
     let is_terminal = std::io::stderr().is_terminal();
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
@@ -72,6 +77,18 @@ pub fn run() -> ExitCode {
         exit
     });
     ExitCode::from(exit as u8)
+}
+
+/// glibc gives each thread a heap, and each heap keeps the room that libgit2's 16 MiB cache once took in it, so memory
+/// would grow with the commits. Without `unsafe`, only the environment that a program starts with can change that.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn restart_with_one_heap() {
+    use std::os::unix::process::CommandExt;
+    const HEAPS: &str = "MALLOC_ARENA_MAX";
+    if let (None, Ok(program)) = (std::env::var_os(HEAPS), std::env::current_exe()) {
+        // It returns only if it fails, and this process then serves as it is.
+        drop(std::process::Command::new(program).args(std::env::args_os().skip(1)).env(HEAPS, "1").exec());
+    }
 }
 
 /// Each thread that reads Git keeps memory of its own, so they are few.

@@ -94,6 +94,20 @@ fn a_commit_to_one_app_costs_the_others_nothing() {
     assert_eq!((spent(&proxy), others()), (ONE_COMMIT.repeat(3).into_iter().map(String::from).collect(), before));
 }
 
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn the_daemon_keeps_one_heap_unless_told_otherwise() {
+    let world = World::with(&[("a.yaml", &config("a", 0))]);
+    let heaps = |command: &mut std::process::Command| {
+        let daemon = world.start(command);
+        let heaps = world.shell(&format!("grep -z ^MALLOC_ARENA_MAX= /proc/{}/environ | tr -d '\\0'", daemon.id()));
+        daemon.stop();
+        heaps
+    };
+    assert_eq!(heaps(world.daemon_command().env_remove("MALLOC_ARENA_MAX")), "MALLOC_ARENA_MAX=1");
+    assert_eq!(heaps(world.daemon_command().env("MALLOC_ARENA_MAX", "3")), "MALLOC_ARENA_MAX=3");
+}
+
 /// `plan` renders each commit from the one before where it can, and a first plan renders the whole tree.
 #[test]
 fn a_tree_rendered_from_its_changes_is_the_tree_rendered_whole() {
