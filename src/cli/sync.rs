@@ -162,6 +162,18 @@ fn conclude(name: &str, status: GitSyncStatus, unfinished: Option<String>, outpu
     Ok(exit)
 }
 
+/// Whether the status takes into account all that was asked of the GitSync.
+fn is_current(sync: &GitSync, status: &GitSyncStatus) -> bool {
+    status.observed_refresh.as_ref() == sync.annotations().get(api::REFRESH)
+        && status.observed_generation == sync.metadata.generation
+        && status.requests.is_empty()
+}
+
+/// A push of the notes that fails is the one thing that `warnings` tells of, and is not waited out.
+fn awaits_notes(sync: &GitSync, status: &GitSyncStatus) -> bool {
+    sync.spec.notes && status.phase == Phase::Synced && status.noted < status.records && status.warnings.is_empty()
+}
+
 /// Ends when the queue has come to rest, after a fetch that began no earlier than `declared` asked.
 async fn follow(
     session: &Session,
@@ -191,18 +203,12 @@ async fn follow(
         if let Some(refusal) = start {
             return Err(Stop::failed(&refusal.message));
         }
-        let is_current = status.observed_refresh.as_ref() == sync.annotations().get(api::REFRESH)
-            && status.observed_generation == sync.metadata.generation
-            && status.requests.is_empty()
-            && (!sync.spec.notes
-                || status.noted >= status.records
-                || !status.warnings.is_empty()
-                || status.phase != Phase::Synced);
+        let is_over = is_current(&sync, &status) && !awaits_notes(&sync, &status);
         let was_shown = std::mem::replace(&mut seen.status, status) == seen.status;
         match seen.status.phase {
             Phase::Applying if was_shown || declared.status == sync.status => {}
             Phase::Applying => progress.show(&print::tame(seen.status.clone())),
-            _ if is_current => return Ok(()),
+            _ if is_over => return Ok(()),
             _ => {}
         }
     }

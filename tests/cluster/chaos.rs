@@ -64,8 +64,8 @@ fn start() -> World {
             ("a.yaml", &config("a", 0)),
             ("base.yaml", &modules::base(2)),
             ("db.yaml", &components::member_set(2, "0.0.0")),
-            ("kind.json", &components::definition(components::with_roles(actions))),
-            ("versions.json", &components::versions(&releases)),
+            ("kind.json", &components::definition("kind", components::with_roles(actions))),
+            ("versions.json", &components::versions("kind", &releases)),
         ],
     )
 }

@@ -29,22 +29,27 @@ pub fn with_roles(mut actions: Value) -> Value {
     json!({"roles": [{"name": "boss", "updatePriority": 2}, {"name": "hand", "updatePriority": 1}], "lifecycleActions": actions})
 }
 
-pub fn definition(spec: Value) -> String {
-    json!({"apiVersion": "apps.kubeblocks.io/v1", "kind": "ComponentDefinition", "metadata": {"name": "kind"}, "spec": spec}).to_string()
+pub fn definition(name: &str, spec: Value) -> String {
+    json!({"apiVersion": "apps.kubeblocks.io/v1", "kind": "ComponentDefinition", "metadata": {"name": name}, "spec": spec}).to_string()
 }
 
-pub fn versions(releases: &[(&str, Value)]) -> String {
-    let rules = json!([{"compDefs": ["kind"], "releases": releases.iter().map(|(name, _)| name).collect::<Vec<_>>()}]);
+pub fn versions(definition: &str, releases: &[(&str, Value)]) -> String {
+    let rules =
+        json!([{"compDefs": [definition], "releases": releases.iter().map(|(name, _)| name).collect::<Vec<_>>()}]);
     let releases: Vec<_> =
         releases.iter().map(|(name, images)| json!({"name": name, "serviceVersion": name, "images": images})).collect();
     let spec = json!({"compatibilityRules": rules, "releases": releases});
-    json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "ComponentVersion", "metadata": {"name": "kind"}, "spec": spec}).to_string()
+    json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "ComponentVersion", "metadata": {"name": definition}, "spec": spec}).to_string()
 }
 
 fn start(replicas: u32, spec: Value, more: &[(&str, &str)]) -> World {
     World::with(
         &[
-            &[("db.yaml", &*member_set(replicas, "")), ("kind.json", &definition(spec)), ("journal.yaml", JOURNAL)],
+            &[
+                ("db.yaml", &*member_set(replicas, "")),
+                ("kind.json", &definition("kind", spec)),
+                ("journal.yaml", JOURNAL),
+            ],
             more,
         ]
         .concat(),
@@ -154,7 +159,7 @@ fn an_action_runs_in_the_image_of_the_release_that_its_pod_runs() {
     // Only the Redis image has redis-server.
     let tell = "echo $KB_JOIN_MEMBER_POD_NAME$KB_LEAVE_MEMBER_POD_NAME $OWN $(command -v redis-server || echo busybox) >>/journal/log";
     let release = |action_image| {
-        versions(&[("1.0.0", json!({"main": V2, "MemberJoin": action_image, "memberleave": action_image}))])
+        versions("kind", &[("1.0.0", json!({"main": V2, "MemberJoin": action_image, "memberleave": action_image}))])
     };
     let world = start(
         1,
@@ -182,8 +187,8 @@ fn an_action_runs_in_the_image_of_the_release_that_its_pod_runs() {
 
 #[test]
 fn followers_go_first_and_the_primary_changes_once_even_across_a_crash() {
-    let releases = versions(&[("1.0.0", json!({"main": V1})), ("2.0.0", json!({"main": V2}))]);
-    let spec = definition(with_roles(json!({"switchover": switchover()})));
+    let releases = versions("kind", &[("1.0.0", json!({"main": V1})), ("2.0.0", json!({"main": V2}))]);
+    let spec = definition("kind", with_roles(json!({"switchover": switchover()})));
     let world = World::with(&[
         ("db.yaml", &member_set(3, "1.0.0")),
         ("kind.json", &spec),
@@ -236,7 +241,7 @@ fn what_cannot_be_supplied_is_an_error_when_it_would_fire_and_a_timeout_stops_th
         (noting("$KB_PRIMARY_POD_FQDN"), "needs the variable KB_PRIMARY_POD_FQDN"),
         (slow, "timed out after 1 s"),
     ] {
-        world.push("Correct the definition", &[("kind.json", &definition(spec(action)))]);
+        world.push("Correct the definition", &[("kind.json", &definition("kind", spec(action)))]);
         world.sync().exits(1).says(cause);
     }
     assert_eq!(world.exec("db-1", "ps | grep -c '[s]leep 7777' || true"), "0");

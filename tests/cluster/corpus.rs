@@ -162,11 +162,7 @@ fn the_service_version_sets_the_images_of_starrocks_actions() {
     let write = |name: &str, content: &str| std::fs::write(folder.path().join(name), content).unwrap();
     let release = |version| json!({"fe": format!("fe:{version}"), "memberLeave": format!("leave:{version}"), "accountProvision": format!("account:{version}")});
     write("definition.yaml", &read_corpus("must-run/starrocks-definition.yaml"));
-    write(
-        "versions.json",
-        &components::versions(&["3.2.2", "3.3.0"].map(|it| (it, release(it))))
-            .replace("[\"kind\"]", "[\"starrocks-fe\"]"),
-    );
+    write("versions.json", &components::versions("starrocks-fe", &["3.2.2", "3.3.0"].map(|it| (it, release(it)))));
     for version in ["3.2.2", "3.3.0"] {
         write(
             "fe.yaml",

@@ -9,9 +9,19 @@ fn lockstep(arguments: &[&str]) -> String {
     run(Command::new(env!("CARGO_BIN_EXE_lockstep")).args(arguments).env("KUBECONFIG", "/nowhere"), "").ok().stdout
 }
 
+/// kustomize writes a whole number without its fraction.
+fn drop_fractions(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_fractions),
+        Value::Object(fields) => fields.values_mut().for_each(drop_fractions),
+        _ => value.as_f64().filter(|it| it.fract() == 0.0).into_iter().for_each(|whole| *value = json!(whole as i64)),
+    }
+}
+
 fn documents(yaml: &str) -> Vec<Value> {
     let mut all: Vec<Value> =
         serde_yaml::Deserializer::from_str(yaml).map(|it| serde::Deserialize::deserialize(it).unwrap()).collect();
+    all.iter_mut().for_each(drop_fractions);
     all.sort_by_key(Value::to_string);
     all
 }
@@ -23,13 +33,7 @@ fn the_manifests_are_what_the_types_and_install_give() {
         "run: lockstep install --crds --print >manifests/crds.yaml"
     );
     let built = run(Command::new("kustomize").arg("build").arg(project("manifests")), "").ok().stdout;
-    // kustomize writes a schema's bounds without their fraction.
-    assert!(
-        documents(&built)
-            == documents(
-                &lockstep(&["install", "--print"]).replace("mum: 0.0", "mum: 0").replace("mum: 65535.0", "mum: 65535")
-            )
-    );
+    assert!(documents(&built) == documents(&lockstep(&["install", "--print"])));
 }
 
 #[test]

@@ -66,8 +66,10 @@ fn variables_come_from_the_target_pod_and_are_the_same_on_each_attempt() {
     let around = "apiVersion: v1\nkind: ServiceAccount\nmetadata: {name: db}\n---
 apiVersion: v1\nkind: Secret\nmetadata: {name: shop-db-account-admin}\nstringData: {username: root, password: toor}\n---
 apiVersion: v1\nkind: Service\nmetadata: {name: shop-db-rw}\nspec: {ports: [{name: tcp-main, port: 6379}]}\n";
-    let kind = [components::definition(json!({})), components::versions(&[("7.2.0", json!({"main": V1}))])]
-        .map(|it| it.replace(":\"kind\"", ":\"redis-7\"").replace("[\"kind\"]", "[\"redis-7\"]"));
+    let kind = [
+        components::definition("redis-7", json!({})),
+        components::versions("redis-7", &[("7.2.0", json!({"main": V1}))]),
+    ];
     let world = World::with(&[
         ("db.yaml", &db),
         ("kind.yaml", &kind.join("\n---\n")),

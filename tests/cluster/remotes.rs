@@ -97,7 +97,7 @@ fn https_needs_a_trusted_certificate_and_shows_no_password() {
         world.command(&["sync", "app", "--repo", &format!("https://bot:{password}@127.0.0.1:{port}/fleet.git")])
     };
 
-    run(&mut sync("hunter2"), "").exits(1).says("is Halted").says("ca.crt").hides("hunter");
+    run(&mut sync("hunter2"), "").exits(1).says("is Halted").says("certificate").says("ca.crt").hides("hunter");
     run(sync("hunter3").env("SSL_CERT_FILE", folder.join("cert.pem")), "")
         .exits(1)
         .says("authentication")

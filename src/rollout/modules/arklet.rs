@@ -12,6 +12,21 @@ const PORT_ANNOTATION: &str = "lockstep.dev/arklet-port";
 /// What an arklet said, or why it did not. That is the pod's trouble, never the queue's.
 pub type Reply<T> = std::result::Result<T, String>;
 
+/// Why it is not known what a pod holds.
+pub struct Silence {
+    pub cause: String,
+    /// lockstep lacks the right to ask, so waiting will not help.
+    pub is_forbidden: bool,
+}
+
+impl From<String> for Silence {
+    fn from(cause: String) -> Self {
+        Self { cause, is_forbidden: false }
+    }
+}
+
+pub type Report = std::result::Result<Vec<Installed>, Silence>;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Installed {
     pub name: String,
@@ -57,34 +72,39 @@ fn installed(entry: &Value) -> Installed {
 }
 
 impl Arklet<'_> {
-    async fn call(&self, command: &str, body: Value, harmless: &str) -> Result<Reply<Value>> {
+    async fn ask(&self, command: &str, body: Value, harmless: &str) -> Result<std::result::Result<Value, Silence>> {
         let port = self.pod.annotation(PORT_ANNOTATION).and_then(|port| port.parse().ok()).unwrap_or(1238);
         let place = Resource::POD.at(self.pod.text("metadata.namespace"), self.pod.name());
-        let reply = match self.cluster.post_to_pod(&place, port, command, &body).await {
-            Ok(reply) => open(reply, harmless),
+        let (reply, code) = match self.cluster.post_to_pod(&place, port, command, &body).await {
+            Ok(reply) => (open(reply, harmless), None),
             Err(Error::Deposed) => return Err(Error::Deposed),
-            Err(error) => Err(text::head(&error.to_string(), 300)),
+            Err(error) => (Err(text::head(&error.to_string(), 300)), error.code()),
         };
-        Ok(reply.map_err(|cause| format!("{command} in pod {}: {cause}", self.pod.name())))
+        let told = |cause| format!("{command} in pod {}: {cause}", self.pod.name());
+        Ok(reply.map_err(|cause| Silence { cause: told(cause), is_forbidden: code == Some(403) }))
     }
 
-    pub async fn list(&self) -> Result<Reply<Vec<Installed>>> {
-        let reply = self.call("queryAllBiz", json!({}), "").await?;
+    async fn order(&self, command: &str, body: Value, harmless: &str) -> Result<Reply<()>> {
+        Ok(self.ask(command, body, harmless).await?.map(drop).map_err(|silence| silence.cause))
+    }
+
+    pub async fn list(&self) -> Result<Report> {
+        let reply = self.ask("queryAllBiz", json!({}), "").await?;
         let unlisted = || format!("pod {} does not list its modules", self.pod.name());
         Ok(reply.and_then(|data| Ok(data.as_array().ok_or_else(unlisted)?.iter().map(installed).collect())))
     }
 
     pub async fn install(&self, module: &ModuleInfo) -> Result<Reply<()>> {
         let body = json!({"bizName": module.name, "bizVersion": module.version, "bizUrl": module.url});
-        Ok(self.call("installBiz", body, "REPEAT_BIZ").await?.map(drop))
+        self.order("installBiz", body, "REPEAT_BIZ").await
     }
 
     pub async fn activate(&self, module: &ModuleInfo) -> Result<Reply<()>> {
-        Ok(self.call("switchBiz", json!({"bizName": module.name, "bizVersion": module.version}), "").await?.map(drop))
+        self.order("switchBiz", json!({"bizName": module.name, "bizVersion": module.version}), "").await
     }
 
     pub async fn uninstall(&self, name: &str, version: &str) -> Result<Reply<()>> {
-        Ok(self.call("uninstallBiz", json!({"bizName": name, "bizVersion": version}), "NOT_FOUND_BIZ").await?.map(drop))
+        self.order("uninstallBiz", json!({"bizName": name, "bizVersion": version}), "NOT_FOUND_BIZ").await
     }
 }
 

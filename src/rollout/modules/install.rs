@@ -70,7 +70,7 @@ impl Fleet<'_> {
         try_join_all(work).await?.into_iter().for_each(|reply| headway.add(reply));
         if placement.homeless > 0 {
             let silent =
-                self.reports.iter().find_map(|report| report.as_ref().err()).map(|cause| format!(" ({cause})"));
+                self.reports.iter().find_map(|report| report.as_ref().err()).map(|it| format!(" ({})", it.cause));
             headway.add(Err(format!(
                 "no base pod has room for {}{}",
                 text::count(placement.homeless, "module"),
@@ -97,7 +97,7 @@ impl Fleet<'_> {
     async fn converge(&self, member: &Member) -> Result<Reply<bool>> {
         let (arklet, status, state) = (self.arklet(member), &member.status, self.state(member));
         if let Err(silence) = &self.reports[member.pod] {
-            return Ok(Err(silence.clone()));
+            return Ok(Err(silence.cause.clone()));
         }
         let failed_at =
             status.last_transition_time.filter(|_| !status.message.is_empty() && state != Some(State::Active));

@@ -12,7 +12,7 @@ use crate::api::{ModuleDeploymentSpec, ModuleInfo, ModulePhase, ModuleReplicaSet
 use crate::cluster::{Cluster, Resource, Result, pod};
 use crate::json::Json;
 use crate::object::{Flaw, Key};
-use arklet::{Arklet, Installed, Reply, State};
+use arklet::{Arklet, Installed, Report, State};
 use futures::future::try_join_all;
 use placement::{Age, Floor, Host, Seat};
 use serde::Deserialize;
@@ -69,7 +69,7 @@ pub struct Fleet<'a> {
     base: Option<Value>,
     pods: Vec<Value>,
     /// What each pod's arklet lists.
-    reports: Vec<Reply<Vec<Installed>>>,
+    reports: Vec<Report>,
     /// Oldest first.
     sets: Vec<Set>,
     members: Vec<Member>,
@@ -133,7 +133,7 @@ impl<'a> Fleet<'a> {
                 if is_up {
                     Arklet { cluster, pod }.list().await
                 } else {
-                    Ok(Err(format!("pod {} has not started", pod.name())))
+                    Ok(Err(format!("pod {} has not started", pod.name()).into()))
                 }
             });
         }
@@ -216,8 +216,8 @@ impl<'a> Fleet<'a> {
             .filter(|(seat, _)| !seat.is_active)
             .map(|(_, it)| &it.status.message)
             .find(|message| !message.is_empty());
-        let refused =
-            self.reports.iter().filter_map(|report| report.as_ref().err()).find(|cause| cause.contains("is forbidden"));
+        let mut silences = self.reports.iter().filter_map(|report| report.as_ref().err());
+        let refused = silences.find(|silence| silence.is_forbidden).map(|silence| &silence.cause);
         let no_base = self.base.is_none().then(|| format!("there is no Deployment {}", self.spec.base_deployment_name));
         Census {
             replicas,
