@@ -51,7 +51,10 @@ pub async fn read(paths: &[PathBuf], chart: &Chart, namespace: &str) -> Result<(
     disks.iter().for_each(|disk| render::locate(&mut problems, disk));
     render::locate(&mut problems, &folder);
     let passed_over = rendered.passed_over.iter().map(|(file, why)| format!("{file}: {why}")).collect();
-    Ok((rendered.objects.clone(), Findings { objects: rendered.objects.len(), problems, warnings, passed_over }))
+    Ok((
+        Objects::clone(&rendered.objects),
+        Findings { objects: rendered.objects.len(), problems, warnings, passed_over },
+    ))
 }
 
 impl Findings {

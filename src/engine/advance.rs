@@ -133,8 +133,7 @@ impl Worker {
         }
         let (head, inventory) = (&self.ledger.head, self.ledger.inventory());
         let only = head.open.iter().flat_map(|open| open.urgent.clone()).collect();
-        let input =
-            Input { inventory, previous: &baseline.objects, wanted: &desired, only: &only, diffs: RECORDED_DIFFS };
+        let input = Input::new(inventory, &baseline.objects, &desired, &only, RECORDED_DIFFS);
         let facts =
             survey(&Neighbours { scope: &self.scope, remotes: &self.host.remotes, commit }, &input, head).await?;
         let plan = plan::plan(&input, &facts);

@@ -196,13 +196,8 @@ impl<'a> Rehearsal<'a> {
         if start == Some(true) {
             wanted.objects.keys().filter(|key| key.is_request()).for_each(|key| self.finish(key, Fate::Skipped, id));
         }
-        let input = Input {
-            inventory: &self.inventory,
-            previous: &self.previous.objects,
-            wanted: &wanted,
-            only: &BTreeSet::new(),
-            diffs: usize::MAX,
-        };
+        let no_limit = BTreeSet::new();
+        let input = Input::new(&self.inventory, &self.previous.objects, &wanted, &no_limit, usize::MAX);
         let neighbours = Neighbours { scope: self.scope, remotes: self.remotes, commit: id };
         let mut facts = survey(&neighbours, &input, &self.head).await?;
         facts.remembered.extend(self.finished.clone());

@@ -26,6 +26,8 @@ pub struct Source {
     recent: VecDeque<(TreeId, Arc<Rendered>)>,
     /// What [`Self::folder`] last found. A large folder is slow to look into.
     folders: Locked<VecDeque<(CommitId, Option<Oid>)>>,
+    /// The plain folder that it last listed, for the render that follows.
+    listed: Locked<Option<(Option<Oid>, Listing)>>,
 }
 
 /// A commit with its pinned files.
@@ -80,6 +82,7 @@ impl Source {
             renderer: Renderer::new(&path, scope.target_namespace()),
             recent: VecDeque::new(),
             folders: Locked::default(),
+            listed: Locked::default(),
             path,
         }
     }
@@ -93,17 +96,34 @@ impl Source {
         if let Some((_, id)) = self.folders.lock().iter().find(|(known, _)| *known == commit) {
             return Ok(*id);
         }
-        let id = self.remote.glance(|history| {
-            let view = View { history, commit, pins: &FilePins::new() };
-            match Inputs::find(&view, &self.path, &self.scope.spec.helm.value_files)? {
-                Some(inputs) => inputs.id().map(Some),
-                None => history.entry(commit, &self.path),
-            }
-        });
-        let (id, mut folders) = (id.await?, self.folders.lock());
+        let (id, mut folders) = (self.identify(commit).await?, self.folders.lock());
         folders.truncate(KEPT_TREES);
         folders.push_front((commit, id));
         Ok(id)
+    }
+
+    /// A plain folder is known by its own id, and one that is built by that of its inputs.
+    async fn identify(&self, commit: CommitId) -> git::Result<Option<Oid>> {
+        let own = self.remote.glance(|history| history.entry(commit, &self.path)).await?;
+        if self.folders.lock().iter().any(|(_, known)| *known == own) {
+            return Ok(own);
+        }
+        if let Some(last) = self.patchable() {
+            let listing = self.remote.read(|history| history.list_like(commit, &self.path, &last.files)).await?;
+            if Inputs::are_absent(&listing, &self.path) {
+                *self.listed.lock() = Some((own, listing));
+                return Ok(own);
+            }
+        }
+        let built = self.remote.glance(|history| {
+            let view = View { history, commit, pins: &FilePins::new() };
+            Inputs::find(&view, &self.path, &self.scope.spec.helm.value_files)?.map(|inputs| inputs.id()).transpose()
+        });
+        Ok(built.await?.or(own))
+    }
+
+    fn patchable(&self) -> Option<&Rendered> {
+        self.recent.front().map(|(_, last)| &**last).filter(|last| last.is_patchable)
     }
 
     /// For when the kinds that the cluster serves may have changed.
@@ -188,11 +208,12 @@ impl Source {
 
     /// The usual commit changes a few plain files of the tree that was rendered last.
     async fn patch(&self, commit: CommitId) -> Result<Option<Rendered>> {
-        let Some((_, last)) = self.recent.front().filter(|(_, last)| last.is_patchable) else { return Ok(None) };
+        let Some(last) = self.patchable() else { return Ok(None) };
         let read = self.remote.read(|history| {
-            // Only a plain folder is known by its own id.
-            let is_plain = self.folders.lock().contains(&(commit, history.entry(commit, &self.path)?));
-            let listing = history.list(commit, &self.path)?;
+            let own = history.entry(commit, &self.path)?;
+            let listed = self.listed.lock().take().filter(|(id, _)| *id == own).map(|(_, listing)| listing);
+            let listing = listed.map_or_else(|| history.list_like(commit, &self.path, &last.files), Ok)?;
+            let is_plain = Inputs::are_absent(&listing, &self.path);
             let Some([old, new]) = last.changed_files(&listing).filter(|_| is_plain) else { return Ok(None) };
             let mut renderer = Renderer::new(&self.path, self.scope.target_namespace());
             Ok(Some((renderer.parse(old, history)?, renderer.parse(new, history)?, listing.files)))

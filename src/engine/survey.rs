@@ -14,9 +14,8 @@ use std::sync::Arc;
 pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head) -> Result<Facts> {
     let scope = neighbours.scope;
     let dropped: Vec<_> = input.dropped().map(|(key, _)| key).filter(|key| !key.is_request()).collect();
-    let changed: Vec<_> = input.changed().cloned().collect();
     let held = head.holds.iter().map(|(key, held)| (key.clone(), (held.spec.clone(), held.restarted_by.clone())));
-    let requests = changed.iter().map(|object| &object.key).filter(|key| key.is_request());
+    let requests = input.changed.iter().map(|object| &object.key).filter(|key| key.is_request());
     let mut facts = Facts {
         remembered: recall(scope, requests.cloned().collect()).await?,
         held: held.collect(),
@@ -30,7 +29,7 @@ pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head)
         prune_limit: scope.spec.prune_limit.clone(),
         ..Facts::default()
     };
-    for object in &changed {
+    for object in &input.changed {
         let (key, wanted) = (&object.key, &input.wanted.objects);
         let rollout = plan::rollout_for(wanted, key).map(|(rollout, _)| rollout);
         let entry = input.inventory.get(key);

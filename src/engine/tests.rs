@@ -301,7 +301,7 @@ fn play(story: &Story, seed: u64) -> bool {
             assert!(story.trees[&commit.id].objects.contains_key(&key), "seed {seed}: {key} ran before its turn");
             ran.push(key);
         }
-        live = desired.objects;
+        live = Objects::clone(&desired.objects);
     }
     let digests = |objects: &Objects| objects.values().map(|object| object.digest).collect::<Vec<_>>();
     let tip = story.commits.last().unwrap().id;
@@ -324,7 +324,7 @@ fn fixes_move_up_alone_pass_no_operation_and_end_at_the_tip() {
 fn a_skipped_object_stays_back_until_git_changes_it() {
     let tree = |version: &str| render([("w0.yaml", manifest("w0.yaml", version))]);
     let (object, fix) =
-        (tree("bad").objects.into_values().next().unwrap(), CommitId(Oid::from_bytes(&[1; 20]).unwrap()));
+        (tree("bad").objects.values().next().unwrap().clone(), CommitId(Oid::from_bytes(&[1; 20]).unwrap()));
     let pin = Pin { content: Content::Untouched, until: Until::ChangedAfter(fix, Some(object.digest)) };
     let mut pins = Pins { objects: [(object.key.clone(), pin)].into(), ..Pins::default() };
     pins.end_changed(&tree("between"));

@@ -118,35 +118,49 @@ impl History<'_> {
 
     /// Everything at or below `path`. Empty if there is no such path.
     pub fn list(&self, commit: CommitId, path: &str) -> Result<Listing> {
+        self.list_like(commit, path, &Files::new())
+    }
+
+    /// The same, sharing the names that `known` has, which makes the two cheap to keep and to compare.
+    pub fn list_like(&self, commit: CommitId, path: &str, known: &Files) -> Result<Listing> {
         let mut listing = Listing::default();
         let Some(id) = self.entry(commit, path)? else { return Ok(listing) };
-        let (mut folders, mut files) = (Vec::<(String, Tree)>::new(), Vec::new());
+        let mut name = if path.is_empty() { String::new() } else { format!("{path}/") };
+        // Each open folder, with the length of its name and its next entry.
+        let (mut folders, mut files) = (Vec::<(Tree, usize, usize)>::new(), Vec::new());
         match self.0.find_object(id, None)?.into_tree() {
-            Ok(tree) => folders.push((if path.is_empty() { String::new() } else { format!("{path}/") }, tree)),
+            Ok(tree) => folders.push((tree, name.len(), 0)),
             Err(_) => {
                 let mode = self.0.find_commit(commit.0)?.tree()?.get_path(Path::new(path))?.filemode();
                 listing.links.extend((mode == i32::from(FileMode::Link)).then(|| path.into()));
                 files.push((path.into(), id));
             }
         }
-        while let Some((prefix, tree)) = folders.pop() {
-            for entry in &tree {
-                let path: Arc<str> = format!("{prefix}{}", String::from_utf8_lossy(entry.name_bytes())).into();
-                match entry.filemode() {
-                    mode if mode == i32::from(FileMode::Tree) => {
-                        folders.push((format!("{path}/"), self.0.find_tree(entry.id())?));
-                    }
-                    mode if mode == i32::from(FileMode::Commit) => listing.submodules.push(path),
-                    mode => {
-                        if mode == i32::from(FileMode::Link) {
-                            listing.links.push(path.clone());
-                        }
-                        files.push((path, entry.id()));
-                    }
+        // Git's order, depth first, is the order of whole paths.
+        let mut known = known.keys().peekable();
+        while let Some((tree, length, next)) = folders.last_mut() {
+            name.truncate(*length);
+            let entry = tree.get(*next).map(|entry| {
+                name.push_str(&String::from_utf8_lossy(entry.name_bytes()));
+                (entry.filemode(), entry.id())
+            });
+            *next += 1;
+            match entry {
+                None => drop(folders.pop()),
+                Some((mode, id)) if mode == i32::from(FileMode::Tree) => {
+                    name.push('/');
+                    folders.push((self.0.find_tree(id)?, name.len(), 0));
+                }
+                Some((mode, _)) if mode == i32::from(FileMode::Commit) => listing.submodules.push(name.as_str().into()),
+                Some((mode, id)) => {
+                    let same = std::iter::from_fn(|| known.next_if(|it| ***it <= *name)).find(|it| ***it == *name);
+                    let path = same.cloned().unwrap_or_else(|| name.as_str().into());
+                    listing.links.extend((mode == i32::from(FileMode::Link)).then(|| path.clone()));
+                    files.push((path, id));
                 }
             }
         }
-        // They are nearly in order, so this is much faster than inserting each.
+        // They are in order, so this is much faster than inserting each.
         Ok(Listing { files: files.into_iter().collect(), ..listing })
     }
 

@@ -121,6 +121,8 @@ pub struct Input<'a> {
     pub diffs: usize,
     /// Plans only these, unless it is empty.
     pub only: &'a BTreeSet<Key>,
+    pub changed: Vec<Arc<Object>>,
+    dropped: Vec<(&'a Key, &'a Entry)>,
 }
 
 #[derive(Clone, Default)]
@@ -132,25 +134,37 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-impl Input<'_> {
+impl<'a> Input<'a> {
+    /// Holds what is wanted against what is applied, once, since both may be large.
+    pub fn new(
+        inventory: &'a Inventory,
+        previous: &'a Objects,
+        wanted: &'a Desired,
+        only: &'a BTreeSet<Key>,
+        diffs: usize,
+    ) -> Self {
+        let mut input = Self { inventory, previous, wanted, diffs, only, changed: Vec::new(), dropped: Vec::new() };
+        let is_applied = |object: &Object, entry: &Entry| !entry.dirty && entry.digest == Some(object.digest);
+        input.changed = beside(&wanted.objects, inventory)
+            .filter(|(key, object, entry)| !entry.is_some_and(|it| is_applied(object, it)) && input.covers(key))
+            .map(|(_, object, _)| object.clone())
+            .collect();
+        // A file that cannot be read has dropped nothing.
+        if wanted.problems.is_empty() || !only.is_empty() {
+            input.dropped = beside(inventory, &wanted.objects)
+                .filter(|(key, _, object)| object.is_none() && input.covers(key) && !wanted.untouched.contains(key))
+                .map(|(key, entry, _)| (key, entry))
+                .collect();
+        }
+        input
+    }
+
     fn covers(&self, key: &Key) -> bool {
         self.only.is_empty() || self.only.contains(key)
     }
 
-    pub fn changed(&self) -> impl Iterator<Item = &Arc<Object>> {
-        let is_applied = |object: &Object, entry: &Entry| !entry.dirty && entry.digest == Some(object.digest);
-        let objects = beside(&self.wanted.objects, self.inventory)
-            .filter(move |(_, object, entry)| !entry.is_some_and(|it| is_applied(object, it)));
-        objects.filter(|(key, ..)| self.covers(key)).map(|(_, object, _)| object)
-    }
-
-    /// A file that cannot be read has dropped nothing.
     pub fn dropped(&self) -> impl Iterator<Item = (&Key, &Entry)> {
-        let is_certain = self.wanted.problems.is_empty() || !self.only.is_empty();
-        let absent = beside(self.inventory, &self.wanted.objects)
-            .filter(|(.., object)| object.is_none())
-            .map(|(key, entry, _)| (key, entry));
-        absent.filter(move |(key, _)| is_certain && self.covers(key) && !self.wanted.untouched.contains(key))
+        self.dropped.iter().copied()
     }
 }
 
@@ -182,7 +196,7 @@ impl Plan {
 }
 
 pub fn plan(input: &Input, facts: &Facts) -> Plan {
-    let mut changed: Vec<_> = input.changed().cloned().collect();
+    let mut changed = input.changed.clone();
     let (problems, warnings) = check::check(input, facts, &changed);
     if !input.wanted.problems.is_empty() && input.only.is_empty() {
         return Plan { problems, ..Plan::default() };

@@ -55,7 +55,8 @@ impl Until {
 pub struct Desired {
     /// The commit with the pinned files, before objects are pinned.
     pub tree: Arc<Rendered>,
-    pub objects: Objects,
+    /// The tree's own, unless an object is pinned.
+    pub objects: Arc<Objects>,
     pub untouched: BTreeSet<Key>,
     pub problems: Vec<Problem>,
 }
@@ -113,13 +114,14 @@ impl Pins {
             tree,
         };
         for (key, pin) in &self.objects {
-            desired.objects.remove(key);
+            let objects = Arc::make_mut(&mut desired.objects);
+            objects.remove(key);
             desired.untouched.remove(key);
             match pin.content {
                 Content::Absent => {}
                 Content::Untouched => drop(desired.untouched.insert(key.clone())),
                 Content::From(commit) => match sources.get(&commit).and_then(|source| source.objects.get(key)) {
-                    Some(object) => drop(desired.objects.insert(key.clone(), object.clone())),
+                    Some(object) => drop(objects.insert(key.clone(), object.clone())),
                     None => {
                         let message = format!("{key} is pinned to {}, which does not hold it", commit.short());
                         desired

@@ -21,13 +21,8 @@ fn desired(documents: &[String]) -> Desired {
 fn titles(before: &[String], after: &[String]) -> Vec<String> {
     let (previous, wanted, mut inventory) = (desired(before), desired(after), Inventory::new());
     previous.objects.values().for_each(|object| inventory.entry(object.key.clone()).or_default().settle(object));
-    let input = Input {
-        inventory: &inventory,
-        previous: &previous.objects,
-        wanted: &wanted,
-        only: &BTreeSet::new(),
-        diffs: usize::MAX,
-    };
+    let no_limit = BTreeSet::new();
+    let input = Input::new(&inventory, &previous.objects, &wanted, &no_limit, usize::MAX);
     plan(&input, &Facts::default()).steps.iter().map(Step::title).collect()
 }
 

@@ -43,7 +43,7 @@ impl Kinds {
 #[derive(Clone, Default)]
 pub struct Rendered {
     pub files: Files,
-    pub objects: Objects,
+    pub objects: Arc<Objects>,
     /// Files that cannot be read. While there are any, `objects` is incomplete.
     pub problems: Vec<Problem>,
     /// Objects that are neither applied nor pruned, and why.
@@ -66,7 +66,7 @@ impl Rendered {
         if let Some(why) = object.ignored {
             return drop(self.ignored.insert(object.key.clone(), (object, why)));
         }
-        match self.objects.entry(object.key.clone()) {
+        match Arc::make_mut(&mut self.objects).entry(object.key.clone()) {
             Entry::Vacant(place) => drop(place.insert(object)),
             Entry::Occupied(first) if first.get().digest == object.digest => self.is_patchable = false,
             Entry::Occupied(first) => {
@@ -112,7 +112,7 @@ impl Parsed {
                 Content::Objects(objects) => objects.iter().for_each(|object| rendered.add(place(object, &kinds))),
             }
         }
-        crate::component::bind(&mut rendered.objects);
+        crate::component::bind(Arc::make_mut(&mut rendered.objects));
         rendered.is_patchable &= rendered.problems.is_empty();
         rendered
     }

@@ -2,7 +2,8 @@
 
 use super::Rendered;
 use crate::git::{Files, Listing};
-use crate::object::{Object, beside};
+use crate::object::{Object, Objects, beside};
+use std::sync::Arc;
 
 impl Rendered {
     /// The files that differ, as they were here and as they are in `listing`. `None` if a whole render is the better way.
@@ -30,14 +31,14 @@ impl Rendered {
         }) {
             return None;
         }
-        let (mut objects, mut passed_over) = (self.objects.clone(), self.passed_over.clone());
+        let (mut objects, mut passed_over) = (Objects::clone(&self.objects), self.passed_over.clone());
         old.objects.keys().try_for_each(|key| objects.remove(key).map(drop))?;
         old.passed_over.keys().for_each(|file| _ = passed_over.remove(file));
         passed_over.extend(new.passed_over);
-        let is_unique = new.objects.into_iter().all(|(key, object)| objects.insert(key, object).is_none());
+        let is_unique = new.objects.iter().all(|(key, object)| objects.insert(key.clone(), object.clone()).is_none());
         is_unique.then(|| Self {
             files,
-            objects,
+            objects: Arc::new(objects),
             passed_over,
             ignored: self.ignored.clone(),
             is_patchable: true,

@@ -58,6 +58,22 @@ fn an_overlay_follows_its_base_and_nothing_outside_the_repository() {
 }
 
 #[test]
+fn a_plain_folder_can_become_a_kustomization_and_plain_again() {
+    let world = World::new();
+    (0..8).for_each(|i| drop(world.commit("More", &[(&format!("c{i}.yaml"), &config(&format!("c{i}"), 1))])));
+    world.repo.push();
+    world.sync().ok();
+    let resources: Vec<_> = (0..8).map(|i| format!("c{i}.yaml")).collect();
+    let kustomization = json!({"resources": resources, "commonAnnotations": {"built": "yes"}}).to_string();
+    world.commit("Edit", &[("c0.yaml", &config("c0", 2))]);
+    world.commit("Build", &[("kustomization.yaml", &kustomization)]);
+    world.push("Plain", &[("kustomization.yaml", "")]);
+    world.sync().ok();
+    let changed = |record: &serde_json::Value| record.list("changes").len();
+    assert_eq!(world.records().iter().map(changed).collect::<Vec<_>>(), [8, 1, 8, 8]);
+}
+
+#[test]
 fn a_chart_gets_values_a_release_name_dependencies_and_the_clusters_kinds() {
     let named = |name: &str, value: &str| config(&format!("{{{{ .Release.Name }}}}-{name}"), value);
     let world = World::new();

@@ -31,7 +31,12 @@ fn workload(definition: &str, version: &str) -> Arc<Object> {
         "apiVersion: apps/v1\nkind: StatefulSet\nmetadata: {{name: db, annotations: {{{DEFINITION}: {definition}, {SERVICE_VERSION}: '{version}'}}}}
 spec: {{template: {{spec: {{initContainers: [{{name: init}}], containers: [{{name: db, image: written}}, {{name: side, image: own}}]}}}}}}"
     );
-    render([("a.yaml", DEFINITIONS), ("b.yaml", &set)]).objects.into_values().find(|it| it.key.is_workload()).unwrap()
+    render([("a.yaml", DEFINITIONS), ("b.yaml", &set)])
+        .objects
+        .values()
+        .find(|it| it.key.is_workload())
+        .unwrap()
+        .clone()
 }
 
 fn images(workload: &Object) -> Vec<String> {

@@ -8,8 +8,10 @@ use crate::render::{Blobs, yaml};
 use git2::Oid;
 use serde_json::Value;
 use std::collections::BTreeSet;
+use std::ops::Bound;
 
 pub const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+const CHART: &str = "Chart.yaml";
 const MAX_PATHS: usize = 10_000;
 
 /// A repository at one commit, or a folder on disk.
@@ -57,7 +59,7 @@ pub(super) fn join(folder: &str, path: &str) -> Option<String> {
 }
 
 fn entry(tree: &dyn Tree, folder: &str) -> git::Result<Option<(Builder, String)>> {
-    let found = tree.among(folder, &[&KUSTOMIZATIONS[..], &["Chart.yaml"]].concat())?;
+    let found = tree.among(folder, &[&KUSTOMIZATIONS[..], &[CHART]].concat())?;
     let builder = |name| if KUSTOMIZATIONS.contains(name) { Builder::Kustomize } else { Builder::Helm };
     Ok(found.first().map(|name| (builder(name), join(folder, name).unwrap_or_default())))
 }
@@ -84,6 +86,16 @@ fn references(kustomization: &Value) -> Vec<&str> {
 }
 
 impl Inputs {
+    /// Whether a folder that has been listed surely holds plain manifests.
+    pub fn are_absent(listing: &Listing, folder: &str) -> bool {
+        let is_listed = |path: String| {
+            let from = (Bound::Included(&*path), Bound::Unbounded);
+            listing.files.range::<str, _>(from).next().is_some_and(|(file, _)| file.starts_with(&path))
+        };
+        let mut entries = KUSTOMIZATIONS.into_iter().chain([CHART]).filter_map(|name| join(folder, name));
+        listing.submodules.is_empty() && !entries.any(is_listed)
+    }
+
     /// `None` if the folder holds plain manifests. As in Argo CD, a kustomization wins over a chart.
     pub fn find(tree: &dyn Tree, folder: &str, value_files: &[String]) -> git::Result<Option<Self>> {
         let Some((builder, entry)) = entry(tree, folder)? else { return Ok(None) };
