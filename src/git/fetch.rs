@@ -1,6 +1,6 @@
 //! One round with a remote: list its refs, and download the branches that moved.
 
-use super::{CommitId, Credentials, Error, Refs, Result};
+use super::{CommitId, Credentials, Error, Refs, Result, offer};
 use git2::{AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, ProxyOptions, RemoteCallbacks, Repository};
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -49,8 +49,11 @@ pub fn fetch(
     alive: &dyn Fn() -> bool,
 ) -> Result<Refs> {
     let repository = Repository::open_bare(clone)?;
+    let local = |name: &str| format!("refs/lockstep/{}", name.trim_start_matches("refs/"));
+    let (_folder, offer) =
+        offer::view(&repository, wanted.iter().map(|branch| local(&Refs::name_of(branch.as_deref()))))?;
     let callbacks = || callbacks(url, credentials, alive);
-    let mut remote = repository.remote_anonymous(url).map_err(|error| Error::Refused(error.message().into()))?;
+    let mut remote = offer.remote_anonymous(url).map_err(|error| Error::Refused(error.message().into()))?;
     let mut connection = remote.connect_auth(Direction::Fetch, Some(callbacks()), Some(proxy())).map_err(classify)?;
 
     let mut refs = Refs::default();
@@ -63,7 +66,6 @@ pub fn fetch(
         }
     }
 
-    let local = |name: &str| format!("refs/lockstep/{}", name.trim_start_matches("refs/"));
     let has = |tip: &CommitId| repository.find_commit(tip.0).is_ok();
     let moved: Vec<(String, CommitId)> = wanted
         .iter()

@@ -4,6 +4,7 @@ mod access;
 mod commit;
 mod fetch;
 mod history;
+mod offer;
 mod refs;
 mod remote;
 mod repack;

@@ -9,15 +9,17 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-/// A `git://` URL, and a switch that takes the server away.
+/// A `git://` URL, and a switch that takes the server away. It logs the protocol to the world's file `packets`.
 pub fn git_daemon(world: &World) -> (String, Arc<AtomicBool>) {
     let (listener, is_away) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicBool::new(false)));
     let url = format!("git://{}/fleet.git", listener.local_addr().unwrap());
     let (base, switch) = (format!("--base-path={}", world.folder.path().display()), is_away.clone());
+    let packets = world.folder.path().join("packets");
     std::thread::spawn(move || {
         for socket in listener.incoming().flatten().filter(|_| !is_away.load(SeqCst)).map(OwnedFd::from) {
             let mut git = Command::new("git");
             git.args(["daemon", "--inetd", "--export-all", "--enable=receive-pack", "--log-destination=none", &base])
+                .env("GIT_TRACE_PACKET", &packets)
                 .stderr(Stdio::null());
             git.stdin(socket.try_clone().unwrap()).stdout(socket);
             std::thread::spawn(move || git.status());
