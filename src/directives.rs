@@ -29,12 +29,13 @@ fn items(list: Option<&str>) -> impl Iterator<Item = &str> {
 }
 
 /// Flux takes these as labels too, and ignores the case of their values.
-fn flux(object: &Value, name: &str, value: &str) -> bool {
+fn flux_values<'a>(object: &'a Value, name: &str) -> impl Iterator<Item = &'a str> {
     let keys = ["lockstep.dev", "kustomize.toolkit.fluxcd.io"].map(|prefix| format!("{prefix}/{name}"));
-    keys.iter()
-        .flat_map(|key| [object.annotation(key), object.label(key)])
-        .flatten()
-        .any(|it| it.eq_ignore_ascii_case(value))
+    keys.into_iter().flat_map(|key| [object.annotation(&key), object.label(&key)]).flatten()
+}
+
+fn flux(object: &Value, name: &str, value: &str) -> bool {
+    flux_values(object, name).any(|it| it.eq_ignore_ascii_case(value))
 }
 
 pub fn has_option(object: &Value, option: &str) -> bool {
@@ -82,6 +83,11 @@ pub fn deletes_hook(object: &Value, policy: &str) -> bool {
 /// Whether a person has taken the object out of lockstep's hands.
 pub fn is_freed(object: &Value) -> bool {
     flux(object, "reconcile", "disabled")
+}
+
+/// Whether applying the manifest would overwrite what [`is_freed`] looks for.
+pub fn sets_reconcile(manifest: &Value) -> bool {
+    flux_values(manifest, "reconcile").next().is_some()
 }
 
 pub fn is_never_pruned(object: &Value) -> bool {

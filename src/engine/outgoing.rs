@@ -27,6 +27,14 @@ pub struct Examined {
     pub lapsed: Vec<String>,
 }
 
+/// A dry run that has passed.
+struct Trial {
+    result: Value,
+    /// The live object, if it was read first.
+    seen: Option<Value>,
+    kept: Vec<(String, Value)>,
+}
+
 pub struct Refusal {
     /// `None` if the cluster does not serve the kind.
     pub code: Option<u16>,
@@ -45,6 +53,10 @@ pub const DRY_RUN_NAME: &str = "lockstep-dry-run";
 
 fn is_left_alone(object: &Object, live: &Value) -> bool {
     directives::is_freed(live) || directives::is_only_created(&object.body)
+}
+
+fn is_scalable(object: &Object) -> bool {
+    object.key.is_workload() || !object.body.at("spec.replicas").is_null()
 }
 
 fn manifest(object: &Object) -> Value {
@@ -160,39 +172,9 @@ impl Scope {
     pub async fn dry_run(&self, object: &Object, held: bool) -> Result<Option<(Examined, Value)>> {
         let Some(resource) = self.own.resource(object.api_version(), object.key.kind()).await? else { return Ok(None) };
         let place = resource.of(&object.key);
-        let (mut kept, mut seen) = (Vec::new(), None);
-        let ignored: Vec<_> = self
-            .spec
-            .ignore_differences
-            .iter()
-            .filter(|rule| rule.covers(&object.key))
-            .flat_map(|rule| &rule.json_pointers)
-            .collect();
-        let is_scalable = object.key.is_workload() || !object.body.at("spec.replicas").is_null();
-        if (is_scalable || !ignored.is_empty() || directives::is_only_created(&object.body))
-            && let Some(live) = self.cluster.get(&place).await?
-        {
-            let written = manifest(object);
-            let ignored = ignored.into_iter().filter(|pointer| written.pointer(pointer).is_some());
-            kept.extend(ignored.map(|pointer| (pointer.clone(), live.pointer(pointer).cloned().unwrap_or_default())));
-            if is_scalable && self.is_autoscaled(object).await? {
-                // While we alone own the field, leaving it out would reset it to 1.
-                let is_ours = ownership::owned_fields(&live, &self.manager)
-                    .is_some_and(|owned| !owned["f:spec"]["f:replicas"].is_null());
-                kept.push((
-                    "/spec/replicas".into(),
-                    if is_ours { live.at("spec.replicas").clone() } else { Value::Null },
-                ));
-            }
-            seen = Some(live);
-        }
-        let manifest = with_kept(manifest(object), &kept);
-        let result = match seen.as_ref().filter(|live| is_left_alone(object, live)) {
-            Some(live) => live.clone(),
-            None if held && seen.as_ref().is_some_and(|live| rollout::is_held(&object.key, live)) => {
-                self.cluster.dry_run(&place, &rollout::as_held(&object.key, manifest), &self.manager).await?
-            }
-            None => self.cluster.dry_run(&place, &manifest, &self.manager).await?,
+        let Trial { result, seen, kept } = match self.try_as_written(&place, object, held).await? {
+            Some(result) => Trial { result, seen: None, kept: Vec::new() },
+            None => self.try_on_live(&place, object, held).await?,
         };
         let (expect, claims) = (Expect::like(seen.as_ref().or(Some(&result))), self.other_owners(&result));
         let is_left_alone = expect != Expect::Absent && is_left_alone(object, &result);
@@ -200,6 +182,55 @@ impl Scope {
             Examined { place, expect, is_left_alone, is_replaced: false, kept, claims, lapsed: Vec::new() },
             result,
         )))
+    }
+
+    /// Most objects are sent as Git has them, and need not be read first. `None` where the live object has a say.
+    async fn try_as_written(&self, place: &Place, object: &Object, held: bool) -> Result<Option<Value>> {
+        let may_be_left = directives::is_only_created(&object.body) || directives::sets_reconcile(&object.body);
+        if held || may_be_left || self.ignored_fields(object).next().is_some() {
+            return Ok(None);
+        }
+        match self.cluster.dry_run(place, &manifest(object), &self.manager).await {
+            Err(Error::Refused(_)) if is_scalable(object) => Ok(None),
+            Ok(result) if is_scalable(object) && !result.version().is_empty() => {
+                let has_a_say = directives::is_freed(&result) || self.is_autoscaled(object).await?;
+                Ok((!has_a_say).then_some(result))
+            }
+            result => result.map(Some),
+        }
+    }
+
+    async fn try_on_live(&self, place: &Place, object: &Object, held: bool) -> Result<Trial> {
+        let (mut kept, seen) = (Vec::new(), self.cluster.get(place).await?);
+        if let Some(live) = &seen {
+            let written = manifest(object);
+            let ignored = self.ignored_fields(object).filter(|pointer| written.pointer(pointer).is_some());
+            kept.extend(ignored.map(|pointer| (pointer.clone(), live.pointer(pointer).cloned().unwrap_or_default())));
+            if is_scalable(object) && self.is_autoscaled(object).await? {
+                // While we alone own the field, leaving it out would reset it to 1.
+                let is_ours = ownership::owned_fields(live, &self.manager)
+                    .is_some_and(|owned| !owned["f:spec"]["f:replicas"].is_null());
+                kept.push((
+                    "/spec/replicas".into(),
+                    if is_ours { live.at("spec.replicas").clone() } else { Value::Null },
+                ));
+            }
+        }
+        let manifest = with_kept(manifest(object), &kept);
+        let result = match seen.as_ref().filter(|live| is_left_alone(object, live)) {
+            Some(live) => live.clone(),
+            None if held && seen.as_ref().is_some_and(|live| rollout::is_held(&object.key, live)) => {
+                self.cluster.dry_run(place, &rollout::as_held(&object.key, manifest), &self.manager).await?
+            }
+            None => self.cluster.dry_run(place, &manifest, &self.manager).await?,
+        };
+        Ok(Trial { result, seen, kept })
+    }
+
+    /// As JSON pointers.
+    fn ignored_fields(&self, object: &Object) -> impl Iterator<Item = &String> {
+        let rules = self.spec.ignore_differences.iter().filter(|rule| rule.covers(&object.key));
+        rules.flat_map(|rule| &rule.json_pointers)
     }
 
     async fn is_autoscaled(&self, object: &Object) -> Result<bool> {

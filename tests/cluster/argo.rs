@@ -4,10 +4,6 @@ use crate::support::manifests::*;
 use crate::support::{Daemon, Json, World, api, until};
 use serde_json::json;
 
-fn annotated(manifest: &str, annotations: &str) -> String {
-    manifest.replacen("metadata:", &format!("metadata:\n  annotations: {{{annotations}}}"), 1)
-}
-
 #[test]
 fn a_dangerous_deletion_waits_for_approval_and_a_revert_ends_the_wait() {
     let confirm = annotated(&config("confirm", 1), "argocd.argoproj.io/sync-options: Prune=confirm");

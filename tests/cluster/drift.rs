@@ -50,6 +50,24 @@ fn the_daemon_repairs_during_a_halt_but_not_when_suspended_or_disabled() {
 }
 
 #[test]
+fn commits_pass_over_what_a_person_has_disabled_whatever_git_says() {
+    let all = |value: u32| {
+        let [map, set] = [config("map", value), workload("StatefulSet", "set", 0, &format!("app:{value}"), "")];
+        let plain = workload("Deployment", "plain", 0, &format!("app:{value}"), "");
+        [map, set].map(|it| annotated(&it, "lockstep.dev/reconcile: enabled")).join("---\n") + "---\n" + &plain
+    };
+    let world = World::with(&[("all.yaml", &all(1))]);
+    let objects = [("configmaps", "map"), ("statefulsets", "set"), ("deployments", "plain")];
+    for (plural, name) in objects {
+        world.patch(plural, name, json!({"metadata": {"annotations": {"lockstep.dev/reconcile": "disabled"}}}));
+    }
+    world.push("Next", &[("all.yaml", &all(2))]);
+    world.sync().ok();
+    let image = |(plural, name)| world.get(plural, name).text("spec.template.spec.containers.0.image").to_string();
+    assert_eq!([world.value("map"), image(objects[1]), image(objects[2])], ["1", "app:1", "app:1"]);
+}
+
+#[test]
 fn replicas_are_left_to_an_autoscaler() {
     let autoscaler = "apiVersion: autoscaling/v2\nkind: HorizontalPodAutoscaler\nmetadata: {name: web}
 spec: {minReplicas: 1, maxReplicas: 5, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}\n";

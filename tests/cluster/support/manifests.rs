@@ -10,6 +10,10 @@ pub fn config(name: &str, value: impl std::fmt::Display) -> String {
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {name}\ndata:\n  value: \"{value}\"\n")
 }
 
+pub fn annotated(manifest: &str, annotations: &str) -> String {
+    manifest.replacen("metadata:", &format!("metadata:\n  annotations: {{{annotations}}}"), 1)
+}
+
 /// The component `shop/<name>`. `more` goes into its pod spec.
 pub fn workload(kind: &str, name: &str, replicas: u32, image: &str, more: &str) -> String {
     let of_set = if kind == "StatefulSet" {
