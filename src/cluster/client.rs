@@ -14,6 +14,7 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 const IN_FLIGHT: usize = 32;
+const BUSY: usize = 8;
 /// Longer than an admission webhook may take.
 const TIMEOUT: Duration = Duration::from_secs(35);
 /// After these the caller is told, so that it can show the trouble and do other work before it tries again.
@@ -85,9 +86,9 @@ impl Cluster {
         Ok(Self { client: config.try_into()?, discovery: Arc::default(), permits, fence: None })
     }
 
-    /// Whether requests are waiting for their turn.
-    pub fn is_saturated(&self) -> bool {
-        self.permits.available_permits() == 0
+    /// Whether many requests are under way.
+    pub fn is_busy(&self) -> bool {
+        IN_FLIGHT - self.permits.available_permits() >= BUSY
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -168,10 +169,10 @@ impl Cluster {
         self.list_as(JSON, resource, namespace, selector).await
     }
 
-    /// Whether the API server's cache has any such object. Unlike a list, that does not read every object of the kind from etcd.
-    pub async fn has_any(&self, resource: &Resource, namespace: &str, selector: &str) -> Result<bool> {
+    /// Metadata from the API server's cache, which may lag. Unlike a list, that does not read every object of the kind from etcd.
+    pub async fn list_cached(&self, resource: &Resource, namespace: &str, selector: &str) -> Result<Vec<Value>> {
         let path = format!("{}?resourceVersion=0&labelSelector={}", resource.collection(namespace), escape(selector));
-        Ok(!self.send(Call::get(path).accepting(METADATA_LIST)).await?.list("items").is_empty())
+        Ok(self.send(Call::get(path).accepting(METADATA_LIST)).await?.list("items").to_vec())
     }
 
     pub async fn list_metadata(&self, resource: &Resource, namespace: &str, selector: &str) -> Result<Vec<Value>> {
@@ -241,12 +242,13 @@ impl Cluster {
             }
             None => {}
         }
-        self.send(Call { accept: METADATA, ..apply_call(place, &body, manager, "") }).await
+        // An apply refuses unknown fields anyway. Validation would only parse it again, for keys that come twice.
+        self.send(apply_call(place, &body, manager, "fieldValidation=Ignore").accepting(METADATA)).await
     }
 
     /// The object as an apply would leave it.
     pub async fn dry_run(&self, place: &Place, body: &Value, manager: &str) -> Result<Value> {
-        self.send(apply_call(place, body, manager, "&dryRun=All")).await
+        self.send(apply_call(place, body, manager, "fieldValidation=Strict&dryRun=All")).await
     }
 
     /// Deletes the object with this UID and what it owns. It is no error if that object is gone.
@@ -331,7 +333,7 @@ impl Cluster {
 }
 
 fn apply_call<'a>(place: &Place, body: &'a Value, manager: &str, more: &str) -> Call<'a> {
-    let path = format!("{}?fieldManager={}&force=true&fieldValidation=Strict{more}", place.path(), escape(manager));
+    let path = format!("{}?fieldManager={}&force=true&{more}", place.path(), escape(manager));
     Call { method: Method::PATCH, content_type: "application/apply-patch+yaml", body: Some(body), ..Call::get(path) }
 }
 

@@ -93,7 +93,7 @@ async fn keep_shown(
         let is_due = |shown: &Shown| shown.status.phase != Phase::Applying || !shown.handled.is_empty();
         // Progress gives way to the work itself, for a while.
         for _ in 0..PERIODS_WHEN_BUSY {
-            if tokio::time::timeout(PROGRESS_PERIOD, shown.wait_for(is_due)).await.is_ok() || !cluster.is_saturated() {
+            if tokio::time::timeout(PROGRESS_PERIOD, shown.wait_for(is_due)).await.is_ok() || !cluster.is_busy() {
                 break;
             }
         }

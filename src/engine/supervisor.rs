@@ -6,6 +6,7 @@ use crate::backoff::Backoff;
 use crate::cluster::{Cluster, Lease, Resource, Watches};
 use crate::git::Remotes;
 use crate::json::to_json;
+use crate::ledger::Newcomers;
 use crate::locked::Locked;
 use futures::StreamExt;
 use kube::ResourceExt;
@@ -64,6 +65,7 @@ pub struct Host {
     pub lease: Lease,
     pub remotes: Arc<Remotes>,
     pub watches: Watches,
+    pub newcomers: Newcomers,
     pub outside: Arc<dyn Outside>,
 }
 
@@ -90,6 +92,7 @@ pub async fn serve(cluster: Cluster, settings: Settings, stop: CancellationToken
             lease,
             remotes: settings.remotes.clone(),
             watches,
+            newcomers: Newcomers::default(),
             outside: settings.outside.clone(),
         });
         tokio::select! {

@@ -58,10 +58,11 @@ pub struct Worker {
 
 /// Serves one GitSync until the task is dropped, stepping aside whenever another process holds its ledger.
 pub async fn work(host: Arc<Host>, mut syncs: watch::Receiver<Arc<GitSync>>) {
-    let mut backoff = Backoff::up_to(Duration::from_secs(10));
+    let (mut backoff, mut is_first) = (Backoff::up_to(Duration::from_secs(10)), true);
     loop {
         let sync = syncs.borrow_and_update().clone();
-        match Box::pin(Worker::take_over(host.clone(), sync.clone())).await {
+        let may_be_new = std::mem::take(&mut is_first) && sync.status.is_none();
+        match Box::pin(Worker::take_over(host.clone(), sync.clone(), may_be_new)).await {
             Ok(Some(mut worker)) => worker.run(&mut syncs).await,
             Ok(None) | Err(Error::Cluster(cluster::Error::Deposed)) => tokio::task::yield_now().await,
             Err(error) => {
@@ -81,9 +82,13 @@ pub async fn work(host: Arc<Host>, mut syncs: watch::Receiver<Arc<GitSync>>) {
 
 impl Worker {
     /// `None` after waiting for another holder to go, since the ledger must then be read again.
-    async fn take_over(host: Arc<Host>, sync: Arc<GitSync>) -> Result<Option<Box<Self>>> {
+    async fn take_over(host: Arc<Host>, sync: Arc<GitSync>, may_be_new: bool) -> Result<Option<Box<Self>>> {
         let (namespace, name) = (sync.namespace().unwrap_or_default(), sync.name_any());
-        let stored = Stored::read(&host.cluster, &namespace, &name).await?;
+        let stored = if may_be_new && host.newcomers.is_unknown(&host.cluster, &namespace, &name).await {
+            Stored::default()
+        } else {
+            Stored::read_to_continue(&host.cluster, &namespace, &name).await?
+        };
         if !stored.holder().is_empty()
             && stored.holder() != host.lease.holder()
             && !host.lease.is_gone(stored.holder()).await?
@@ -95,7 +100,7 @@ impl Worker {
             return Ok(None);
         }
         let scope = Scope::new(host.cluster.clone(), &host.namespace, &namespace, &name, sync.spec.clone())?;
-        let mut ledger = Ledger::take(host.cluster.clone(), &namespace, &name, stored, host.lease.holder()).await?;
+        let mut ledger = Ledger::take(host.cluster.clone(), &namespace, &name, stored, host.lease.holder());
 
         let (source, inbox) = (Source::new(&scope, &host.remotes), host.watches.inbox(&scope.manager));
         // What acts beside the queue must not begin before this process is sure to be the writer.
@@ -177,7 +182,9 @@ impl Worker {
 
     async fn turn(&mut self) -> Result<Pace> {
         // Nothing acts on a head that is not stored.
-        self.ledger.save().await?;
+        if !self.is_briefly_waiting() {
+            self.ledger.save().await?;
+        }
         self.adopt_spec()?;
         self.start_companions();
         if !self.follow().await? {
@@ -202,7 +209,9 @@ impl Worker {
         }
         let (repair_in, upkeep_in) = (self.repair_drift().await?, self.keep_up().await?);
         let pace = if self.block.is_some() { Pace::Rest(None) } else { self.advance().await? };
-        self.ledger.claim().await?;
+        if !self.is_briefly_waiting() {
+            self.ledger.claim().await?;
+        }
         self.take_notes();
         if matches!(pace, Pace::Rest(_)) {
             self.expire_records().await?;
@@ -211,6 +220,15 @@ impl Worker {
             Pace::Rest(pause) => Pace::Rest(pause.into_iter().chain(repair_in).chain(upkeep_in).min()),
             Pace::Busy => Pace::Busy,
         })
+    }
+
+    /// A short wait for health is not worth a write. A successor would only apply the same objects again, as it does
+    /// after a crash just before the wait.
+    fn is_briefly_waiting(&self) -> bool {
+        let is_asked = self.sync.status.as_ref().is_some_and(|status| !status.requests.is_empty());
+        !is_asked
+            && self.active.as_ref().is_some_and(Active::has_just_begun_to_await_health)
+            && self.ledger.lacks_only_steps()
     }
 
     fn adopt_spec(&mut self) -> Result<()> {

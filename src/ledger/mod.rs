@@ -2,6 +2,7 @@
 
 mod head;
 mod memory;
+mod newcomers;
 pub mod notes;
 pub mod records;
 mod store;
@@ -9,6 +10,7 @@ mod story;
 
 pub use head::{Anchor, Failure, Head, Held, HookRun, HookState, Open, Operation, Rolling, Stance, Timing};
 pub use memory::Memory;
+pub use newcomers::Newcomers;
 pub use records::Records;
 pub use store::{Ledger, Stored};
 pub use story::{RECORDED_CHANGES, Story};

@@ -82,7 +82,7 @@ impl Records<'_> {
 
     /// Where a chain whose head was lost goes on.
     pub(super) async fn end_of_chain(&self) -> Result<(u64, String)> {
-        if !self.cluster.has_any(&Resource::COMMIT_RECORD, self.namespace, &self.selector()).await? {
+        if self.cluster.list_cached(&Resource::COMMIT_RECORD, self.namespace, &self.selector()).await?.is_empty() {
             return Ok(Default::default());
         }
         let last = self.list(&self.selector()).await?.last().map(parse).transpose()?;

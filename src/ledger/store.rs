@@ -106,6 +106,16 @@ impl Stored {
         Ok(stored)
     }
 
+    /// For a writer. Where the head was lost, the chain goes on from the records that are left.
+    pub async fn read_to_continue(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self> {
+        let mut stored = Self::read(cluster, namespace, name).await?;
+        if stored.version.is_empty() {
+            let head = &mut stored.root.head;
+            (head.sequence, head.hash) = Records { cluster, namespace, git_sync: name }.end_of_chain().await?;
+        }
+        Ok(stored)
+    }
+
     pub fn holder(&self) -> &str {
         &self.root.holder
     }
@@ -117,17 +127,12 @@ impl Stored {
 
 impl Ledger {
     /// This process is the writer from the first save on. That fails with `Deposed` if the head has moved since `stored` was read.
-    pub async fn take(cluster: Cluster, namespace: &str, name: &str, stored: Stored, holder: String) -> Result<Self> {
+    pub fn take(cluster: Cluster, namespace: &str, name: &str, stored: Stored, holder: String) -> Self {
         let Stored { root, version, inventory } = stored;
-        let mut head = root.head.clone();
-        if version.is_empty() {
-            (head.sequence, head.hash) =
-                Records { cluster: &cluster, namespace, git_sync: name }.end_of_chain().await?;
-        }
-        let root = Root { holder, session: fastrand::u64(..), head: head.clone(), ..root };
+        let (head, root) = (root.head.clone(), Root { holder, session: fastrand::u64(..), ..root });
         let (namespace, name) = (namespace.into(), name.into());
         let unsaved = !version.is_empty();
-        Ok(Self { cluster, namespace, name, head, inventory, root, version, unsaved, on_record: Box::new(|_| {}) })
+        Self { cluster, namespace, name, head, inventory, root, version, unsaved, on_record: Box::new(|_| {}) }
     }
 
     /// A new ledger is stored with its first change, which spares a write.
@@ -165,6 +170,15 @@ impl Ledger {
 
     pub fn is_saved(&self) -> bool {
         !self.unsaved && self.head == self.root.head
+    }
+
+    /// Whether the stored head lacks nothing but which steps of the open commit are done.
+    pub fn lacks_only_steps(&self) -> bool {
+        let mut head = self.head.clone();
+        if let Some((open, stored)) = head.open.as_mut().zip(self.root.head.open.as_ref()) {
+            open.story.steps.clone_from(&stored.story.steps);
+        }
+        head == self.root.head
     }
 
     /// The sequence number of the newest record that can be read as an object.

@@ -1,8 +1,8 @@
 //! What work costs in requests to the API server. Times are for `tests/bench`.
 
 use crate::support::manifests::*;
-use crate::support::proxy::Proxy;
-use crate::support::{Daemon, Json, World, until};
+use crate::support::proxy::{Fate, Proxy};
+use crate::support::{Daemon, Json, World, run, until};
 use serde_json::json;
 use std::collections::BTreeSet;
 
@@ -59,11 +59,9 @@ fn a_commit_costs_what_it_changes() {
     );
 }
 
-#[test]
-fn a_commit_to_one_app_costs_the_others_nothing() {
-    let world = World::new();
-    let (apps, (url, _)) = (["app", "b", "c", "d"], crate::remotes::git_daemon(&world));
-    let start = apps.map(|app| world.push("Start", &[(&format!("{app}/a.yaml"), &config(app, 0))]))[3].clone();
+/// A daemon for these folders of the repository, once it has synced each to `commit`.
+fn serve_apps(world: &World, proxy: &Proxy, apps: &[&str], commit: &str) -> Daemon {
+    let (url, _) = crate::remotes::git_daemon(world);
     for app in apps {
         let (metadata, spec) = (
             json!({"name": app, "labels": {"world": world.namespace}}),
@@ -74,15 +72,94 @@ fn a_commit_to_one_app_costs_the_others_nothing() {
                 .to_string(),
         );
     }
-    let (proxy, selector) = (Proxy::start(&world), format!("world={}", world.namespace));
-    let _daemon =
+    let selector = format!("world={}", world.namespace);
+    let daemon =
         Daemon::start(world.command(&["run", "--no-dashboard", "-l", &selector]).env("KUBECONFIG", &proxy.kubeconfig));
     until("all apps", || {
         world
             .list("gitsyncs")
             .iter()
-            .all(|it| it["status"]["appliedCommit"] == *start && it["status"]["observedGeneration"] == 1)
+            .all(|it| it["status"]["appliedCommit"] == commit && it["status"]["observedGeneration"] == 1)
     });
+    daemon
+}
+
+#[test]
+fn new_apps_share_the_search_for_their_ledgers_and_read_nothing_that_they_create() {
+    let (world, apps) = (World::new(), ["a", "b", "c", "d", "e", "f", "g", "h"]);
+    let start =
+        apps.map(|app| world.commit("Start", &[(&format!("{app}/a.yaml"), &workload("Deployment", app, 0, V1, ""))]));
+    world.repo.push();
+    let proxy = Proxy::start(&world);
+    let _daemon = serve_apps(&world, &proxy, &apps, &start[7]);
+    let spent = spent(&proxy);
+    let count = |request| spent.iter().filter(|it| *it == request).count();
+    let once_each = ["CHECK deployments", "POST ledgers", "PATCH deployments", "POST commitrecords"];
+    assert_eq!(once_each.map(count), [apps.len(); 4], "{spent:?}");
+    assert!(count("GET ledgers") < apps.len() && count("GET commitrecords") < apps.len(), "{spent:?}");
+    assert_eq!(spent.iter().find(|it| it.ends_with("deployments")).unwrap(), "CHECK deployments");
+}
+
+#[test]
+fn a_git_sync_made_anew_goes_on_from_what_is_left_even_if_the_cache_lags() {
+    let world = World::with(&[("a.yaml", &config("a", 1))]);
+    let proxy = Proxy::start(&world);
+    let sync_anew = |value: u32| {
+        world.delete("gitsyncs", "app");
+        world.push(&format!("Set {value}"), &[("a.yaml", &config("a", value))]);
+        let mut sync = world.command(&["sync", "app", "--repo", world.repo.url()]);
+        run(sync.env("KUBECONFIG", &proxy.kubeconfig), "").ok();
+    };
+    world.delete("ledgers", "head.app");
+    sync_anew(2);
+    world.push("Set 3", &[("a.yaml", &config("a", 3))]);
+    // An answer with no items.
+    proxy.rule(|request| if request.contains("resourceVersion=0&") { Fate::Refuse(200) } else { Fate::Pass });
+    sync_anew(4);
+    assert_eq!(world.story(), ["Applied Set 2", "Applied Set 3", "Applied Set 4"]);
+    world.ask("verify", &[]).ok();
+}
+
+#[test]
+fn a_wait_for_health_is_stored_only_once_it_lasts() {
+    let gated = |value: u32| {
+        let condition = format!("lockstep.dev/healthy-when: '{{{{ eq .data.seen \"{value}\" }}}}'");
+        annotated(&config("a", value), &condition)
+    };
+    let world = World::with(&[("a.yaml", &config("a", 0))]);
+    let proxy = Proxy::start(&world);
+    let _daemon = world.start(&mut proxy.daemon(&world));
+    world.ask("sync", &[]).ok();
+    let writes = || spent(&proxy).iter().filter(|it| *it == "PUT ledgers").count();
+    let mut values = 1..;
+    let mut writes_for_a_commit = |meanwhile: &dyn Fn()| {
+        let value = values.next().unwrap();
+        writes();
+        let commit = world.push("Next", &[("a.yaml", &gated(value))]);
+        world.await_phase("Applying", &format!("\"{value}\" }}}} is not true yet"));
+        meanwhile();
+        world.patch("configmaps", "a", json!({"data": {"seen": value.to_string()}}));
+        world.await_synced(&commit);
+        writes()
+    };
+    // On a machine that stalls, any one wait may last.
+    until("a short wait to add no write", || writes_for_a_commit(&|| {}) == 2);
+    let await_second_write = || {
+        let mut count = 0;
+        until("a long wait to be stored", || {
+            count += writes();
+            count == 2
+        });
+    };
+    assert_eq!(writes_for_a_commit(&await_second_write), 1);
+}
+
+#[test]
+fn a_commit_to_one_app_costs_the_others_nothing() {
+    let (world, apps) = (World::new(), ["app", "b", "c", "d"]);
+    let start = apps.map(|app| world.push("Start", &[(&format!("{app}/a.yaml"), &config(app, 0))]));
+    let proxy = Proxy::start(&world);
+    let _daemon = serve_apps(&world, &proxy, &apps, &start[3]);
     let watches = proxy.requests().into_iter().filter(|it| it.contains("configmaps?") && it.contains("watch=true"));
     assert!(watches.count() <= 1);
 
@@ -92,6 +169,27 @@ fn a_commit_to_one_app_costs_the_others_nothing() {
         world.await_synced(&world.push("One app", &[("app/a.yaml", &config("app", value))]));
     }
     assert_eq!((spent(&proxy), others()), (ONE_COMMIT.repeat(3).into_iter().map(String::from).collect(), before));
+}
+
+#[test]
+fn a_fetch_names_two_commits_of_a_long_history_and_follows_a_deep_force_push() {
+    let world = World::new();
+    let (url, _) = crate::remotes::git_daemon(&world);
+    let line: Vec<_> = (0..40).map(|i| world.commit("Next", &[("a.yaml", &config("a", i))])).collect();
+    world.repo.push();
+    world.ask("sync", &["--repo", &url]).ok();
+    world.push("One more", &[("a.yaml", &config("a", 40))]);
+    world.ask("sync", &[]).ok();
+    let packets = std::fs::read_to_string(world.folder.path().join("packets")).unwrap();
+    let named: BTreeSet<_> = packets.lines().filter_map(|it| Some(it.split_once("< have ")?.1)).collect();
+    assert_eq!(named, [&*line[24], &line[39]].into());
+
+    world.repo.git(&["reset", "-q", "--hard", &line[0]]);
+    let tip = world.push("Rewritten", &[("a.yaml", &config("a", "new"))]);
+    world.ask("sync", &[]).exits(1).says("force-push");
+    world.ask("resume", &["--at", &tip]).ok();
+    world.ask("sync", &[]).ok();
+    assert_eq!(world.value("a"), "new");
 }
 
 #[test]
@@ -120,7 +218,7 @@ fn a_tree_rendered_from_its_changes_is_the_tree_rendered_whole() {
     for value in 0..40 {
         // Objects move between files, come twice, and go; a file turns into a hidden one, or a note.
         let (file, name) = (
-            ["a.yaml", "b.yaml", "c/d.yaml", ".e.yaml", "f.txt"][random.usize(..5)],
+            ["a.yaml", "c.yaml", "c/d.yaml", "c/d/e.yaml", "c0.yaml", ".e.yaml", "f.txt"][random.usize(..7)],
             ["p", "q", "r"][random.usize(..3)],
         );
         let content = [
