@@ -16,6 +16,17 @@ pub enum Health {
 
 use Health::{Failed, Healthy, Progressing, Stuck};
 
+impl Health {
+    pub fn unobserved() -> Self {
+        Progressing("waiting for its controller".into())
+    }
+}
+
+/// Whether objects of this kind say nothing of their health before a controller sets `status.observedGeneration`.
+pub fn needs_controller(key: &Key) -> bool {
+    key.group() == "apps"
+}
+
 /// Whether there is anything to wait for once an object of this kind is applied.
 pub fn is_assessed(key: &Key) -> bool {
     match key.group() {
@@ -32,9 +43,9 @@ pub fn assess(key: &Key, object: &Value) -> Health {
     if object.is_terminating() {
         return Progressing("being deleted".into());
     }
-    let has_controller = key.group() == "apps" || object.int("status.observedGeneration").is_some();
+    let has_controller = needs_controller(key) || object.int("status.observedGeneration").is_some();
     if has_controller && !pod::is_observed(object) {
-        return Progressing("waiting for its controller".into());
+        return Health::unobserved();
     }
     let count = |field: &str| object.at("status").int(field).unwrap_or(0);
     let wanted = i64::from(pod::replicas(object));

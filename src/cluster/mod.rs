@@ -14,4 +14,4 @@ pub use client::{Cluster, Expect};
 pub use error::{Error, Result};
 pub use lease::{Fence, Lease};
 pub use resource::{Place, Resource};
-pub use watch::{Feed, Inbox, Trigger, Watches};
+pub use watch::{Feed, Inbox, Novelty, Trigger, Watches};

@@ -34,6 +34,12 @@ pub fn fingerprint(object: &Value, manager: &str) -> Option<Digest> {
     owned_fields(object, manager).map(Digest::of)
 }
 
+/// Whether nobody has set `status.observedGeneration` since the object was created.
+pub fn was_never_observed(object: &Value) -> bool {
+    let sets_it = |entry: &Value| !entry["fieldsV1"]["f:status"]["f:observedGeneration"].is_null();
+    object.int("metadata.generation") == Some(1) && !object.list("metadata.managedFields").iter().any(sets_it)
+}
+
 /// The namespace and name in a GitSync's manager.
 pub fn git_sync_of(manager: &str) -> (&str, &str) {
     manager.trim_start_matches(PREFIX).split_once('/').unwrap_or_default()

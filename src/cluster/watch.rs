@@ -1,7 +1,7 @@
 //! Watches. They carry metadata only, and say when to look: decisions rest on fresh reads.
 
 use super::ownership::{self, MANAGED_LABEL};
-use super::{Cluster, Place, Resource};
+use super::{Cluster, Place, Resource, health};
 use crate::digest::Digest;
 use crate::json::{Json, to_json};
 use crate::locked::Locked;
@@ -129,11 +129,37 @@ pub struct Feed {
 #[derive(Default)]
 struct Seen {
     objects: HashMap<Key, Prints>,
+    /// The workloads that no controller has ever observed.
+    unobserved: HashSet<Key>,
     /// Whether the first list has ended, well or badly.
     settled: bool,
 }
 
+impl Seen {
+    /// Returns the fingerprints that it had. `None` is an object that has gone.
+    fn note(&mut self, key: &Key, prints: Option<Prints>, is_unobserved: bool) -> Option<Prints> {
+        _ = if is_unobserved { self.unobserved.insert(key.clone()) } else { self.unobserved.remove(key) };
+        match prints {
+            Some(prints) => self.objects.insert(key.clone(), prints),
+            None => self.objects.remove(key),
+        }
+    }
+}
+
+/// What shows that a workload has only just been created.
+pub enum Novelty {
+    /// The watch has yet to tell of it.
+    Unseen,
+    Unobserved,
+}
+
 impl Feed {
+    pub fn novelty(&self, key: &Key) -> Option<Novelty> {
+        let seen = self.seen.lock();
+        let is_unseen = seen.settled && health::needs_controller(key) && !seen.objects.contains_key(key);
+        if is_unseen { Some(Novelty::Unseen) } else { seen.unobserved.contains(key).then_some(Novelty::Unobserved) }
+    }
+
     pub fn is_settled(&self) -> bool {
         self.seen.lock().settled
     }
@@ -149,13 +175,11 @@ async fn follow(mut events: Events, resource: Resource, seen: Arc<Locked<Seen>>,
         let object = json!({"metadata": to_json(&object.metadata)});
         let key = Key::new(resource.group(), &resource.kind, object.text("metadata.namespace"), object.name());
         let prints = ownership::owners(&object).map(|(manager, fields)| (manager.into(), Digest::of(fields)));
-        (key, prints.collect::<Prints>())
+        let is_unobserved = health::needs_controller(&key) && ownership::was_never_observed(&object);
+        (key, prints.collect::<Prints>(), is_unobserved)
     };
-    let update = |key: Key, prints: Option<Prints>| {
-        let old = match &prints {
-            Some(prints) => seen.lock().objects.insert(key.clone(), prints.clone()),
-            None => seen.lock().objects.remove(&key),
-        };
+    let update = |key: Key, prints: Option<Prints>, is_unobserved: bool| {
+        let old = seen.lock().note(&key, prints.clone(), is_unobserved);
         for (manager, _) in old.iter().chain(&prints).flatten() {
             if let Some(inbox) = inboxes.lock().get(manager).and_then(Weak::upgrade) {
                 inbox.touched.lock().insert(key.clone());
@@ -173,13 +197,13 @@ async fn follow(mut events: Events, resource: Resource, seen: Arc<Locked<Seen>>,
         match event {
             Ok(Event::Init) => unlisted = seen.lock().objects.keys().cloned().collect(),
             Ok(Event::Apply(object) | Event::InitApply(object)) => {
-                let (key, prints) = read(object);
+                let (key, prints, is_unobserved) = read(object);
                 unlisted.remove(&key);
-                update(key, Some(prints));
+                update(key, Some(prints), is_unobserved);
             }
-            Ok(Event::Delete(object)) => update(read(object).0, None),
+            Ok(Event::Delete(object)) => update(read(object).0, None, false),
             Ok(Event::InitDone) => {
-                std::mem::take(&mut unlisted).into_iter().for_each(|key| update(key, None));
+                std::mem::take(&mut unlisted).into_iter().for_each(|key| update(key, None, false));
                 settle();
             }
             Err(error) => {

@@ -23,8 +23,6 @@ use tokio::time::Instant;
 
 /// How often a rejected commit is checked again, in case the cluster was at fault.
 const RECHECK: Duration = Duration::from_secs(30);
-/// How long a wait for health goes on before what led up to it is stored.
-const BRIEF_SECONDS: u64 = 5;
 /// A record has room for about this many.
 const RECORDED_DIFFS: usize = 200;
 
@@ -55,8 +53,7 @@ impl Active {
     }
 
     pub fn has_just_begun_to_await_health(&self) -> bool {
-        let is_early = self.scratch.began.left_of(BRIEF_SECONDS, Time::now()).is_some();
-        is_early && self.wait.is_some() && matches!(self.remaining().first(), Some(Step::Health(_)))
+        self.scratch.is_young() && self.wait.is_some() && matches!(self.remaining().first(), Some(Step::Health(_)))
     }
 
     pub fn remaining(&self) -> &[Step] {

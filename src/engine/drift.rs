@@ -73,6 +73,10 @@ impl Drift {
         }
     }
 
+    pub fn feed(&self, key: &Key) -> Option<&Feed> {
+        self.feeds.get(&kind_of(key)).map(Arc::as_ref)
+    }
+
     pub fn look_at(&mut self, key: &Key) {
         self.suspects.insert(key.clone());
     }

@@ -5,7 +5,7 @@ use super::queue::{self, Position};
 use super::source::Source;
 use super::worker::Worker;
 use super::{Result, Scope};
-use crate::api::{self, GitSync, Outcome, Problem, QueuedCommit};
+use crate::api::{self, GitSync, Outcome, Problem, QueuedCommit, Time};
 use crate::git::{self, Commit, CommitId, History, Refs, Snapshot};
 use crate::text;
 use kube::ResourceExt;
@@ -29,6 +29,8 @@ pub enum Block {
 }
 
 pub struct Branch {
+    /// When this process began to follow it.
+    pub since: Time,
     snapshots: watch::Receiver<Snapshot>,
     /// The fetch that must end before the queue is trusted, and the `refresh` that asked for it.
     awaited: Option<u64>,
@@ -79,6 +81,7 @@ impl Branch {
             source.remote.follow(Some(&crate::ledger::notes::reference(&scope.name)), u64::MAX);
         }
         Self {
+            since: Time::now(),
             snapshots: source.remote.snapshots(),
             awaited: Some(source.remote.request()),
             asked_refresh: refresh_of(sync),

@@ -78,7 +78,8 @@ fn a_force_push_halts_exactly_when_it_removes_an_applied_or_pinned_commit() {
         let place = random.usize(..line.len());
         let mut head = Head { applied: Some(line[place]), ..Head::default() };
         let open = line.get(place + 1).copied().filter(|_| random.bool());
-        open.iter().for_each(|open| head.begin(&History(&graph.repository).commit(*open).unwrap()));
+        open.iter()
+            .for_each(|open| head.begin(&History(&graph.repository, &Default::default()).commit(*open).unwrap()));
         let pinned = random.choice(line.iter().skip(place + 2).copied()).filter(|_| random.bool());
         head.pins.files.extend(pinned.map(|commit| ("a.yaml".into(), commit)));
         let base = if random.bool() { old_tip } else { random.choice(line.clone()).unwrap() };
@@ -86,7 +87,7 @@ fn a_force_push_halts_exactly_when_it_removes_an_applied_or_pinned_commit() {
 
         let kept = graph.ancestors(tip);
         let is_lost = [head.applied, pinned].iter().flatten().any(|commit| !kept.contains(commit));
-        match locate(&History(&graph.repository), &head, tip, tip).unwrap() {
+        match locate(&History(&graph.repository, &Default::default()), &head, tip, tip).unwrap() {
             Position::Lost(commit) => {
                 assert!(is_lost && !kept.contains(&commit), "seed {seed}");
                 halts += 1;
@@ -176,7 +177,10 @@ impl Story {
         }
         let trees = ids.iter().zip(&all).map(|(id, files)| (*id, Arc::new(render(files)))).collect();
         Self {
-            commits: ids.iter().map(|id| History(&graph.repository).commit(*id).unwrap()).collect(),
+            commits: ids
+                .iter()
+                .map(|id| History(&graph.repository, &Default::default()).commit(*id).unwrap())
+                .collect(),
             files: all,
             trees,
         }

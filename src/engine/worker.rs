@@ -22,6 +22,9 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
+/// How long the first fetch of a new GitSync goes on before its status says so.
+const BRIEF_FETCH_SECONDS: u64 = 3;
+
 /// What the loop does after a turn.
 pub enum Pace {
     Busy,
@@ -188,11 +191,13 @@ impl Worker {
         self.adopt_spec()?;
         self.start_companions();
         if !self.follow().await? {
-            // Where other GitSyncs have fetched already, the wait is too short to be worth a write.
-            if self.branch.is_current() || self.source.remote.snapshots().borrow().refs.is_none() {
+            // A short wait for the first fetch is not worth a write.
+            let left =
+                self.branch.since.left_of(BRIEF_FETCH_SECONDS, Time::now()).filter(|_| !self.branch.is_current());
+            if left.is_none() {
                 self.ledger.claim().await?;
             }
-            return Ok(Pace::Rest(None));
+            return Ok(Pace::Rest(left));
         }
 
         self.look_at_notes().await?;

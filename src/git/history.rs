@@ -3,7 +3,9 @@
 use super::{Commit, CommitId, Result};
 use crate::text;
 use git2::{ErrorCode, FileMode, Oid, Repository, Tree};
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,7 +23,10 @@ pub struct Listing {
     pub submodules: Vec<Arc<str>>,
 }
 
-pub struct History<'a>(pub &'a Repository);
+/// What [`History::entry`] has found. libgit2 keeps no large tree, and the root of a monorepo is one.
+pub type Entries = RefCell<HashMap<(CommitId, String), Option<Oid>>>;
+
+pub struct History<'a>(pub &'a Repository, pub &'a Entries);
 
 impl History<'_> {
     pub fn has(&self, id: CommitId) -> bool {
@@ -98,6 +103,13 @@ impl History<'_> {
 
     /// The id of the tree or blob at `path`, which is empty for the root.
     pub fn entry(&self, commit: CommitId, path: &str) -> Result<Option<Oid>> {
+        match self.1.borrow_mut().entry((commit, path.into())) {
+            Entry::Occupied(known) => Ok(*known.get()),
+            Entry::Vacant(unknown) => Ok(*unknown.insert(self.find_entry(commit, path)?)),
+        }
+    }
+
+    fn find_entry(&self, commit: CommitId, path: &str) -> Result<Option<Oid>> {
         let commit = self.0.find_commit(commit.0)?;
         if path.is_empty() {
             return Ok(Some(commit.tree_id()));

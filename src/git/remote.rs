@@ -1,6 +1,7 @@
 //! A repository that GitSyncs share, kept current by one background task.
 
 use super::fetch::{self, Wanted};
+use super::history::Entries;
 use super::{CommitId, Credentials, Error, History, Refs, Result, local_path, redact, repack};
 use crate::backoff::Backoff;
 use crate::digest::Digest;
@@ -85,6 +86,7 @@ pub struct Remote {
 #[derive(Default)]
 struct Store {
     repository: Option<Repository>,
+    entries: Entries,
     reads: u32,
     /// The clone's folder, and the lock that keeps other processes out of it.
     slot: Option<(PathBuf, File)>,
@@ -177,9 +179,9 @@ impl Remote {
         // libgit2's caches only grow while a repository is open.
         store.reads = (store.reads + 1) % READS_AN_OPENING;
         if store.reads == 0 {
-            store.repository = None;
+            (store.repository, store.entries) = Default::default();
         }
-        let result = self.open(&mut store).and_then(|repository| read(&History(repository)));
+        let result = self.open(&mut store).and_then(|history| read(&history));
         if matches!(result, Err(Error::Damaged(_))) {
             store.repository = None;
             self.damaged.store(true, SeqCst);
@@ -188,7 +190,7 @@ impl Remote {
         result
     }
 
-    fn open<'a>(&self, store: &'a mut Store) -> Result<&'a Repository> {
+    fn open<'a>(&self, store: &'a mut Store) -> Result<History<'a>> {
         let repository = match (store.repository.take(), local_path(&self.url)) {
             (Some(repository), _) => repository,
             (None, Some(path)) => Repository::open(path).map_err(|error| Error::Refused(error.message().into()))?,
@@ -197,7 +199,7 @@ impl Remote {
                 if folder.exists() { Repository::open_bare(folder)? } else { Repository::init_bare(folder)? }
             }
         };
-        Ok(store.repository.insert(repository))
+        Ok(History(store.repository.insert(repository), &store.entries))
     }
 
     /// The first clone of this remote that no other process is using.

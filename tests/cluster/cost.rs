@@ -101,6 +101,30 @@ fn new_apps_share_the_search_for_their_ledgers_and_read_nothing_that_they_create
 }
 
 #[test]
+fn a_new_workload_is_read_once_its_controller_has_seen_it() {
+    let world = World::new();
+    let add = |name: &str| world.push("Add", &[(&format!("{name}.yaml"), &workload("Deployment", name, 0, V1, ""))]);
+    let (proxy, start) = (Proxy::start(&world), add("first"));
+    let _daemon = world.start(&mut proxy.daemon(&world));
+    world.await_synced(&start);
+    let least = [
+        "CHECK deployments",
+        "PUT ledgers",
+        "PATCH deployments",
+        "GET deployments",
+        "PUT ledgers",
+        "POST commitrecords",
+    ];
+    let mut names = (0..).map(|i| format!("w{i}"));
+    // A watch that lags costs another read.
+    until("a commit at the least cost", || {
+        spent(&proxy);
+        world.await_synced(&add(&names.next().unwrap()));
+        spent(&proxy) == least
+    });
+}
+
+#[test]
 fn a_git_sync_made_anew_goes_on_from_what_is_left_even_if_the_cache_lags() {
     let world = World::with(&[("a.yaml", &config("a", 1))]);
     let proxy = Proxy::start(&world);

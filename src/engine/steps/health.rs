@@ -2,13 +2,13 @@
 
 use super::{Flow, Scratch, Wait, blame};
 use crate::api::{HealthCheck, Problem, Time};
-use crate::cluster;
 use crate::cluster::health::Health;
+use crate::cluster::{self, Novelty};
 use crate::component::ROLE_PROBE;
 use crate::engine::worker::Worker;
 use crate::engine::{Result, Scope, each};
 use crate::json::Json;
-use crate::object::Object;
+use crate::object::{Key, Object};
 use crate::{rollout, template, text};
 use serde_json::Value;
 use std::sync::Arc;
@@ -71,14 +71,26 @@ impl Scope {
 }
 
 impl Worker {
+    /// Whether a workload was just created, and the watch will say when its controller has seen it. Should the watch
+    /// be wrong, the step only takes longer.
+    fn is_too_new(&self, key: &Key, scratch: &Scratch) -> bool {
+        match self.drift.feed(key).and_then(|feed| feed.novelty(key)) {
+            Some(Novelty::Unseen) => scratch.last_sweep.is_none(),
+            Some(Novelty::Unobserved) => scratch.is_young(),
+            None => false,
+        }
+    }
+
     pub(super) async fn await_health(&mut self, objects: &[Arc<Object>], scratch: &mut Scratch) -> Result<Flow> {
+        self.watch_inventory().await?;
         // A watch tells of a change to an object, but not of trouble in its pods.
         let period = Duration::from_millis(500 + 20 * scratch.unwell.len() as u64);
         let sweeping = scratch.last_sweep.is_none_or(|last| last.elapsed() >= period);
         let is_due =
             |it: &&Arc<Object>| !scratch.done.contains(&it.key) && (sweeping || scratch.touched.contains(&it.key));
-        let due: Vec<_> = objects.iter().filter(is_due).cloned().collect();
-        self.watch_inventory().await?;
+        let due = objects.iter().filter(is_due).cloned();
+        let (too_new, due): (Vec<_>, Vec<_>) = due.partition(|object| self.is_too_new(&object.key, scratch));
+        scratch.unwell.extend(too_new.iter().map(|object| (object.key.clone(), Health::unobserved())));
         let scope = &self.scope;
         let results = each(due.clone(), |object| async move { scope.health(&object).await }).await;
         for (object, result) in due.iter().zip(results) {

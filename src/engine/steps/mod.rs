@@ -26,6 +26,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 use tokio::time::Instant;
 
+const YOUNG_SECONDS: u64 = 10;
+
 pub enum Flow {
     Done { state: StepState, detail: String, log: Vec<String> },
     Wait(Wait),
@@ -95,6 +97,13 @@ impl Default for Scratch {
             triggers: BTreeMap::new(),
             statuses: BTreeMap::new(),
         }
+    }
+}
+
+impl Scratch {
+    /// Most waits end while they are young, and until then lockstep spends as little on them as it can.
+    pub fn is_young(&self) -> bool {
+        self.began.left_of(YOUNG_SECONDS, Time::now()).is_some()
     }
 }
 
