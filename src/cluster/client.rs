@@ -14,7 +14,6 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 const IN_FLIGHT: usize = 32;
-const BUSY: usize = 8;
 /// Longer than an admission webhook may take.
 const TIMEOUT: Duration = Duration::from_secs(35);
 /// After these the caller is told, so that it can show the trouble and do other work before it tries again.
@@ -84,11 +83,6 @@ impl Cluster {
         config.connect_timeout = Some(Duration::from_secs(10));
         let permits = Arc::new(Semaphore::new(IN_FLIGHT));
         Ok(Self { client: config.try_into()?, discovery: Arc::default(), permits, fence: None })
-    }
-
-    /// Whether many requests are under way.
-    pub fn is_busy(&self) -> bool {
-        IN_FLIGHT - self.permits.available_permits() >= BUSY
     }
 
     pub fn default_namespace(&self) -> &str {

@@ -9,11 +9,27 @@ use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::sync::watch;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-/// Progress is shown at most this often. A queue that comes to rest is shown at once.
+/// Progress waits this long for each GitSync that has some to show. A queue that comes to rest is shown at once.
 const PROGRESS_PERIOD: Duration = Duration::from_millis(150);
-const PERIODS_WHEN_BUSY: u32 = 200;
+const MOST_PERIODS: usize = 200;
+
+/// The GitSyncs of a process whose progress is yet to be shown. The more there are, the more it gives way to the work.
+#[derive(Clone, Default)]
+pub struct Backlog(watch::Sender<()>);
+
+impl Backlog {
+    async fn wait(&self) {
+        // The channel carries nothing. It counts its receivers, also when a task is dropped.
+        let (_place, began) = (self.0.subscribe(), Instant::now());
+        let end = || began + PROGRESS_PERIOD * self.0.receiver_count().min(MOST_PERIODS) as u32;
+        while Instant::now() < end() {
+            tokio::time::sleep_until(end()).await;
+        }
+    }
+}
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Shown {
@@ -34,7 +50,7 @@ fn place(sync: &ObjectMeta) -> Place {
 }
 
 impl Publisher {
-    pub fn start(cluster: Cluster, sync: &GitSync) -> Self {
+    pub fn start(cluster: Cluster, backlog: Backlog, sync: &GitSync) -> Self {
         let status = GitSyncStatus {
             requests: Default::default(),
             reports: Default::default(),
@@ -44,7 +60,13 @@ impl Publisher {
         let (shown, receiver) = watch::channel(Shown { status, ..Shown::default() });
         Self {
             shown,
-            _task: AbortOnDropHandle::new(tokio::spawn(keep_shown(cluster, identity(sync), announced, receiver))),
+            _task: AbortOnDropHandle::new(tokio::spawn(keep_shown(
+                cluster,
+                backlog,
+                identity(sync),
+                announced,
+                receiver,
+            ))),
         }
     }
 
@@ -84,6 +106,7 @@ fn identity(sync: &GitSync) -> ObjectMeta {
 
 async fn keep_shown(
     cluster: Cluster,
+    backlog: Backlog,
     sync: ObjectMeta,
     mut announced: Option<(Phase, u64)>,
     mut shown: watch::Receiver<Shown>,
@@ -91,17 +114,12 @@ async fn keep_shown(
     let mut backoff = Backoff::up_to(Duration::from_secs(5));
     while shown.changed().await.is_ok() {
         let is_due = |shown: &Shown| shown.status.phase != Phase::Applying || !shown.handled.is_empty();
-        // Progress gives way to the work itself, for a while.
-        for _ in 0..PERIODS_WHEN_BUSY {
-            if tokio::time::timeout(PROGRESS_PERIOD, shown.wait_for(is_due)).await.is_ok() || !cluster.is_busy() {
-                break;
-            }
+        tokio::select! {
+            _ = shown.wait_for(is_due) => {}
+            () = backlog.wait() => {}
         }
         let Shown { status, handled, ended } = shown.borrow_and_update().clone();
         let mut patch = json!({"status": status});
-        // Each field that is there costs the API server time at every write.
-        let fields = patch["status"].as_object_mut().into_iter().flat_map(|fields| fields.values_mut());
-        fields.filter(|value| value.as_array().is_some_and(Vec::is_empty)).for_each(|value| *value = Value::Null);
         handled.iter().for_each(|id| patch.put("status.requests", id, Value::Null));
         ended.iter().for_each(|name| patch.put("status.reports", name, Value::Null));
         match Box::pin(cluster.merge_status(&place(&sync), &patch)).await {

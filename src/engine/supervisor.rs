@@ -1,5 +1,6 @@
 //! One process's part: a Lease, and a worker for each GitSync that it serves.
 
+use super::publish::Backlog;
 use super::{Outside, Result, worker};
 use crate::api::GitSync;
 use crate::backoff::Backoff;
@@ -66,6 +67,7 @@ pub struct Host {
     pub remotes: Arc<Remotes>,
     pub watches: Watches,
     pub newcomers: Newcomers,
+    pub backlog: Backlog,
     pub outside: Arc<dyn Outside>,
 }
 
@@ -93,6 +95,7 @@ pub async fn serve(cluster: Cluster, settings: Settings, stop: CancellationToken
             remotes: settings.remotes.clone(),
             watches,
             newcomers: Newcomers::default(),
+            backlog: Backlog::default(),
             outside: settings.outside.clone(),
         });
         tokio::select! {

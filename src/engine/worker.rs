@@ -120,7 +120,7 @@ impl Worker {
         ledger.on_record = Box::new(move |record| outside.recorded(&namespace, record));
         Ok(Some(Box::new(Self {
             branch: Branch::new(&scope, &source, &sync),
-            publisher: Publisher::start(host.cluster.clone(), &sync),
+            publisher: Publisher::start(host.cluster.clone(), host.backlog.clone(), &sync),
             runner: Runner::new(inbox.wake.clone()),
             drift: Drift::new(ledger.inventory()),
             refusals: sync.status.iter().flat_map(|status| status.refusals.clone()).collect(),
