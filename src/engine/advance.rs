@@ -56,6 +56,11 @@ impl Active {
         self.scratch.is_young() && self.wait.is_some() && matches!(self.remaining().first(), Some(Step::Health(_)))
     }
 
+    /// A Job that has finished and gone would run again.
+    pub fn is_harmless_to_repeat(&self) -> bool {
+        !self.plan.objects().any(|object| object.runs_once())
+    }
+
     pub fn remaining(&self) -> &[Step] {
         self.plan.steps.get(self.step..).unwrap_or_default()
     }

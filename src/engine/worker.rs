@@ -231,9 +231,8 @@ impl Worker {
     /// after a crash just before the wait.
     fn is_briefly_waiting(&self) -> bool {
         let is_asked = self.sync.status.as_ref().is_some_and(|status| !status.requests.is_empty());
-        !is_asked
-            && self.active.as_ref().is_some_and(Active::has_just_begun_to_await_health)
-            && self.ledger.lacks_only_steps()
+        let is_brief = |active: &Active| active.has_just_begun_to_await_health() && active.is_harmless_to_repeat();
+        !is_asked && self.active.as_ref().is_some_and(is_brief) && self.ledger.lacks_only_steps()
     }
 
     fn adopt_spec(&mut self) -> Result<()> {

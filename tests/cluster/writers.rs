@@ -3,6 +3,7 @@
 use crate::support::manifests::*;
 use crate::support::proxy::{Fate, Proxy};
 use crate::support::{Daemon, Json, World, until};
+use serde_json::json;
 
 #[test]
 fn sigterm_hands_over_without_waiting_for_the_lease_and_a_kill_after_it() {
@@ -114,6 +115,24 @@ fn a_crash_adopts_a_job_and_halts_on_an_exec_or_a_vanished_job() {
     world.kubectl(&["delete", "jobs", "--all"], "").ok();
     world.sync().exits(1).says("vanished");
     assert_eq!(world.journal(), ["job", "exec", "gone"]);
+}
+
+#[test]
+fn a_job_that_was_seen_to_finish_is_not_made_again_after_a_crash() {
+    let job = format!(
+        "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: once}}
+spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: a, image: '{V1}', command: ['true']}}]}}}}}}\n"
+    );
+    let gate = annotated(&config("gate", 1), "lockstep.dev/healthy-when: '{{ eq .data.open \"yes\" }}'");
+    let world = World::with(&[("a.yaml", &config("a", 1))]);
+    let daemon = world.daemon();
+    world.push("Run", &[("job.yaml", &job), ("gate.yaml", &gate)]);
+    world.await_phase("Applying", "1 object left; ConfigMap");
+    drop(daemon);
+    world.delete("jobs", "once");
+    world.patch("configmaps", "gate", json!({"data": {"open": "yes"}}));
+    world.sync().ok();
+    assert!(world.list("jobs").is_empty());
 }
 
 #[test]
