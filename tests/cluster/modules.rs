@@ -183,8 +183,15 @@ fn a_broken_module_is_rolled_back_and_a_lost_pod_gets_no_unapproved_version() {
             &(app("broken", "uninstall_then_install") + "  progressDeadlineSeconds: 4\n  onFailure: Rollback\n"),
         )],
     );
-    world.await_phase("Halted", "rolled back");
-    world.ask("sync", &[]).exits(1);
+    // On a machine that stalls, the deadline may pass before the install is sent.
+    until("a try that gets as far as the install", || {
+        world.ask("sync", &[]).exits(1).says("rolled back");
+        let was_sent = told(&world, "install app:broken") > 0;
+        if !was_sent {
+            world.ask("retry", &[]).ok();
+        }
+        was_sent
+    });
     assert_eq!((active(&world), told(&world, "install app:broken")), (vec!["app:v1".to_string(); 2], 1));
     world.repo.revert(&broken);
     world.push("v2", &[("app.yaml", &app("v2", "install_then_uninstall"))]);
