@@ -93,7 +93,7 @@ pub struct Lift {
 
 pub enum Correction {
     Moves(usize, Lift),
-    /// This commit would correct the fault, but would change the order of a workload and an operation.
+    /// This commit would correct the fault, but only a person may let it pass an operation.
     Blocked(usize),
 }
 
@@ -104,6 +104,8 @@ pub struct Situation<'a> {
     pub pins: &'a Pins,
     /// The requests that it has yet to finish.
     pub operations: Vec<&'a Arc<Object>>,
+    /// The requests, and the workloads by their `afterBatch`, whose work may or may not have been done.
+    pub unknown: Vec<&'a Key>,
     pub keys_at_fault: &'a BTreeSet<Key>,
     pub files_at_fault: &'a BTreeSet<String>,
     /// Whether the checks found the fault. Only then can a change of labels or annotations be a correction.
@@ -165,7 +167,7 @@ impl Situation<'_> {
             if lift.is_empty() {
                 continue;
             }
-            if !self.passes_operation(&lift, queue, index) {
+            if !self.passes_operation(&lift, queue, index) && !self.drops_unknown_work(&lift) {
                 return Some(Correction::Moves(index, lift));
             }
             blocked = blocked.or(Some(Correction::Blocked(index)));
@@ -250,6 +252,19 @@ impl Situation<'_> {
         lift
     }
 
+    /// A commit may have been written before the halt, so it does not show that anyone has found out.
+    fn drops_unknown_work(&self, lift: &Lift) -> bool {
+        self.unknown.iter().any(|key| lift.objects.get(key).is_some_and(|is_held| !is_held || !key.is_request()))
+    }
+
+    /// Whether the open commit has anything to do after this request.
+    fn goes_on_after(&self, request: &Object) -> bool {
+        let is_changed = |object: &Object| self.applied.get(&object.key).is_none_or(|old| old.digest != object.digest);
+        self.operations.iter().any(|other| other.key != request.key)
+            || self.wanted.values().any(|object| object.wave() > request.wave() && is_changed(object))
+            || self.applied.keys().any(|key| !key.is_request() && !self.wanted.contains_key(key))
+    }
+
     fn passes_operation(&self, lift: &Lift, queue: &[Later], index: usize) -> bool {
         let delta = &queue[index].delta;
         let is_lifted = |object: &Object| {
@@ -282,7 +297,8 @@ impl Situation<'_> {
                 lift.objects.get(&old.key) == Some(&false) && lift.replaced.iter().all(|(it, _)| *it != old.key);
             is_dropped && delta.new_requests().any(|new| new.origin.file == old.origin.file)
         };
-        if (deletes && between) || (index > 0 && self.operations.iter().any(is_renamed)) {
+        let is_overtaken = |old: &&Arc<Object>| is_renamed(old) && (index > 0 || self.goes_on_after(old));
+        if (deletes && between) || self.operations.iter().any(is_overtaken) {
             return true;
         }
         workloads.any(|workload| {

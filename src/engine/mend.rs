@@ -82,6 +82,7 @@ impl Worker {
             wanted: &active.desired.objects,
             pins: &self.ledger.head.pins,
             operations,
+            unknown: self.ledger.head.unknown_work().collect(),
             applied: self.baseline.as_ref().map_or(&NO_OBJECTS, |baseline| &baseline.objects),
             keys_at_fault: open.failure.as_ref().map_or(&open.stuck, |failure| &failure.keys),
             files_at_fault: open.failure.as_ref().map_or(&NO_FILES, |failure| &failure.files),

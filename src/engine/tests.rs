@@ -239,6 +239,7 @@ fn play(story: &Story, seed: u64) -> bool {
                 wanted: &desired.objects,
                 pins: &pins,
                 operations,
+                unknown: Vec::new(),
                 applied: &live,
                 keys_at_fault,
                 files_at_fault,

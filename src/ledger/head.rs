@@ -244,6 +244,13 @@ impl Head {
         runs.chain(checks).any(is_running) || self.firing.as_ref().is_some_and(Firing::is_running)
     }
 
+    /// The requests whose outcome is unknown, and the workloads whose `afterBatch` has such a one.
+    pub fn unknown_work(&self) -> impl Iterator<Item = &Key> {
+        let checks = self.releases.iter().filter_map(|(key, rolling)| Some((key, rolling.check.as_ref()?)));
+        let runs = self.operations.iter().map(|(key, operation)| (key, &operation.run));
+        runs.chain(checks).filter(|(_, run)| run.is_unknown()).map(|(key, _)| key)
+    }
+
     pub fn begin(&mut self, commit: &Commit) {
         let pins_before = self.pins.clone();
         self.pins.reach(commit.id);

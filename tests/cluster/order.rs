@@ -48,6 +48,44 @@ fn neither_a_deletion_nor_a_renamed_backup_changes_the_order() {
     world.push("Rename", &[("backup.yaml", &note("backup-2", "good"))]);
     world.sync().exits(1).says("lockstep expedite");
     assert_eq!(world.value("old"), "1");
+
+    world.repo.git(&["reset", "-q", "--hard", &start]);
+    let upgrade = annotated(&config("old", 2), "lockstep.dev/sync-wave: '1'");
+    world.commit("Backup, then upgrade", &[("backup.yaml", &note("backup-3", "bad")), ("old.yaml", &upgrade)]);
+    world.push("Rename", &[("backup.yaml", &note("backup-4", "good"))]);
+    world.sync().exits(1).says("lockstep expedite");
+    assert_eq!(world.value("old"), "1");
+
+    world.repo.git(&["reset", "-q", "--hard", &start]);
+    world.commit("Backup alone", &[("backup.yaml", &note("backup-5", "bad"))]);
+    world.push("Rename", &[("backup.yaml", &note("backup-6", "good"))]);
+    world.sync().ok();
+    assert_eq!(world.journal(), ["bad", "bad", "bad", "good"]);
+}
+
+#[test]
+fn no_commit_that_happens_to_follow_ends_the_halt_for_an_unknown_outcome() {
+    let check = "  afterBatch: {opsDefinitionName: note-exec, parameters: [{name: text, value: check}]}\n";
+    let world = World::with_db(1, &[("rollout.yaml", &batches("StatefulSet", "db", "batchCount: 1", check))]);
+    let made = |text| note("generateName: note-", text);
+    let cases = [
+        ("op.yaml", note("removed", "removed"), String::new(), "removed"),
+        ("op.yaml", made("replaced"), made("next"), "replaced"),
+        ("db.yaml", db_at(1, V2), db_at(1, V3), "check"),
+    ];
+    for (file, first, then, mark) in cases {
+        world.flag("hold", true);
+        let daemon = world.daemon();
+        world.commit("First", &[(file, &first)]);
+        world.push("Then", &[(file, &then)]);
+        until("the work to start", || world.journal().contains(&mark.into()));
+        drop(daemon);
+        world.sync().exits(1).says("stopped while the command ran").says("lockstep expedite");
+        world.flag("hold", false);
+        world.ask(if mark == "check" { "retry" } else { "skip" }, &[]).ok();
+        world.sync().ok();
+    }
+    assert_eq!(world.journal(), ["removed", "replaced", "next", "check", "check", "check"]);
 }
 
 #[test]
