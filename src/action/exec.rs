@@ -153,8 +153,10 @@ pub async fn ask(
         kill(cluster, namespace, pod.name(), &exec.container, pid, "ask").await?;
         return Err(Error::refusal(&format!("timed out after {} s", limit.unwrap_or_default().as_secs())));
     };
-    let (Verdict::Failed(cause) | Verdict::Unknown(cause)) = ending.verdict(pod.name()) else {
-        return Ok(ending.stdout);
+    let cause = match ending.verdict(pod.name()) {
+        Verdict::Succeeded => return Ok(ending.stdout),
+        Verdict::Unknown(cause) => return Err(Error::Unavailable(cause)),
+        Verdict::Failed(cause) => cause,
     };
     secrets.add_from_pod(cluster, namespace, pod).await?;
     Err(Error::refusal(

@@ -25,7 +25,19 @@ pub struct Members<'a> {
 }
 
 /// A pod's role, which may be none, or why it cannot be told.
-type Finding = std::result::Result<String, String>;
+type Finding = std::result::Result<String, Doubt>;
+
+struct Doubt {
+    why: String,
+    /// The probe did not get through, which says nothing of the pod.
+    is_lost: bool,
+}
+
+impl From<String> for Doubt {
+    fn from(why: String) -> Self {
+        Self { why, is_lost: false }
+    }
+}
 
 impl<'a> Members<'a> {
     /// `None` if there is no such StatefulSet.
@@ -73,7 +85,7 @@ impl<'a> Members<'a> {
 
     async fn ask_role(&self, pod: &Value) -> Result<Finding> {
         let Some(action) = self.definition.lifecycle_actions.get(ROLE_PROBE) else {
-            return Ok(Err("roles are declared, but there is no roleProbe".into()));
+            return Ok(Err(String::from("roles are declared, but there is no roleProbe").into()));
         };
         let asked = async {
             let exec = self.command(ROLE_PROBE, action, None, pod).await?.map_err(|wait| Error::refusal(&wait))?;
@@ -82,18 +94,20 @@ impl<'a> Members<'a> {
         let role = match asked.await {
             Ok(output) => output.split_whitespace().next().unwrap_or_default().to_string(),
             Err(Error::Deposed) => return Err(Error::Deposed),
-            Err(error) => return Ok(Err(format!("roleProbe of {}: {error}", pod.name()))),
+            Err(error) => {
+                let why = format!("roleProbe of {}: {error}", pod.name());
+                return Ok(Err(Doubt { why, is_lost: matches!(error, Error::Unavailable(_)) }));
+            }
         };
         let roles = &self.definition.roles;
         let is_label = role.len() <= 63 && role.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
         Ok(match roles.iter().find(|declared| declared.name.eq_ignore_ascii_case(&role)) {
             Some(declared) => Ok(declared.name.clone()),
             None if role.is_empty() || (roles.is_empty() && is_label) => Ok(role),
-            None => Err(format!(
-                "roleProbe of {} printed something other than {}",
-                pod.name(),
-                text::list(roles.iter().map(|it| &it.name))
-            )),
+            None => {
+                let names = text::list(roles.iter().map(|it| &it.name));
+                Err(format!("roleProbe of {} printed something other than {names}", pod.name()).into())
+            }
         })
     }
 
@@ -112,7 +126,7 @@ impl<'a> Members<'a> {
     }
 
     /// Asks each running pod for its role, and labels it. Returns the pods that could not tell, and why.
-    async fn probe(&mut self) -> Result<Vec<(String, String)>> {
+    async fn probe(&mut self) -> Result<Vec<(String, Doubt)>> {
         let mut questions = Vec::new();
         for pod in self.running() {
             questions.push(self.ask_role(pod));
@@ -134,13 +148,31 @@ impl<'a> Members<'a> {
         Ok(silent)
     }
 
+    /// Losing its label takes a pod out of its Service. So a lost probe does not count against a ready pod, unless it is
+    /// labelled the primary and another says that it is.
+    fn excuse_lost(&self, silent: &mut Vec<(String, Doubt)>) {
+        let has_answered = |pod: &Value| silent.iter().all(|(name, _)| name != pod.name());
+        let has_heir = self.pods.iter().any(|pod| self.is_primary(pod) && has_answered(pod));
+        let may_serve = |pod: &Value| pod::is_ready(pod) && !(has_heir && self.is_primary(pod));
+        silent.retain(|(name, doubt)| !doubt.is_lost || !self.pod(name).is_some_and(may_serve));
+    }
+
+    /// Brings the role labels up to date, as far as the pods can tell.
+    pub async fn relabel(&mut self) -> Result<()> {
+        if self.has_roles() { self.probe().await.map(drop) } else { Ok(()) }
+    }
+
     /// For a decision that rests on roles. A pod that cannot tell counts as having none; for a ready one, this says why.
+    /// If the probe of a ready one is lost, that is an error to wait out.
     pub async fn probe_afresh(&mut self) -> Result<Option<String>> {
         let mut doubt = None;
-        for (name, why) in if self.has_roles() { self.probe().await? } else { Vec::new() } {
-            for pod in self.pods.iter_mut().filter(|pod| pod.name() == name) {
+        for (name, Doubt { why, is_lost }) in if self.has_roles() { self.probe().await? } else { Vec::new() } {
+            if let Some(pod) = self.pods.iter_mut().find(|pod| pod.name() == name) {
+                if is_lost && pod::is_ready(pod) {
+                    return Err(Error::Unavailable(why));
+                }
                 pod.put("metadata.labels", pod::ROLE_LABEL, "");
-                doubt = doubt.or(pod::is_ready(pod).then(|| why.clone()));
+                doubt = doubt.or(pod::is_ready(pod).then_some(why));
             }
         }
         Ok(doubt)
@@ -166,9 +198,10 @@ pub async fn keep_roles_labelled(
             trigger.get_or_insert_with(|| {
                 Trigger::on_labels(&watcher, &Resource::POD, key.namespace(), &selector, news.clone())
             });
-            let silent = members.probe().await?;
+            let mut silent = members.probe().await?;
+            members.excuse_lost(&mut silent);
             failures.retain(|name, _| silent.iter().any(|(it, _)| it == name));
-            for (name, why) in silent {
+            for (name, Doubt { why, .. }) in silent {
                 let count = *failures.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
                 if count == threshold {
                     tracing::warn!(workload = %key, why, "a pod has no known role");

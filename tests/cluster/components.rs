@@ -1,6 +1,7 @@
 //! Lifecycle actions: when they fire, where, with what, and what a failure holds up.
 
 use crate::support::manifests::*;
+use crate::support::proxy::{Fate, Proxy};
 use crate::support::{Json, World, until};
 use serde_json::{Value, json};
 
@@ -224,6 +225,39 @@ fn followers_go_first_and_the_primary_changes_once_even_across_a_crash() {
         (world.journal(), &world.status()["appliedCommit"]),
         (vec!["switch db-2 boss db-0".into()], &json!(upgrade))
     );
+}
+
+#[test]
+fn a_probe_that_does_not_get_through_fails_nothing() {
+    let releases = [("1.0.0", json!({"main": V1})), ("2.0.0", json!({"main": V2}))];
+    let more = [("db.yaml", &*member_set(2, "1.0.0")), ("versions.json", &versions("kind", &releases))];
+    let world = start(2, with_roles(json!({"switchover": switchover()})), &more);
+    let proxy = Proxy::start(&world);
+    let _daemon = world.start(&mut proxy.daemon(&world));
+    proxy.rule(|request| if request.contains("/exec?") { Fate::Refuse(503) } else { Fate::Pass });
+    let mut probes = 0;
+    proxy.requests();
+    until("more lost probes than failureThreshold", || {
+        probes += proxy.requests().iter().filter(|request| request.contains("db-0/exec?")).count();
+        probes > 4
+    });
+    assert_eq!(world.get("pods", "db-0")["metadata"]["labels"]["kubeblocks.io/role"], "boss");
+
+    let upgrade = world.push("Upgrade", &[("db.yaml", &member_set(2, "2.0.0"))]);
+    let status = world.await_status("the trouble to show", |status| {
+        status["phase"] == "Halted" || status.text("message").ends_with("trying again")
+    });
+    assert!(status["phase"] == "Applying" && status.text("message").contains("roleProbe of db-0"), "{status}");
+    proxy.rule(|_| Fate::Pass);
+    world.await_synced(&upgrade);
+    assert_eq!(world.story(), ["Applied Upgrade"]);
+    assert_eq!(world.journal(), ["switch db-0 boss db-1"]);
+
+    proxy.rule(|request| if request.contains("db-1/exec?") { Fate::Refuse(503) } else { Fate::Pass });
+    world.exec("journal", "echo db-0 >/journal/leader");
+    until("the old primary to lose its label", || {
+        world.get("pods", "db-1")["metadata"]["labels"]["kubeblocks.io/role"].is_null()
+    });
 }
 
 #[test]

@@ -35,7 +35,7 @@ impl Worker {
     /// Brings a component's role labels up to date, as far as its pods can tell.
     pub async fn label_roles(&self, component: &Component) -> Result<()> {
         if let Some(mut pods) = Members::look(&self.scope.cluster, component.key(), &component.definition).await? {
-            pods.probe_afresh().await?;
+            pods.relabel().await?;
         }
         Ok(())
     }
@@ -55,10 +55,11 @@ impl Worker {
                 .is_some_and(|it| !it.pod_selector.role.is_empty())
         };
         for (name, _) in run.about_to_start().filter(|(_, action)| picks_by_role(action)) {
-            if let Some((_, component)) =
-                self.find_component(key, request, name).await?.ok().and_then(|(key, it)| Some((key, it?)))
+            if let Ok((_, Some(component))) = self.find_component(key, request, name).await?
+                && let Some(mut pods) =
+                    Members::look(&self.scope.cluster, component.key(), &component.definition).await?
             {
-                self.label_roles(&component).await?;
+                pods.probe_afresh().await?;
             }
         }
         Ok(())
