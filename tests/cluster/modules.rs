@@ -1,6 +1,7 @@
 //! ModuleDeployments, against a stand-in arklet in real pods. What is installed is read from the pods themselves.
 
 use crate::support::manifests::{JOURNAL, WITH_JOURNAL, workload};
+use crate::support::proxy::{Fate, Proxy};
 use crate::support::{Json, World, api, eventually, read, until};
 use serde_json::{Value, json};
 
@@ -81,6 +82,23 @@ fn ten_modules_stop_at_four_and_seven_and_a_bad_one_at_four() {
     world.await_phase("Waiting", "batch 1 of 3");
     assert_eq!(active(&world), [vec!["app:v2"; 6], vec!["app:v3"; 4]].concat());
     assert_eq!(world.list("modules").len(), 10);
+}
+
+#[test]
+fn a_command_that_is_lost_on_the_way_skips_no_version() {
+    let app = |version| module("app", version, 1, "", "");
+    let world = World::with(&[("base.yaml", &base(1)), ("app.yaml", &app("v1"))]);
+    let proxy = Proxy::start(&world);
+    let mut installs = 0;
+    proxy.rule(move |request| {
+        installs += usize::from(request.contains("/installBiz"));
+        if request.contains("/installBiz") && installs == 1 { Fate::Refuse(503) } else { Fate::Pass }
+    });
+    world.commit("v2", &[("app.yaml", &app("v2"))]);
+    let last = world.push("v3", &[("app.yaml", &app("v3"))]);
+    let _daemon = world.start(&mut proxy.daemon(&world));
+    world.await_synced(&last);
+    assert_eq!((told(&world, "switch app:v2"), active(&world)), (1, vec!["app:v3".to_string()]));
 }
 
 #[test]

@@ -10,22 +10,42 @@ use serde_json::{Value, json};
 const PORT_ANNOTATION: &str = "lockstep.dev/arklet-port";
 
 /// What an arklet said, or why it did not. That is the pod's trouble, never the queue's.
-pub type Reply<T> = std::result::Result<T, String>;
+pub type Reply<T> = std::result::Result<T, Obstacle>;
 
-/// Why it is not known what a pod holds.
-pub struct Silence {
+/// How a request ends that reached the API server, when it is the pod that does not answer.
+const POD_IS_SILENT: [&str; 2] = ["error trying to reach service", "did not answer"];
+
+pub struct Obstacle {
     pub cause: String,
-    /// lockstep lacks the right to ask, so waiting will not help.
-    pub is_forbidden: bool,
+    pub blame: Blame,
 }
 
-impl From<String> for Silence {
-    fn from(cause: String) -> Self {
-        Self { cause, is_forbidden: false }
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Blame {
+    Pod,
+    /// lockstep lacks the right to ask, so waiting will not help.
+    Rights,
+    /// The request was lost on the way, which says nothing of the pod or its module.
+    Transit,
+}
+
+impl Blame {
+    fn of(error: &Error) -> Self {
+        match error {
+            Error::Unavailable(words) if !POD_IS_SILENT.iter().any(|it| words.contains(it)) => Self::Transit,
+            _ if error.code() == Some(403) => Self::Rights,
+            _ => Self::Pod,
+        }
     }
 }
 
-pub type Report = std::result::Result<Vec<Installed>, Silence>;
+impl From<String> for Obstacle {
+    fn from(cause: String) -> Self {
+        Self { cause, blame: Blame::Pod }
+    }
+}
+
+pub type Report = Reply<Vec<Installed>>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Installed {
@@ -49,7 +69,7 @@ pub struct Arklet<'a> {
 }
 
 /// The reply's `data`. A failure whose own code is `harmless` means that the work is done already.
-fn open(mut reply: Value, harmless: &str) -> Reply<Value> {
+fn open(mut reply: Value, harmless: &str) -> std::result::Result<Value, String> {
     let (outer, inner) = (reply.text("code"), reply.text("data.code"));
     if (outer == "SUCCESS" && matches!(inner, "" | "SUCCESS")) || (!inner.is_empty() && inner == harmless) {
         return Ok(reply["data"].take());
@@ -72,20 +92,20 @@ fn installed(entry: &Value) -> Installed {
 }
 
 impl Arklet<'_> {
-    async fn ask(&self, command: &str, body: Value, harmless: &str) -> Result<std::result::Result<Value, Silence>> {
+    async fn ask(&self, command: &str, body: Value, harmless: &str) -> Result<Reply<Value>> {
         let port = self.pod.annotation(PORT_ANNOTATION).and_then(|port| port.parse().ok()).unwrap_or(1238);
         let place = Resource::POD.at(self.pod.text("metadata.namespace"), self.pod.name());
-        let (reply, code) = match self.cluster.post_to_pod(&place, port, command, &body).await {
-            Ok(reply) => (open(reply, harmless), None),
+        let (reply, blame) = match self.cluster.post_to_pod(&place, port, command, &body).await {
+            Ok(reply) => (open(reply, harmless), Blame::Pod),
             Err(Error::Deposed) => return Err(Error::Deposed),
-            Err(error) => (Err(text::head(&error.to_string(), 300)), error.code()),
+            Err(error) => (Err(text::head(&error.to_string(), 300)), Blame::of(&error)),
         };
         let told = |cause| format!("{command} in pod {}: {cause}", self.pod.name());
-        Ok(reply.map_err(|cause| Silence { cause: told(cause), is_forbidden: code == Some(403) }))
+        Ok(reply.map_err(|cause| Obstacle { cause: told(cause), blame }))
     }
 
     async fn order(&self, command: &str, body: Value, harmless: &str) -> Result<Reply<()>> {
-        Ok(self.ask(command, body, harmless).await?.map(drop).map_err(|silence| silence.cause))
+        Ok(self.ask(command, body, harmless).await?.map(drop))
     }
 
     pub async fn list(&self) -> Result<Report> {

@@ -1,6 +1,6 @@
 //! Makes the base pods hold what the Modules say.
 
-use super::arklet::{Arklet, Reply, State};
+use super::arklet::{Arklet, Blame, Reply, State};
 use super::placement::Age;
 use super::{Fleet, Member, objects};
 use crate::api::{ModulePhase, ModuleStatus, Time, UpgradePolicy};
@@ -23,7 +23,7 @@ impl Headway {
     fn add(&mut self, reply: Reply<bool>) {
         match reply {
             Ok(moved) => self.moved |= moved,
-            Err(obstacle) => self.obstacle = self.obstacle.take().or(Some(obstacle)),
+            Err(obstacle) => self.obstacle = self.obstacle.take().or(Some(obstacle.cause)),
         }
     }
 }
@@ -71,11 +71,8 @@ impl Fleet<'_> {
         if placement.homeless > 0 {
             let silent =
                 self.reports.iter().find_map(|report| report.as_ref().err()).map(|it| format!(" ({})", it.cause));
-            headway.add(Err(format!(
-                "no base pod has room for {}{}",
-                text::count(placement.homeless, "module"),
-                silent.unwrap_or_default()
-            )));
+            let modules = text::count(placement.homeless, "module");
+            headway.add(Err(format!("no base pod has room for {modules}{}", silent.unwrap_or_default()).into()));
         }
         if !headway.moved {
             self.show().await?;
@@ -97,12 +94,12 @@ impl Fleet<'_> {
     async fn converge(&self, member: &Member) -> Result<Reply<bool>> {
         let (arklet, status, state) = (self.arklet(member), &member.status, self.state(member));
         if let Err(silence) = &self.reports[member.pod] {
-            return Ok(Err(silence.cause.clone()));
+            return Ok(Err(silence.cause.clone().into()));
         }
         let failed_at =
             status.last_transition_time.filter(|_| !status.message.is_empty() && state != Some(State::Active));
         if failed_at.is_some_and(|at| at.left_of(RETRY_SECONDS, Time::now()).is_some()) {
-            return Ok(Err(status.message.clone()));
+            return Ok(Err(status.message.clone().into()));
         }
         // The set has the URL that was last written for this version.
         let module =
@@ -112,10 +109,10 @@ impl Fleet<'_> {
             Some(State::Starting) => return Ok(Ok(false)),
             Some(State::Active) => return self.settle(member).await,
             Some(State::Inactive) => arklet.activate(module).await?,
-            Some(State::Broken) => arklet
-                .uninstall(&module.name, &module.version)
-                .await?
-                .and(Err(format!("it is broken in pod {}", arklet.pod.name()))),
+            Some(State::Broken) => {
+                let broken = format!("it is broken in pod {}", arklet.pod.name());
+                arklet.uninstall(&module.name, &module.version).await?.and(Err(broken.into()))
+            }
             None => {
                 if makes_room || !self.reports[member.pod].iter().flatten().any(|it| it.name == module.name) {
                     self.label_pod(member, false).await?;
@@ -126,7 +123,12 @@ impl Fleet<'_> {
                 }
             }
         };
-        self.report(member, ModulePhase::Upgrading, reply.clone().err().unwrap_or_default()).await?;
+        let failure = match reply {
+            // As a failure it would make the next version in the queue count as a correction, and this one be skipped.
+            Err(obstacle) if obstacle.blame == Blame::Transit => return Ok(Err(obstacle)),
+            reply => reply.err().map(|obstacle| obstacle.cause),
+        };
+        self.report(member, ModulePhase::Upgrading, failure.unwrap_or_default()).await?;
         Ok(Ok(true))
     }
 
@@ -141,14 +143,14 @@ impl Fleet<'_> {
 
     /// Uninstalls what this module replaces in its pod. Returns whether there was anything.
     async fn clear_pod(&self, member: &Member) -> Result<Reply<bool>> {
-        let mut headway = Headway::default();
+        let mut replies = Vec::new();
         let replaced: Vec<_> =
             self.members.iter().filter(|it| it.pod == member.pod && !it.module.is(&member.module)).collect();
         for other in &replaced {
             if other.module.name != member.module.name {
                 self.label_pod(other, false).await?;
             }
-            headway.add(self.remove(other).await?);
+            replies.push(self.remove(other).await?);
         }
         let is_stray = |version: &str| [member].iter().chain(&replaced).all(|it| it.module.version != version);
         for stray in self.reports[member.pod]
@@ -156,9 +158,9 @@ impl Fleet<'_> {
             .flatten()
             .filter(|it| it.name == member.module.name && is_stray(&it.version))
         {
-            headway.add(self.arklet(member).uninstall(&stray.name, &stray.version).await?.map(|()| true));
+            replies.push(self.arklet(member).uninstall(&stray.name, &stray.version).await?.map(|()| true));
         }
-        Ok(headway.obstacle.map_or(Ok(headway.moved), Err))
+        Ok(replies.into_iter().try_fold(false, |moved, reply| Ok(reply? || moved)))
     }
 
     /// Removes a module that nothing replaces in its pod.

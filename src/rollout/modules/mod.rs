@@ -12,7 +12,7 @@ use crate::api::{ModuleDeploymentSpec, ModuleInfo, ModulePhase, ModuleReplicaSet
 use crate::cluster::{Cluster, Resource, Result, pod};
 use crate::json::Json;
 use crate::object::{Flaw, Key};
-use arklet::{Arklet, Installed, Report, State};
+use arklet::{Arklet, Blame, Installed, Report, State};
 use futures::future::try_join_all;
 use placement::{Age, Floor, Host, Seat};
 use serde::Deserialize;
@@ -217,7 +217,7 @@ impl<'a> Fleet<'a> {
             .map(|(_, it)| &it.status.message)
             .find(|message| !message.is_empty());
         let mut silences = self.reports.iter().filter_map(|report| report.as_ref().err());
-        let refused = silences.find(|silence| silence.is_forbidden).map(|silence| &silence.cause);
+        let refused = silences.find(|silence| silence.blame == Blame::Rights).map(|silence| &silence.cause);
         let no_base = self.base.is_none().then(|| format!("there is no Deployment {}", self.spec.base_deployment_name));
         Census {
             replicas,
