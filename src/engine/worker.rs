@@ -232,7 +232,9 @@ impl Worker {
     fn is_briefly_waiting(&self) -> bool {
         let is_asked = self.sync.status.as_ref().is_some_and(|status| !status.requests.is_empty());
         let is_brief = |active: &Active| active.has_just_begun_to_await_health() && active.is_harmless_to_repeat();
-        !is_asked && self.active.as_ref().is_some_and(is_brief) && self.ledger.lacks_only_steps()
+        // After trouble, the last write may not have arrived.
+        let is_calm = !is_asked && self.trouble.is_none();
+        is_calm && self.active.as_ref().is_some_and(is_brief) && self.ledger.lacks_only_steps()
     }
 
     fn adopt_spec(&mut self) -> Result<()> {
