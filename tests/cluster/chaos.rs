@@ -1,7 +1,7 @@
 //! One history, played once in peace and once under faults. `LOCKSTEP_CHAOS_FAULTS` and `LOCKSTEP_CHAOS_SEED` vary it.
 
 use crate::support::manifests::*;
-use crate::support::proxy::Proxy;
+use crate::support::proxy::{Fate, Proxy};
 use crate::support::{Daemon, Json, World, until};
 use crate::{components, hooks, modules};
 use serde_json::{Value, json};
@@ -115,6 +115,11 @@ impl Storm<'_> {
         }
         assert!(status.text("problems.0.hint").contains("may or may not"), "{status}");
         let name = status.text("problems.0.object").rsplit('/').next().unwrap().to_string();
+        // The command may still be on its way, and the journal says how it ended only once it cannot go on.
+        for pod in ["db-0", "db-1"] {
+            let stop = "while pkill -KILL -f '[-]s exec-|[/]journal/hold'; do :; done";
+            self.world.exec(pod, stop);
+        }
         let verb = if self.world.journal().contains(&name) { "skip" } else { "retry" };
         self.world.ask(verb, &[]);
         self.unknown.push(name);
@@ -136,7 +141,7 @@ impl Storm<'_> {
 
     fn strike(&mut self) {
         let writer = self.writer();
-        match self.random.u32(..4) {
+        match self.random.u32(..5) {
             0 => self.daemons[writer] = self.spawn(),
             1 => {
                 self.proxy.shut(true);
@@ -149,6 +154,14 @@ impl Storm<'_> {
                 self.daemons[writer].signal("STOP");
                 until("the other copy to take over", || self.world.is_writer(&self.daemons[1 - writer]));
                 self.daemons[writer].signal("CONT");
+            }
+            3 => {
+                let mut left = self.random.u32(1..8);
+                self.proxy.rule(move |request| {
+                    let is_lost = left > 0 && !request.starts_with("GET") && !request.contains("/leases");
+                    left -= u32::from(is_lost);
+                    if is_lost { Fate::Unanswered } else { Fate::Pass }
+                });
             }
             _ => {
                 let new = self.spawn();
