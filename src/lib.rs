@@ -4,6 +4,7 @@ mod action;
 mod api;
 mod backoff;
 mod cli;
+mod clock;
 mod cluster;
 mod component;
 mod digest;

@@ -63,7 +63,7 @@ pub fn crds() -> Vec<Value> {
 }
 
 /// A moment, in RFC 3339.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[schemars(inline)]
 pub struct Time(#[schemars(with = "String")] pub Timestamp);
 

@@ -3,6 +3,7 @@
 use super::{Event, Members, action_image};
 use crate::action::{Runner, Task, Verdict, Work};
 use crate::api::{LifecycleAction, TargetSelector, Time};
+use crate::clock::Clock;
 use crate::cluster::{Error, Result, pod};
 use crate::json::Json;
 use crate::object::Key;
@@ -79,7 +80,7 @@ impl Firing {
         self.since = Time::now();
     }
 
-    pub async fn tick(&mut self, members: &mut Members<'_>, runner: &mut Runner) -> Result<Pulse> {
+    pub async fn tick(&mut self, members: &mut Members<'_>, runner: &mut Runner, clock: &Clock) -> Result<Pulse> {
         if let Some(failure) = self.failure.clone() {
             return self.stop(members.cluster, runner).await.map(|()| Pulse::Failed(failure));
         }
@@ -92,20 +93,17 @@ impl Firing {
         } else {
             self.start(action, members, runner).await
         };
+        let is_overdue = clock.is_over(self.since, PATIENCE_SECONDS);
         match pulse {
             Err(error @ Error::Refused(_)) if !error.is_conflict() && !self.is_running() => {
                 self.failure = Some(error.to_string())
             }
-            Ok(Pulse::Waiting { detail, .. }) if !self.is_running() && self.failures == 0 && self.is_overdue() => {
+            Ok(Pulse::Waiting { detail, .. }) if !self.is_running() && self.failures == 0 && is_overdue => {
                 self.failure = Some(format!("gave up after {PATIENCE_SECONDS} s of {detail}"));
             }
             other => return other,
         }
         Ok(Pulse::Changed)
-    }
-
-    fn is_overdue(&self) -> bool {
-        self.since.left_of(PATIENCE_SECONDS, Time::now()).is_none()
     }
 
     async fn start(

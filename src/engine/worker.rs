@@ -13,6 +13,7 @@ use super::{Error, Result, Scope, Seat};
 use crate::action::Runner;
 use crate::api::{GitSync, Problem, Refusal, Time};
 use crate::backoff::Backoff;
+use crate::clock::Clock;
 use crate::cluster::{self, Inbox};
 use crate::ledger::{Ledger, Stored};
 use crate::plan::Desired;
@@ -45,6 +46,7 @@ pub struct Worker {
     pub baseline: Option<Arc<Desired>>,
     /// The open commit's plan. It is made again after anything that may change it.
     pub active: Option<Active>,
+    pub clock: Clock,
     pub runner: Runner,
     pub inbox: Arc<Inbox>,
     pub drift: Drift,
@@ -121,6 +123,7 @@ impl Worker {
         Ok(Some(Box::new(Self {
             branch: Branch::new(&scope, &source, &sync),
             publisher: Publisher::start(host.cluster.clone(), host.backlog.clone(), &sync),
+            clock: Clock::starting_at(Time::now()),
             runner: Runner::new(inbox.wake.clone()),
             drift: Drift::new(ledger.inventory()),
             refusals: sync.status.iter().flat_map(|status| status.refusals.clone()).collect(),
@@ -143,8 +146,15 @@ impl Worker {
 
     async fn run(&mut self, syncs: &mut watch::Receiver<Arc<GitSync>>) {
         let mut backoff = Backoff::up_to(Duration::from_secs(5));
+        let mut turn_began = Time::now();
         loop {
             self.sync = syncs.borrow_and_update().clone();
+            let last_turn_began = std::mem::replace(&mut turn_began, Time::now());
+            if self.ledger.head.open.is_none() {
+                self.clock = Clock::starting_at(turn_began);
+            } else if matches!(self.trouble, Some(Error::Cluster(cluster::Error::Unavailable(_)))) {
+                self.clock.excuse(last_turn_began..turn_began);
+            }
             // Boxed, so that a worker at rest does not keep the room of its deepest step.
             let pace = match Box::pin(self.turn()).await {
                 Ok(pace) => {

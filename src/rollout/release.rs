@@ -2,6 +2,7 @@
 
 use super::targets;
 use crate::api::{Condition, OperationStrategy, ReleaseProgress, ReleaseStatus, RolloutStatus, Time};
+use crate::clock::Clock;
 use crate::digest::Digest;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -86,7 +87,7 @@ impl Release {
         (targets.get(self.batch as usize - 1).copied().unwrap_or(replicas), targets.len() as u32)
     }
 
-    pub fn next(&mut self, rules: &Rules, census: &Census, now: Time) -> Next {
+    pub fn next(&mut self, rules: &Rules, census: &Census, clock: &Clock, now: Time) -> Next {
         let (target, count) = self.target(rules, census.replicas);
         let complete = census.has_reached(census.replicas);
         if self.stage == Stage::Updating && self.announce(rules, count, now) {
@@ -105,7 +106,12 @@ impl Release {
                 // A deadline that is meant to catch a bad version must not cut the way back short.
                 let deadline =
                     rules.deadline_seconds.unwrap_or(600).max(if self.abandoned.is_some() { 600 } else { 0 });
-                if let Some(left) = self.since.left_of(deadline, now) {
+                // Else a series of short `sync` runs would never roll back a version that cannot start.
+                let left = match census.trouble {
+                    Some(_) => self.since.left_of(deadline, now),
+                    None => clock.left_of(self.since, deadline, now),
+                };
+                if let Some(left) = left {
                     return Next::Update(target, left);
                 }
                 let cause = census.trouble.clone().unwrap_or_else(|| format!("{} of {target} are ready", census.ready));
@@ -235,7 +241,7 @@ mod tests {
         let (mut release, mut seen) = (Release::new(Digest::of_text(""), gated, now), Vec::new());
         let mut census = Census { replicas, old: replicas, ..Census::default() };
         loop {
-            match release.next(&rules, &census, now) {
+            match release.next(&rules, &census, &Clock::default(), now) {
                 Next::Changed => {}
                 Next::Update(target, _) => {
                     census = Census { updated: target, ready: target, old: replicas - target, ..census };
@@ -253,6 +259,22 @@ mod tests {
                 other => panic!("{other:?}"),
             }
         }
+    }
+
+    #[test]
+    fn time_away_counts_only_against_a_version_that_cannot_start() {
+        let strategy = OperationStrategy::default();
+        let rules = Rules { strategy: &strategy, deadline_seconds: Some(60), checked: false };
+        let later = Time(Time::default().0 + Duration::from_secs(3600));
+        let after_an_hour = |trouble: Option<&str>| {
+            let mut release = Release::new(Digest::of_text(""), true, Time::default());
+            let census = Census { replicas: 1, updated: 1, trouble: trouble.map(Into::into), ..Census::default() };
+            std::iter::repeat_with(|| release.next(&rules, &census, &Clock::starting_at(later), later))
+                .find(|next| *next != Next::Changed)
+        };
+        assert_eq!(after_an_hour(None), Some(Next::Update(1, Duration::from_secs(60))));
+        let failure = "batch 1 of 1 was not done in 60 s: it crashes";
+        assert_eq!(after_an_hour(Some("it crashes")), Some(Next::Failed(failure.into())));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! BatchRollout, watched pod by pod from outside lockstep.
 
 use crate::support::manifests::*;
+use crate::support::proxy::{Fate, Proxy};
 use crate::support::{Json, World, until};
 use serde_json::{Value, json};
 
@@ -184,6 +185,27 @@ fn a_stateful_set_is_rolled_back_and_stays_so() {
 #[test]
 fn a_deployment_is_rolled_back_and_stays_so() {
     rollback("Deployment");
+}
+
+#[test]
+fn neither_an_outage_nor_a_restart_uses_up_the_deadline() {
+    let rig = Rig::new("StatefulSet", 1, "batchCount: 1", "  progressDeadlineSeconds: 10\n");
+    let (world, proxy) = (&rig.world, Proxy::start(&rig.world));
+    proxy.rule(|request| if request.contains("/eviction") { Fate::Refuse(503) } else { Fate::Pass });
+    let daemon = world.start(&mut proxy.daemon(world));
+    rig.push(V2);
+    let is_evicting = || proxy.requests().iter().any(|request| request.contains("/eviction"));
+    until("the batch to begin", is_evicting);
+    let began = std::time::Instant::now();
+    until("an attempt after the deadline", || {
+        let status = world.status();
+        assert_ne!(status["phase"], "Halted", "{status}");
+        is_evicting() && began.elapsed().as_secs() > 12
+    });
+    drop(daemon);
+
+    let _successor = world.daemon();
+    until("the pod to be replaced", || rig.running(V2) == 1);
 }
 
 #[test]

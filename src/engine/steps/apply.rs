@@ -48,7 +48,7 @@ impl Worker {
                 continue;
             }
             let first_refusal = *scratch.first_refusal.get_or_insert(Time::now());
-            if was_deferred && first_refusal.left_of(GRACE_SECONDS, Time::now()).is_some() {
+            if was_deferred && !self.clock.is_over(first_refusal, GRACE_SECONDS) {
                 let look_again_in = Some(Duration::from_millis(50));
                 return Ok(Flow::Wait(Wait {
                     on: problems,

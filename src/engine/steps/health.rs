@@ -124,7 +124,7 @@ impl Worker {
         let mut on = stuck.clone();
         on.extend(those(|health| if let Health::Progressing(why) = health { Some(why) } else { None }));
         let timeout = self.scope.health_timeout();
-        Ok(match (on.first(), scratch.began.left_of(timeout, Time::now())) {
+        Ok(match (on.first(), self.clock.left_of(scratch.began, timeout, Time::now())) {
             _ if !failed.is_empty() => Flow::failed(failed),
             (None, _) => Flow::done(""),
             (Some(_), None) => {

@@ -53,7 +53,7 @@ impl Worker {
 
     pub async fn run_hooks(&mut self, phase: HookPhase, hooks: &[Arc<Object>], scratch: &mut Scratch) -> Result<Flow> {
         let (mut on, mut stuck, mut failed) = (Vec::new(), Vec::new(), Vec::new());
-        let is_late = scratch.began.left_of(self.scope.health_timeout(), Time::now()).is_none();
+        let is_late = self.is_late(scratch.began);
         for hook in hooks {
             let mut run = self.hook_run(phase, hook);
             let health = match &run.state {

@@ -77,7 +77,7 @@ impl Worker {
         if self.scope.cluster.get_metadata(&Resource::POD.at(key.namespace(), leaver)).await?.is_some() {
             let detail = format!("waiting for {leaver} to go");
             let problems = vec![blame(&component.workload, &detail)];
-            let is_late = scratch.began.left_of(self.scope.health_timeout(), Time::now()).is_none();
+            let is_late = self.is_late(scratch.began);
             return Ok(if is_late {
                 Flow::failed(problems)
             } else {
@@ -96,7 +96,7 @@ impl Worker {
         }
         loop {
             let mut firing = self.ledger.head.firing.clone().unwrap_or_else(|| Firing::new(key.clone(), event.clone()));
-            let pulse = firing.tick(pods, &mut self.runner).await;
+            let pulse = firing.tick(pods, &mut self.runner, &self.clock).await;
             self.ledger.head.firing = Some(firing.clone()).filter(|_| !matches!(pulse, Ok(Pulse::Done)));
             self.ledger.save().await?;
             let (is_operating, log) = (firing.is_running(), firing.log);

@@ -167,6 +167,10 @@ impl Worker {
         flow
     }
 
+    fn is_late(&self, since: Time) -> bool {
+        self.clock.is_over(since, self.scope.health_timeout())
+    }
+
     /// Wakes the worker whenever one of these objects changes, for as long as the step lasts.
     fn watch(&self, scratch: &mut Scratch, resource: &Resource, namespace: &str, labels: &str) {
         let start = || Trigger::on_labels(&self.scope.own, resource, namespace, labels, self.inbox.wake.clone());

@@ -102,7 +102,7 @@ impl Worker {
             if let Some(error) = trouble {
                 return Err(error.into());
             }
-            let is_late = scratch.began.left_of(self.scope.health_timeout(), Time::now()).is_none();
+            let is_late = self.is_late(scratch.began);
             if !refused.is_empty() || (is_late && !going.is_empty()) {
                 return Ok(Flow::failed(if refused.is_empty() { going } else { refused }));
             }

@@ -59,7 +59,7 @@ impl Worker {
             true => self.scope.cluster.health(key, &workload.live).await?,
             false => workload.restamp(stamp, false).await.map(|()| Health::Progressing("restarting".into()))?,
         };
-        let is_late = run.started.is_some_and(|at| at.left_of(self.scope.health_timeout(), Time::now()).is_none());
+        let is_late = run.started.is_some_and(|at| self.is_late(at));
         Ok(match health {
             Health::Healthy => Flow::done(""),
             Health::Progressing(why) | Health::Stuck(why) if !is_late => {

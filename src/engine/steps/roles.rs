@@ -105,9 +105,9 @@ impl Worker {
         } else {
             DOUBT_SECONDS
         };
-        Ok(Some(match scratch.first_refusal.get_or_insert(Time::now()).left_of(patience, Time::now()) {
-            Some(_) => Flow::Wait(Wait { on: problems, ..Wait::briefly(doubt) }),
-            None => Flow::failed(problems),
+        Ok(Some(match self.clock.is_over(*scratch.first_refusal.get_or_insert(Time::now()), patience) {
+            false => Flow::Wait(Wait { on: problems, ..Wait::briefly(doubt) }),
+            true => Flow::failed(problems),
         }))
     }
 
@@ -174,7 +174,7 @@ impl Worker {
         // The lowest ordinal is the last that a scale-in would take.
         let Some(heir) = pods.pods.iter().filter(is_follower).find(|pod| may_lead(pod)) else {
             let problems = vec![blame(&component.workload, format!("no ready follower can take over from {leader}"))];
-            let is_late = scratch.began.left_of(self.scope.health_timeout(), Time::now()).is_none();
+            let is_late = self.is_late(scratch.began);
             return Ok(Some(if is_late {
                 Flow::failed(problems)
             } else {

@@ -196,7 +196,7 @@ impl Worker {
                 Engaged::Over(flow) => return Ok(flow),
             };
             scratch.pods = members.by_batch(&rules, &census);
-            let next = rolling.release.next(&rules, &census, Time::now());
+            let next = rolling.release.next(&rules, &census, &self.clock, Time::now());
             if let Next::Failed(cause) = &next
                 && course.spec.on_failure == OnFailure::Rollback
                 && course.back.is_some()

@@ -1,0 +1,55 @@
+//! Times what lockstep waits for. A pod that nobody could evict is not late, so time spent away does not count.
+
+use crate::api::Time;
+use std::ops::Range;
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Clock {
+    /// When this process took over. It cannot tell how long nobody was at work before.
+    began: Time,
+    /// Oldest first, and apart.
+    outages: Vec<Range<Time>>,
+}
+
+impl Clock {
+    pub fn starting_at(began: Time) -> Self {
+        Self { began, outages: Vec::new() }
+    }
+
+    pub fn excuse(&mut self, outage: Range<Time>) {
+        match self.outages.last_mut() {
+            Some(last) if last.end >= outage.start => last.end = outage.end,
+            _ => self.outages.push(outage),
+        }
+    }
+
+    /// What is left at `now` of a period that began at `since`, or `None` once it is over.
+    pub fn left_of(&self, since: Time, seconds: u64, now: Time) -> Option<Duration> {
+        let start = since.max(self.began);
+        let away: Duration = self.outages.iter().map(|outage| outage.end.since(outage.start.max(start))).sum();
+        let spent = now.since(start).saturating_sub(away);
+        Duration::from_secs(seconds).checked_sub(spent).filter(|left| !left.is_zero())
+    }
+
+    pub fn is_over(&self, since: Time, seconds: u64) -> bool {
+        self.left_of(since, seconds, Time::now()).is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_time_at_work_counts() {
+        let at = |second| Time(jiff::Timestamp::from_second(second).unwrap());
+        let mut clock = Clock::starting_at(at(100));
+        for (start, end) in [(110, 120), (120, 150), (160, 170)] {
+            clock.excuse(at(start)..at(end));
+        }
+        let left = |since, now| clock.left_of(at(since), 60, at(now)).map(|left| left.as_secs());
+        assert_eq!([left(0, 170), left(130, 170), left(155, 170), left(180, 190)], [40, 50, 55, 50].map(Some));
+        assert_eq!([left(0, 209), left(0, 210)], [Some(1), None]);
+    }
+}
