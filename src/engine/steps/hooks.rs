@@ -1,7 +1,7 @@
 //! Runs hooks. Each run marks its object, so a successor tells it from the last commit's and does not start it again.
 
 use super::{Flow, Scratch, Wait, blame};
-use crate::api::{StepState, Time};
+use crate::api::StepState;
 use crate::cluster::health::Health;
 use crate::cluster::{Place, Resource, pod};
 use crate::directives::{HookPhase, deletes_hook};

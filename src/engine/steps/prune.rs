@@ -1,7 +1,7 @@
 //! Deletes what Git has dropped, if it is still lockstep's to delete.
 
 use super::{Flow, Gate, Scratch, Wait};
-use crate::api::{Problem, Time};
+use crate::api::Problem;
 use crate::cluster::{self, ownership};
 use crate::directives;
 use crate::engine::worker::Worker;

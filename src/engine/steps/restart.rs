@@ -2,7 +2,7 @@
 
 use super::rollout::{Course, Edit};
 use super::{Flow, Scratch, Wait, blame};
-use crate::api::{BatchRolloutSpec, OpsRequestSpec, Problem, Time};
+use crate::api::{BatchRolloutSpec, OpsRequestSpec, Problem};
 use crate::cluster::health::Health;
 use crate::cluster::{Error, pod};
 use crate::engine::Result;
