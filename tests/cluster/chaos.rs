@@ -117,7 +117,8 @@ impl Storm<'_> {
         let name = status.text("problems.0.object").rsplit('/').next().unwrap().to_string();
         // The command may still be on its way, and the journal says how it ended only once it cannot go on.
         for pod in ["db-0", "db-1"] {
-            let stop = "while pkill -KILL -f '[-]s exec-|[/]journal/hold'; do :; done";
+            let stop = "while found=$(ps | grep -E '[-]s exec-|[/]journal/hold'); do
+                echo \"$found\" | while read pid _; do kill -9 $pid; done; done";
             self.world.exec(pod, stop);
         }
         let verb = if self.world.journal().contains(&name) { "skip" } else { "retry" };
