@@ -14,12 +14,22 @@ pub struct Outcome {
 pub fn run(command: &mut Command, input: &str) -> Outcome {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    let output = child.wait_with_output().unwrap();
+    let (id, (sender, ended)) = (child.id(), std::sync::mpsc::channel());
+    std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
+    // Longer than the command's own waits, which say more when they give up.
+    let output = ended.recv_timeout(2 * super::patience()).unwrap_or_else(|_| {
+        signal(id, "KILL");
+        panic!("gave up waiting for {command:?}")
+    });
     let stdout = String::from_utf8_lossy(&output.stdout).into_owned();
     let text = format!("{stdout}{}", String::from_utf8_lossy(&output.stderr));
     // A sync that runs out of patience exits with 1, and must not pass for one that halted.
     assert!(!text.contains(&format!("timed out after {}", humantime::format_duration(super::patience()))), "{text}");
     Outcome { code: output.status.code().unwrap_or(-1), stdout, text }
+}
+
+fn signal(id: u32, name: &str) {
+    run(Command::new("sh").args(["-c", &format!("kill -{name} {id}")]), "").ok();
 }
 
 impl Outcome {
@@ -73,7 +83,7 @@ impl Daemon {
     }
 
     pub fn signal(&self, name: &str) {
-        run(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child.id())]), "").ok();
+        signal(self.id(), name);
     }
 
     pub fn log(&self) -> String {
