@@ -28,8 +28,7 @@ impl Clock {
     pub fn left_of(&self, since: Time, seconds: u64, now: Time) -> Option<Duration> {
         let start = since.max(self.began);
         let away: Duration = self.outages.iter().map(|outage| outage.end.since(outage.start.max(start))).sum();
-        let spent = now.since(start).saturating_sub(away);
-        Duration::from_secs(seconds).checked_sub(spent).filter(|left| !left.is_zero())
+        Time(start.0 + away).left_of(seconds, now)
     }
 
     pub fn is_over(&self, since: Time, seconds: u64) -> bool {

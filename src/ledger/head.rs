@@ -235,20 +235,23 @@ impl Open {
 }
 
 impl Head {
+    /// Each operation's run by its request, and each `afterBatch` by its workload.
+    fn runs(&self) -> impl Iterator<Item = (&Key, &Run)> {
+        let checks = self.releases.iter().filter_map(|(key, rolling)| Some((key, rolling.check.as_ref()?)));
+        self.operations.iter().map(|(key, operation)| (key, &operation.run)).chain(checks)
+    }
+
     /// Whether an operation's work may be running right now.
     pub fn is_operating(&self) -> bool {
         let is_running = |run: &Run| run.started.is_some() && run.ending.is_none() && !run.stuck;
         let is_restart = |key: &Key| self.holds.values().any(|held| held.restarted_by.as_ref() == Some(key));
-        let checks = self.releases.values().filter_map(|rolling| rolling.check.as_ref());
-        let runs = self.operations.iter().filter(|(key, _)| !is_restart(key)).map(|(_, operation)| &operation.run);
-        runs.chain(checks).any(is_running) || self.firing.as_ref().is_some_and(Firing::is_running)
+        self.runs().any(|(key, run)| is_running(run) && !is_restart(key))
+            || self.firing.as_ref().is_some_and(Firing::is_running)
     }
 
     /// The requests whose outcome is unknown, and the workloads whose `afterBatch` has such a one.
     pub fn unknown_work(&self) -> impl Iterator<Item = &Key> {
-        let checks = self.releases.iter().filter_map(|(key, rolling)| Some((key, rolling.check.as_ref()?)));
-        let runs = self.operations.iter().map(|(key, operation)| (key, &operation.run));
-        runs.chain(checks).filter(|(_, run)| run.is_unknown()).map(|(key, _)| key)
+        self.runs().filter(|(_, run)| run.is_unknown()).map(|(key, _)| key)
     }
 
     pub fn begin(&mut self, commit: &Commit) {
