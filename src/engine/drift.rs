@@ -242,7 +242,7 @@ impl Worker {
             self.drift.suspects.iter().filter(|key| !self.ledger.inventory().contains_key(key)).cloned().collect();
         for key in late {
             if let Some(api_version) = self.drift.inherited.get(&key) {
-                self.scope.prune(&key, api_version, None).await?;
+                self.scope.prune(&key, api_version, None, None).await?;
             }
             self.drift.suspects.remove(&key);
         }
@@ -295,6 +295,10 @@ impl Worker {
             Finding::Left(why) => drop(self.drift.unrepaired.insert(key.clone(), why)),
             Finding::Repaired(print, change) => {
                 tracing::info!(gitsync = self.scope.name, object = %key, by = change.by, "repaired drift");
+                if key.is_ours("ModuleDeployment") {
+                    // One that was made again has no Modules, and a rollout would have no version to fall back on.
+                    self.upkeep.hurry();
+                }
                 self.ledger.edit(key, |entry| entry.print = print);
                 let first =
                     || Rivalry { repairs: 0, backoff: Backoff::up_to(Duration::from_secs(300)), next: Instant::now() };

@@ -187,6 +187,40 @@ fn the_daemon_keeps_modules_installed_and_the_service_follows_them() {
     assert!(!Value::from(world.list("pods")).to_string().contains("\"module.serverless.alipay.com/app\":\"true\""));
 }
 
+/// Deletes the ModuleDeployment by hand, so that its modules run on with no Modules, and then commits `app`.
+fn lose_and_push(world: &World, app: &str) {
+    world.ask("suspend", &[]).ok();
+    world.delete("moduledeployments", "app");
+    until("the Modules to go", || world.list("modules").is_empty());
+    let commit = world.push("Change", &[("app.yaml", app)]);
+    world.ask("resume", &[]).ok();
+    world.await_synced(&commit);
+}
+
+#[test]
+fn modules_whose_objects_were_deleted_by_hand_are_still_uninstalled() {
+    let app =
+        |name, replicas| module("app", "v1", replicas, "", "").replace("app, version", &format!("{name}, version"));
+    let world = World::with(&[("base.yaml", &base(2)), ("app.yaml", &app("a", 2))]);
+    let _daemon = world.daemon();
+    lose_and_push(&world, "");
+    assert_eq!(active(&world), ["", ""]);
+
+    // Now nothing makes the ModuleDeployment again before the commit.
+    world.patch("gitsyncs", "app", json!({"spec": {"selfHeal": false}}));
+    world.await_synced(&world.push("Again", &[("app.yaml", &app("b", 2))]));
+    lose_and_push(&world, &app("c", 1));
+    until("the old module to go", || active(&world) == ["", "c:v1"]);
+
+    let module = world.list("modules").remove(0);
+    let spare = pods(&world).into_iter().find(|pod| module["metadata"]["annotations"]["lockstep.dev/pod"] != **pod);
+    // What someone else installed is not lockstep's to prune.
+    world.exec(&spare.unwrap(), "echo activated >/tmp/biz/c:v1");
+    lose_and_push(&world, "");
+    assert_eq!((active(&world), told(&world, "uninstall c:v1")), (vec![String::new(), "c:v1".into()], 1));
+    assert!(!Value::from(world.list("pods")).to_string().contains("\"module."), "a mark or a label is left");
+}
+
 #[test]
 fn a_broken_module_is_rolled_back_and_a_lost_pod_gets_no_unapproved_version() {
     let app = |version, policy| {

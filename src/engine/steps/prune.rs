@@ -7,9 +7,10 @@ use crate::directives;
 use crate::engine::worker::Worker;
 use crate::engine::{Result, Scope, each};
 use crate::json::Json;
-use crate::object::Key;
+use crate::object::{Key, Object};
 use crate::rollout::Fleet;
 use serde_json::{Value, json};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub enum Pruned {
@@ -32,10 +33,18 @@ pub(super) fn reason_to_keep(live: &Value, manager: &str) -> Option<&'static str
 }
 
 impl Scope {
-    /// `reason` is one to keep it that the plan has found.
-    pub async fn prune(&self, key: &Key, api_version: &str, reason: Option<&'static str>) -> cluster::Result<Pruned> {
+    /// `reason` is one to keep it that the plan has found. `last` is what Git had of it.
+    pub async fn prune(
+        &self,
+        key: &Key,
+        api_version: &str,
+        reason: Option<&'static str>,
+        last: Option<&Object>,
+    ) -> cluster::Result<Pruned> {
         let Some(place) = self.own.place_of(key, api_version).await? else { return Ok(Pruned::Gone) };
-        let Some(live) = self.cluster.get_metadata(&place).await? else { return Ok(Pruned::Gone) };
+        let Some(live) = self.cluster.get_metadata(&place).await? else {
+            return self.prune_remains(last.filter(|_| reason.is_none())).await;
+        };
 
         if let Some(why) = reason.or(reason_to_keep(&live, &self.manager)) {
             self.cluster.disown(&place, &live, &[&self.manager]).await?;
@@ -53,6 +62,15 @@ impl Scope {
         let remains = self.cluster.get_metadata(&place).await?.is_some_and(|now| now.uid() == live.uid());
         Ok(if remains { Pruned::Going("its finalizers have yet to let it go".into()) } else { Pruned::Gone })
     }
+
+    /// A ModuleDeployment that was deleted by hand has left its modules running.
+    async fn prune_remains(&self, last: Option<&Object>) -> cluster::Result<Pruned> {
+        let is_kept = |it: &Object| directives::is_never_pruned(&it.body) || directives::is_freed(&it.body);
+        let last = last.filter(|it| it.key.is_ours("ModuleDeployment") && !is_kept(it));
+        let Some((last, spec)) = last.and_then(|it| Some((it, it.spec()?))) else { return Ok(Pruned::Gone) };
+        let obstacle = Fleet::left_by(&self.cluster, &last.key, spec).await?.empty().await?;
+        Ok(obstacle.map_or(Pruned::Gone, Pruned::Going))
+    }
 }
 
 impl Worker {
@@ -68,6 +86,7 @@ impl Worker {
     }
 
     pub(super) async fn prune(&mut self, groups: &[Vec<Key>], scratch: &mut Scratch) -> Result<Flow> {
+        let baseline = &self.baseline().await?;
         for group in groups {
             let entry = |key: &Key| Some((key.clone(), self.ledger.inventory().get(key)?.api_version.clone()));
             let due: Vec<_> = group.iter().filter_map(entry).collect();
@@ -76,7 +95,8 @@ impl Worker {
             self.ledger.save().await?;
             let (scope, facts) = (&self.scope, self.active.as_ref().map(|active| &active.facts));
             let results = each(due.clone(), |(key, version)| async move {
-                scope.prune(&key, &version, facts.and_then(|facts| facts.reason_to_keep(&key))).await
+                let reason = facts.and_then(|facts| facts.reason_to_keep(&key));
+                scope.prune(&key, &version, reason, baseline.objects.get(&key).map(Arc::as_ref)).await
             })
             .await;
             let (mut going, mut refused, mut trouble) = (Vec::new(), Vec::new(), None);

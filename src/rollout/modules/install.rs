@@ -20,7 +20,7 @@ pub struct Headway {
 }
 
 impl Headway {
-    fn add(&mut self, reply: Reply<bool>) {
+    pub(super) fn add(&mut self, reply: Reply<bool>) {
         match reply {
             Ok(moved) => self.moved |= moved,
             Err(obstacle) => self.obstacle = self.obstacle.take().or(Some(obstacle.cause)),
@@ -74,6 +74,11 @@ impl Fleet<'_> {
             let modules = text::count(placement.homeless, "module");
             headway.add(Err(format!("no base pod has room for {modules}{}", silent.unwrap_or_default()).into()));
         }
+        // Until the rollout is complete, what has lost its Module may still serve, and may get one again.
+        let census = self.census();
+        if !headway.moved && target.is_some() && census.ready == census.replicas && census.old == 0 {
+            self.sweep(&mut headway).await?;
+        }
         if !headway.moved {
             self.show().await?;
         }
@@ -81,11 +86,15 @@ impl Fleet<'_> {
     }
 
     /// Uninstalls every module. Returns what stands in the way, if anything does.
-    pub async fn empty(&self) -> Result<Option<String>> {
+    pub async fn empty(mut self) -> Result<Option<String>> {
         let mut headway = Headway::default();
         for member in &self.members {
             self.label_pod(member, false).await?;
             headway.add(self.remove(member).await?);
+        }
+        if headway.obstacle.is_none() {
+            self.members.clear();
+            self.sweep(&mut headway).await?;
         }
         Ok(headway.obstacle)
     }

@@ -2,6 +2,7 @@
 
 mod arklet;
 mod install;
+mod marks;
 mod objects;
 mod placement;
 
@@ -63,7 +64,7 @@ pub struct Fleet<'a> {
     cluster: &'a Cluster,
     key: &'a Key,
     spec: ModuleDeploymentSpec,
-    /// The ModuleDeployment as it is in the cluster.
+    /// The ModuleDeployment as it is in the cluster, or null.
     live: Value,
     /// `None` if there is no such Deployment.
     base: Option<Value>,
@@ -82,11 +83,20 @@ pub struct Fleet<'a> {
 impl<'a> Fleet<'a> {
     /// `None` if the ModuleDeployment is not in the cluster. Without a `spec`, its own counts.
     pub async fn look(cluster: &'a Cluster, key: &'a Key, spec: Option<ModuleDeploymentSpec>) -> Result<Option<Self>> {
-        let namespace = key.namespace();
         let Some(live) = cluster.get(&Resource::MODULE_DEPLOYMENT.of(key)).await? else { return Ok(None) };
         let Some(spec) = spec.or_else(|| ModuleDeploymentSpec::deserialize(&live["spec"]).ok()) else {
             return Ok(None);
         };
+        Self::gather(cluster, key, spec, live).await.map(Some)
+    }
+
+    /// What a ModuleDeployment that is no longer in the cluster has left in its base.
+    pub async fn left_by(cluster: &'a Cluster, key: &'a Key, spec: ModuleDeploymentSpec) -> Result<Self> {
+        Self::gather(cluster, key, spec, Value::Null).await
+    }
+
+    async fn gather(cluster: &'a Cluster, key: &'a Key, spec: ModuleDeploymentSpec, live: Value) -> Result<Self> {
+        let namespace = key.namespace();
         let base = cluster.get(&Resource::DEPLOYMENT.at(namespace, &spec.base_deployment_name)).await?;
         let mut pods = match &base {
             Some(base) => cluster.list(&Resource::POD, namespace, &pod::selector(base)).await?,
@@ -138,7 +148,7 @@ impl<'a> Fleet<'a> {
             });
         }
         let reports = try_join_all(queries).await?;
-        Ok(Some(Self { cluster, key, spec, live, base, pods, reports, sets, members, orphans, neighbours }))
+        Ok(Self { cluster, key, spec, live, base, pods, reports, sets, members, orphans, neighbours })
     }
 
     /// The label selector of the base's pods.

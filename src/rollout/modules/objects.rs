@@ -19,12 +19,12 @@ fn label<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
 }
 
 /// As much of `text` as a label's value, or the end of its key, may hold.
-fn label_text(text: &str) -> String {
+pub(super) fn label_text(text: &str) -> String {
     let kept = text.chars().map(|c| if c.is_ascii_alphanumeric() || "-_.".contains(c) { c } else { '-' });
     kept.take(63).collect::<String>().trim_matches(['-', '_', '.']).into()
 }
 
-fn active_label(module: &str) -> String {
+pub(super) fn active_label(module: &str) -> String {
     format!("module.{DOMAIN}/{}", label_text(module))
 }
 
@@ -115,6 +115,7 @@ impl Fleet<'_> {
         let mut object = self.manifest(&place, ("ModuleReplicaSet", &set.object), &labels);
         object.set("metadata.annotations", json!({POD: pod.name(), POD_UID: pod.uid()}));
         object.set("spec", to_json(&ModuleSpec { module: module.clone() }));
+        self.mark(pod, &module.name).await?;
         self.cluster.create(&place, &object).await.map(drop)
     }
 
@@ -124,17 +125,16 @@ impl Fleet<'_> {
 
     /// The module's Service selects the pods with this label.
     pub(super) async fn label_pod(&self, member: &Member, is_active: bool) -> Result<()> {
-        let (pod, key) = (&self.pods[member.pod], active_label(&member.module.name));
-        if pod.label(&key).is_some() == is_active {
+        if self.pods[member.pod].label(&active_label(&member.module.name)).is_some() == is_active {
             return Ok(());
         }
-        let count = (self.host(member.pod).others + usize::from(is_active)).to_string();
+        self.set_pod_labels(member.pod, &member.module.name, is_active).await
+    }
+
+    pub(super) async fn set_pod_labels(&self, pod: usize, module: &str, is_active: bool) -> Result<()> {
+        let (key, count) = (active_label(module), (self.host(pod).others + usize::from(is_active)).to_string());
         let labels = json!({key: is_active.then_some("true"), format!("{DOMAIN}/module-instance-count"): count});
-        unless_gone(
-            self.cluster
-                .merge(&Resource::POD.at(self.key.namespace(), pod.name()), &json!({"metadata": {"labels": labels}}))
-                .await,
-        )
+        self.edit_pod(&self.pods[pod], json!({"labels": labels})).await
     }
 
     /// Brings the sets' sizes, the counts in the status, and the Service up to date.
