@@ -24,6 +24,10 @@ impl Backoff {
         pause.mul_f64(0.75 + fastrand::f64() / 4.0)
     }
 
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
     pub fn reset(&mut self) {
         self.attempts = 0;
     }

@@ -25,6 +25,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// How long the first fetch of a new GitSync goes on before its status says so.
 const BRIEF_FETCH_SECONDS: u64 = 3;
+/// More conflicts in a row than this are no passing race, and are shown.
+const QUIET_CONFLICTS: u32 = 10;
 
 /// What the loop does after a turn.
 pub enum Pace {
@@ -166,7 +168,7 @@ impl Worker {
                     return tracing::warn!(gitsync = self.scope.name, "another process has taken over");
                 }
                 // Someone changed an object between our read and our write.
-                Err(Error::Cluster(error)) if error.is_conflict() => {
+                Err(Error::Cluster(error)) if error.is_conflict() && backoff.attempts() < QUIET_CONFLICTS => {
                     tokio::time::sleep(backoff.pause() / 10).await;
                     Pace::Busy
                 }

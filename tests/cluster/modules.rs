@@ -222,6 +222,15 @@ fn modules_whose_objects_were_deleted_by_hand_are_still_uninstalled() {
 }
 
 #[test]
+fn what_a_deleted_module_deployment_orphaned_does_not_block_the_queue() {
+    let world = World::with(&[("base.yaml", &base(1)), ("app.yaml", &module("app", "v1", 1, "", ""))]);
+    world.kubectl(&["delete", "moduledeployments.lockstep.dev", "app", "--cascade=orphan"], "").ok();
+    let _daemon = world.daemon();
+    world.await_synced(&world.push("v2", &[("app.yaml", &module("app", "v2", 1, "", ""))]));
+    assert_eq!(active(&world), ["app:v2"]);
+}
+
+#[test]
 fn a_broken_module_is_rolled_back_and_a_lost_pod_gets_no_unapproved_version() {
     let app = |version, policy| {
         module("app", version, 2, &format!("batchCount: 2, needConfirm: true, upgradePolicy: {policy}"), "")

@@ -136,6 +136,18 @@ spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: a, image:
 }
 
 #[test]
+fn a_conflict_that_does_not_pass_is_shown() {
+    let world = World::with(&[("a.yaml", &config("a", 0))]);
+    let proxy = Proxy::start(&world);
+    proxy.rule(|request| if request.starts_with("DELETE") { Fate::Refuse(409) } else { Fate::Pass });
+    let _daemon = world.start(&mut proxy.daemon(&world));
+    let last = world.push("Drop", &[("a.yaml", ""), ("b.yaml", &config("b", 0))]);
+    world.await_phase("Applying", "turned away; trying again");
+    proxy.rule(|_| Fate::Pass);
+    world.await_synced(&last);
+}
+
+#[test]
 fn an_api_server_that_is_away_or_turns_requests_away_fails_nothing() {
     let world = World::with_db(1, &[("a.yaml", &config("a", 0))]);
     let (proxy, watcher) = (Proxy::start(&world), world.watch("configmaps"));

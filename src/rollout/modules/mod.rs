@@ -73,6 +73,8 @@ pub struct Fleet<'a> {
     reports: Vec<Report>,
     /// Oldest first.
     sets: Vec<Set>,
+    /// Also of the sets that a deleted ModuleDeployment of this name has left, whose names are still taken.
+    last_revision: u64,
     members: Vec<Member>,
     /// Its Modules whose pods are gone.
     orphans: Vec<Value>,
@@ -103,7 +105,10 @@ impl<'a> Fleet<'a> {
             None => Vec::new(),
         };
         let of_base = pods.len();
-        let mut sets: Vec<Set> = (cluster.list(&Resource::MODULE_REPLICA_SET, namespace, "").await?.into_iter())
+        let sets = cluster.list(&Resource::MODULE_REPLICA_SET, namespace, "").await?;
+        let last_revision =
+            sets.iter().filter(|set| objects::is_of(set, key)).map(objects::revision).max().unwrap_or(0);
+        let mut sets: Vec<Set> = (sets.into_iter())
             .filter(|set| pod::is_owned_by(set, &live))
             .filter_map(|object| Some(Set { spec: Deserialize::deserialize(&object["spec"]).ok()?, object }))
             .collect();
@@ -148,7 +153,7 @@ impl<'a> Fleet<'a> {
             });
         }
         let reports = try_join_all(queries).await?;
-        Ok(Self { cluster, key, spec, live, base, pods, reports, sets, members, orphans, neighbours })
+        Ok(Self { cluster, key, spec, live, base, pods, reports, sets, last_revision, members, orphans, neighbours })
     }
 
     /// The label selector of the base's pods.

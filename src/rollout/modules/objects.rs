@@ -83,7 +83,7 @@ impl Fleet<'_> {
             Some(set) if set.module() == module => return Ok(false),
             Some(set) => self.cluster.merge(&self.set_place(set), &json!({"spec": {"template": template}})).await?,
             None => {
-                let revision = (self.sets.last().map_or(0, |set| revision(&set.object)) + 1).to_string();
+                let revision = self.last_revision.saturating_add(1).to_string();
                 let place = Resource::MODULE_REPLICA_SET
                     .at(self.key.namespace(), &format!("{}-replicas-{revision}", self.key.name()));
                 let labels = [
