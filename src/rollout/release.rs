@@ -25,6 +25,8 @@ pub struct Census {
     pub old: u32,
     /// Why an updated member cannot start, if one has shown that it cannot.
     pub trouble: Option<String>,
+    /// What last kept the batch from going on, such as a disruption budget.
+    pub obstacle: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,7 +116,8 @@ impl Release {
                 if let Some(left) = left {
                     return Next::Update(target, left);
                 }
-                let cause = census.trouble.clone().unwrap_or_else(|| format!("{} of {target} are ready", census.ready));
+                let cause = census.trouble.clone().or(census.obstacle.clone());
+                let cause = cause.unwrap_or_else(|| format!("{} of {target} are ready", census.ready));
                 self.fail(format!("batch {} of {count} was not done in {deadline} s: {cause}", self.batch), now);
             }
             Stage::Checking => return Next::Check,
@@ -139,7 +142,10 @@ impl Release {
             // The last batch has lost a member since it was done.
             () if self.batch >= self.target(rules, census.replicas).1 => self.enter(Stage::Updating, now),
             () if self.gated && (need_confirm || (use_beta && self.batch == 1)) => self.enter(Stage::Gate, now),
-            () if self.gated && gray > 0 => self.enter(Stage::Gray, now),
+            () if self.gated && gray > 0 => {
+                self.say(format!("pausing for {gray} s"));
+                self.enter(Stage::Gray, now)
+            }
             () => self.open_gate(now),
         }
     }
@@ -275,6 +281,18 @@ mod tests {
         assert_eq!(after_an_hour(None), Some(Next::Update(1, Duration::from_secs(60))));
         let failure = "batch 1 of 1 was not done in 60 s: it crashes";
         assert_eq!(after_an_hour(Some("it crashes")), Some(Next::Failed(failure.into())));
+    }
+
+    #[test]
+    fn a_missed_deadline_names_what_was_in_the_way() {
+        let strategy = OperationStrategy::default();
+        let rules = Rules { strategy: &strategy, deadline_seconds: Some(60), checked: false };
+        let (start, later) = (Time::default(), Time(Time::default().0 + Duration::from_secs(61)));
+        let mut release = Release::new(Digest::of_text(""), true, start);
+        let census = Census { replicas: 1, obstacle: Some("no room".into()), ..Census::default() };
+        let end = std::iter::repeat_with(|| release.next(&rules, &census, &Clock::starting_at(start), later))
+            .find(|next| *next != Next::Changed);
+        assert_eq!(end, Some(Next::Failed("batch 1 of 1 was not done in 60 s: no room".into())));
     }
 
     #[test]

@@ -66,6 +66,7 @@ impl<'a> Workload<'a> {
             ready: ready.count() as u32,
             old: self.old.len() as u32,
             trouble: self.cluster.trouble(self.key.namespace(), &self.updated).await?.or(refused),
+            obstacle: None,
         })
     }
 

@@ -1,6 +1,6 @@
 //! ModuleDeployments, against a stand-in arklet in real pods. What is installed is read from the pods themselves.
 
-use crate::support::manifests::{JOURNAL, WITH_JOURNAL, workload};
+use crate::support::manifests::{JOURNAL, WITH_JOURNAL, config, workload};
 use crate::support::proxy::{Fate, Proxy};
 use crate::support::{Json, World, api, eventually, read, until};
 use serde_json::{Value, json};
@@ -147,10 +147,12 @@ fn modules_are_scattered_or_stacked_up_to_a_pods_capacity() {
     world.push("Scatter", &[("d.yaml", &one("d", "scatter"))]);
     world.sync().ok();
     assert_eq!(active(&world), ["a:v1", "d:v1"]);
-    world.push("Too many", &[("e.yaml", &module("e", "v1", 3, "", "  progressDeadlineSeconds: 3\n"))]);
-    world.sync().exits(1).says("no base pod has room for 1 module");
-    world.push("Fewer", &[("e.yaml", &module("e", "v1", 1, "", ""))]);
-    world.sync().ok();
+    let _daemon = world.daemon();
+    world.push("Too many", &[("e.yaml", &module("e", "v1", 3, "", ""))]);
+    world.await_phase("Applying", "no base pod has room for 1 module");
+    world.ask("cancel", &[]).ok();
+    world.await_phase("Halted", "cancelled");
+    world.await_synced(&world.push("Fewer", &[("e.yaml", &module("e", "v1", 1, "", ""))]));
     assert_eq!(active(&world).concat().matches("e:v1").count(), 1);
 }
 
@@ -190,6 +192,7 @@ fn the_daemon_keeps_modules_installed_and_the_service_follows_them() {
 /// Deletes the ModuleDeployment by hand, so that its modules run on with no Modules, and then commits `app`.
 fn lose_and_push(world: &World, app: &str) {
     world.ask("suspend", &[]).ok();
+    world.await_phase("Suspended", "");
     world.delete("moduledeployments", "app");
     until("the Modules to go", || world.list("modules").is_empty());
     let commit = world.push("Change", &[("app.yaml", app)]);
@@ -207,7 +210,7 @@ fn modules_whose_objects_were_deleted_by_hand_are_still_uninstalled() {
     assert_eq!(active(&world), ["", ""]);
 
     // Now nothing makes the ModuleDeployment again before the commit.
-    world.patch("gitsyncs", "app", json!({"spec": {"selfHeal": false}}));
+    world.configure(json!({"selfHeal": false}));
     world.await_synced(&world.push("Again", &[("app.yaml", &app("b", 2))]));
     lose_and_push(&world, &app("c", 1));
     until("the old module to go", || active(&world) == ["", "c:v1"]);
@@ -228,6 +231,38 @@ fn what_a_deleted_module_deployment_orphaned_does_not_block_the_queue() {
     let _daemon = world.daemon();
     world.await_synced(&world.push("v2", &[("app.yaml", &module("app", "v2", 1, "", ""))]));
     assert_eq!(active(&world), ["app:v2"]);
+
+    let set = world
+        .list("modulereplicasets")
+        .into_iter()
+        .find(|set| set.text("spec.template.spec.module.version") == "v2")
+        .unwrap();
+    let modules = world.list("modules");
+    world
+        .kubectl(&["delete", "modulereplicasets.lockstep.dev", set.text("metadata.name"), "--cascade=orphan"], "")
+        .ok();
+    let orphan = modules.iter().find(|module| module.text("spec.module.version") == "v2").unwrap();
+    until("the orphan to be replaced", || {
+        let is_new = |it: &Value| {
+            it.text("status.status") == "Available"
+                && modules.iter().all(|old| old.at("metadata.uid") != it.at("metadata.uid"))
+        };
+        let now = world.list("modules");
+        now.iter().any(is_new) && now.iter().all(|it| it.at("metadata.uid") != orphan.at("metadata.uid"))
+    });
+    assert_eq!((active(&world), told(&world, "uninstall app:v2")), (vec!["app:v2".to_string()], 0));
+}
+
+#[test]
+fn a_first_version_that_fails_and_is_reverted_leaves_the_one_installed_by_hand() {
+    let world = World::with(&[("base.yaml", &base(1))]);
+    world.exec(&pods(&world)[0], "mkdir -p /tmp/biz && echo activated >/tmp/biz/app:v0");
+    let _daemon = world.daemon();
+    let bad = world.push("Bad", &[("app.yaml", &module("app", "bad", 1, "", ""))]);
+    world.await_phase("Applying", "FileNotFoundException");
+    world.repo.revert(&bad);
+    world.await_synced(&world.push("Go on", &[("a.yaml", &config("a", 1))]));
+    assert_eq!((active(&world), world.list("moduledeployments").len()), (vec!["app:v0".to_string()], 0));
 }
 
 #[test]

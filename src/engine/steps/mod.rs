@@ -77,6 +77,8 @@ pub struct Scratch {
     log: Vec<String>,
     /// What was last written to a workload in a rollout.
     written: Option<Digest>,
+    /// What kept a rollout from going on when it last tried.
+    obstacle: Option<String>,
     triggers: BTreeMap<String, Trigger>,
     statuses: BTreeMap<Key, Value>,
 }
@@ -94,6 +96,7 @@ impl Default for Scratch {
             finished: None,
             log: Vec::new(),
             written: None,
+            obstacle: None,
             triggers: BTreeMap::new(),
             statuses: BTreeMap::new(),
         }

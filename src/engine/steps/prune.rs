@@ -43,18 +43,22 @@ impl Scope {
     ) -> cluster::Result<Pruned> {
         let Some(place) = self.own.place_of(key, api_version).await? else { return Ok(Pruned::Gone) };
         let Some(live) = self.cluster.get_metadata(&place).await? else {
-            return self.prune_remains(last.filter(|_| reason.is_none())).await;
+            let obstacle = self.uninstall_remains(last.filter(|_| reason.is_none())).await?;
+            return Ok(obstacle.map_or(Pruned::Gone, Pruned::Going));
         };
 
         if let Some(why) = reason.or(reason_to_keep(&live, &self.manager)) {
             self.cluster.disown(&place, &live, &[&self.manager]).await?;
             return Ok(Pruned::Kept(why));
         }
-        if key.is_ours("ModuleDeployment")
-            && let Some(fleet) = Fleet::look(&self.cluster, key, None).await?
-            && let Some(obstacle) = fleet.empty().await?
-        {
-            return Ok(Pruned::Going(obstacle));
+        if key.is_ours("ModuleDeployment") {
+            let obstacle = match Fleet::look(&self.cluster, key, None).await? {
+                Some(fleet) => fleet.empty().await?,
+                None => self.uninstall_remains(last).await?,
+            };
+            if let Some(obstacle) = obstacle {
+                return Ok(Pruned::Going(obstacle));
+            }
         }
         if !live.is_terminating() {
             self.cluster.delete_if(&place, json!({"uid": live.uid(), "resourceVersion": live.version()})).await?;
@@ -63,13 +67,12 @@ impl Scope {
         Ok(if remains { Pruned::Going("its finalizers have yet to let it go".into()) } else { Pruned::Gone })
     }
 
-    /// A ModuleDeployment that was deleted by hand has left its modules running.
-    async fn prune_remains(&self, last: Option<&Object>) -> cluster::Result<Pruned> {
+    /// A ModuleDeployment that was deleted by hand has left its modules running. Returns what stands in the way.
+    async fn uninstall_remains(&self, last: Option<&Object>) -> cluster::Result<Option<String>> {
         let is_kept = |it: &Object| directives::is_never_pruned(&it.body) || directives::is_freed(&it.body);
         let last = last.filter(|it| it.key.is_ours("ModuleDeployment") && !is_kept(it));
-        let Some((last, spec)) = last.and_then(|it| Some((it, it.spec()?))) else { return Ok(Pruned::Gone) };
-        let obstacle = Fleet::left_by(&self.cluster, &last.key, spec).await?.empty().await?;
-        Ok(obstacle.map_or(Pruned::Gone, Pruned::Going))
+        let Some((last, spec)) = last.and_then(|it| Some((it, it.spec()?))) else { return Ok(None) };
+        Fleet::left_by(&self.cluster, &last.key, spec).await?.empty().await
     }
 }
 

@@ -191,7 +191,7 @@ impl Worker {
                 _ => self.engage_workload(&cluster, course, &rolling, edit, scratch).await?,
             };
             let (mut members, census) = match engaged {
-                Engaged::With(members, census) => (members, census),
+                Engaged::With(members, census) => (members, Census { obstacle: scratch.obstacle.take(), ..census }),
                 Engaged::Again => continue,
                 Engaged::Over(flow) => return Ok(flow),
             };
@@ -230,6 +230,7 @@ impl Worker {
                         }
                         Target::Modules(fleet) => fleet.advance(Some(target)).await?,
                     };
+                    scratch.obstacle = headway.obstacle.clone();
                     if headway.moved {
                         self.inbox.wake.notify_one();
                     }

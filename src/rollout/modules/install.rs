@@ -46,7 +46,7 @@ impl Fleet<'_> {
         for (pod, age) in &placement.add {
             let set = if *age == Age::Latest { self.latest_set() } else { self.stable() };
             if let Some(set) = set {
-                self.make_module(set, &self.pods[*pod]).await?;
+                self.make_module(set, *pod).await?;
             }
         }
         for index in &placement.remove {
@@ -142,6 +142,7 @@ impl Fleet<'_> {
     }
 
     async fn settle(&self, member: &Member) -> Result<Reply<bool>> {
+        self.mark(member.pod, &member.module).await?;
         let cleared = self.clear_pod(member).await?;
         self.label_pod(member, true).await?;
         if cleared.is_ok() && member.status.status != ModulePhase::Available {

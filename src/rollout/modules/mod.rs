@@ -76,7 +76,7 @@ pub struct Fleet<'a> {
     /// Also of the sets that a deleted ModuleDeployment of this name has left, whose names are still taken.
     last_revision: u64,
     members: Vec<Member>,
-    /// Its Modules whose pods are gone.
+    /// Its Modules whose pods or sets are gone.
     orphans: Vec<Value>,
     /// The Modules of other ModuleDeployments.
     neighbours: Vec<Value>,
@@ -116,8 +116,9 @@ impl<'a> Fleet<'a> {
         let modules = cluster.list(&Resource::MODULE, namespace, "").await?;
         let is_own = |module: &Value| sets.iter().any(|set| pod::is_owned_by(module, &set.object));
         let (own, mut neighbours): (Vec<_>, Vec<_>) = modules.into_iter().partition(is_own);
-        // Those of a deleted ModuleDeployment of this name are on their way out.
-        neighbours.retain(|module| !objects::is_of(module, key));
+        // Those of a deleted set are on their way out, unless it has orphaned them, and then their names are needed.
+        let left = neighbours.extract_if(.., |module| objects::is_of(module, key));
+        let mut orphans: Vec<_> = left.filter(|module| module.list("metadata.ownerReferences").is_empty()).collect();
         // After a change of base, the old one's pods still hold modules.
         for name in own.iter().map(objects::pod_name) {
             if pods.iter().all(|pod| pod.name() != name) {
@@ -126,7 +127,7 @@ impl<'a> Fleet<'a> {
         }
         pods.iter_mut().skip(of_base).for_each(|pod| pod.set("former", true));
         pods.retain(|pod| !pod.is_terminating() && !matches!(pod.text("status.phase"), "Succeeded" | "Failed"));
-        let (mut members, mut orphans) = (Vec::new(), Vec::new());
+        let mut members = Vec::new();
         for object in own {
             let pod = pods.iter().position(|pod| objects::is_in(&object, pod));
             match pod.zip(ModuleInfo::deserialize(object.at("spec.module")).ok()) {
@@ -240,6 +241,7 @@ impl<'a> Fleet<'a> {
             ready: (latest().filter(|(seat, _)| seat.is_ready).count() as u32).min(updated),
             old: seats.len() as u32 - updated,
             trouble: no_base.or(failure.or(refused).cloned()),
+            obstacle: None,
         }
     }
 

@@ -99,8 +99,8 @@ impl Fleet<'_> {
         Ok(true)
     }
 
-    pub(super) async fn make_module(&self, set: &Set, pod: &Value) -> Result<()> {
-        let (module, set_name) = (set.module(), set.object.name());
+    pub(super) async fn make_module(&self, set: &Set, index: usize) -> Result<()> {
+        let (module, set_name, pod) = (set.module(), set.object.name(), &self.pods[index]);
         let name = format!("{set_name}-{}-{}", text::slug(&module.name, 40), &Digest::of_text(pod.uid()).short()[..5]);
         let policy = to_json(&self.spec.scheduling_strategy.scheduling_policy);
         let labels = [
@@ -115,7 +115,7 @@ impl Fleet<'_> {
         let mut object = self.manifest(&place, ("ModuleReplicaSet", &set.object), &labels);
         object.set("metadata.annotations", json!({POD: pod.name(), POD_UID: pod.uid()}));
         object.set("spec", to_json(&ModuleSpec { module: module.clone() }));
-        self.mark(pod, &module.name).await?;
+        self.mark(index, module).await?;
         self.cluster.create(&place, &object).await.map(drop)
     }
 
@@ -134,7 +134,7 @@ impl Fleet<'_> {
     pub(super) async fn set_pod_labels(&self, pod: usize, module: &str, is_active: bool) -> Result<()> {
         let (key, count) = (active_label(module), (self.host(pod).others + usize::from(is_active)).to_string());
         let labels = json!({key: is_active.then_some("true"), format!("{DOMAIN}/module-instance-count"): count});
-        self.edit_pod(&self.pods[pod], json!({"labels": labels})).await
+        self.edit_pod(pod, json!({"labels": labels})).await
     }
 
     /// Brings the sets' sizes, the counts in the status, and the Service up to date.
