@@ -69,7 +69,9 @@ impl Active {
 impl Worker {
     pub async fn advance(&mut self) -> Result<Pace> {
         let cause = match self.take_a_step().await {
-            Err(Error::Cluster(cluster::Error::Unavailable(cause))) => cause,
+            Err(Error::Cluster(cause @ cluster::Error::Unavailable(_))) => cause,
+            // One that lasts, and is no passing race.
+            Err(Error::Cluster(cause)) if cause.is_conflict() && self.trouble.is_some() => cause,
             other => return other,
         };
         // A webhook that is down for good must not keep a fix or a person out.
@@ -81,7 +83,7 @@ impl Worker {
             return Ok(Pace::Busy);
         }
         self.ledger.save().await?;
-        Err(cluster::Error::Unavailable(cause).into())
+        Err(cause.into())
     }
 
     async fn take_a_step(&mut self) -> Result<Pace> {

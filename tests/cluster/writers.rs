@@ -24,7 +24,8 @@ fn sigterm_hands_over_without_waiting_for_the_lease_and_a_kill_after_it() {
 }
 
 /// Has a writer's first request that `is_it` picks arrive only after a successor has synced the commits of `then`.
-fn with_a_late_write(world: &World, first: &[(&str, &str)], is_it: fn(&str) -> bool, then: &[(&str, &str)]) {
+/// Returns the successor.
+fn with_a_late_write(world: &World, first: &[(&str, &str)], is_it: fn(&str) -> bool, then: &[(&str, &str)]) -> Daemon {
     let proxy = Proxy::start(world);
     let old = world.start(&mut proxy.daemon(world));
     world.ask("sync", &[]).ok();
@@ -43,6 +44,7 @@ fn with_a_late_write(world: &World, first: &[(&str, &str)], is_it: fn(&str) -> b
     assert!(world.is_writer(&new));
     assert_eq!(world.records(), records);
     world.ask("verify", &[]).ok();
+    new
 }
 
 fn is_apply(request: &str) -> bool {
@@ -63,8 +65,9 @@ fn a_late_write_brings_back_no_old_content() {
 fn a_late_write_brings_back_no_pruned_object() {
     let world = World::with(&[("a.yaml", &config("a", 1)), ("keep.yaml", &config("keep", 1))]);
     with_a_late_write(&world, &[("a.yaml", &config("a", 2))], is_apply, &[("a.yaml", "")]);
-    with_a_late_write(&world, &[("b.yaml", &config("b", 1))], is_apply, &[("b.yaml", "")]);
-    assert_eq!((world.value("a"), world.value("b")), (String::new(), String::new()));
+    assert_eq!(world.value("a"), "");
+    let _successor = with_a_late_write(&world, &[("b.yaml", &config("b", 1))], is_apply, &[("b.yaml", "")]);
+    until("what was created late to be pruned", || world.value("b").is_empty());
 }
 
 #[test]
@@ -136,14 +139,18 @@ spec: {{template: {{spec: {{restartPolicy: Never, containers: [{{name: a, image:
 }
 
 #[test]
-fn a_conflict_that_does_not_pass_is_shown() {
+fn a_conflict_that_does_not_pass_is_shown_and_can_be_cancelled() {
     let world = World::with(&[("a.yaml", &config("a", 0))]);
     let proxy = Proxy::start(&world);
-    proxy.rule(|request| if request.starts_with("DELETE") { Fate::Refuse(409) } else { Fate::Pass });
+    let is_prune = |request: &str| request.starts_with("DELETE") && request.contains("/configmaps/");
+    proxy.rule(move |request| if is_prune(request) { Fate::Refuse(409) } else { Fate::Pass });
     let _daemon = world.start(&mut proxy.daemon(&world));
     let last = world.push("Drop", &[("a.yaml", ""), ("b.yaml", &config("b", 0))]);
     world.await_phase("Applying", "turned away; trying again");
+    world.ask("cancel", &[]).ok();
+    world.await_phase("Halted", "cancelled while waiting: turned away");
     proxy.rule(|_| Fate::Pass);
+    world.ask("retry", &[]).ok();
     world.await_synced(&last);
 }
 
