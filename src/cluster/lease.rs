@@ -120,7 +120,7 @@ fn held(asked: Instant, duration: Duration) -> Standing {
 
 fn overdue(lease: &Value) -> i64 {
     let renewed = lease.text("spec.renewTime").parse::<Timestamp>().unwrap_or_default();
-    Timestamp::now().as_second() - renewed.as_second() - lease.int("spec.leaseDurationSeconds").unwrap_or(0)
+    Timestamp::now().duration_since(renewed).as_secs() - lease.int("spec.leaseDurationSeconds").unwrap_or(0)
 }
 
 async fn renew(cluster: Cluster, place: Place, duration: Duration, standing: watch::Sender<Standing>) {

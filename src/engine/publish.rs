@@ -119,6 +119,11 @@ async fn keep_shown(
             () = backlog.wait() => {}
         }
         let Shown { status, handled, ended } = shown.borrow_and_update().clone();
+        // Before the status, since `sync` exits as soon as it sees that.
+        let needs_a_person = matches!(status.phase, Phase::Halted | Phase::Waiting | Phase::Suspended);
+        if needs_a_person && announced.replace((status.phase, status.ticket)) != Some((status.phase, status.ticket)) {
+            Box::pin(announce(&cluster, &sync, &status)).await;
+        }
         let mut patch = json!({"status": status});
         handled.iter().for_each(|id| patch.put("status.requests", id, Value::Null));
         ended.iter().for_each(|name| patch.put("status.reports", name, Value::Null));
@@ -130,10 +135,6 @@ async fn keep_shown(
                 tokio::time::sleep(backoff.pause()).await;
                 shown.mark_changed();
             }
-        }
-        let needs_a_person = matches!(status.phase, Phase::Halted | Phase::Waiting | Phase::Suspended);
-        if needs_a_person && announced.replace((status.phase, status.ticket)) != Some((status.phase, status.ticket)) {
-            Box::pin(announce(&cluster, &sync, &status)).await;
         }
     }
 }
