@@ -118,7 +118,7 @@ impl Storm<'_> {
         // The command may still be on its way, and the journal says how it ended only once it cannot go on.
         for pod in ["db-0", "db-1"] {
             let stop = "while found=$(ps | grep -E '[-]s exec-|[/]journal/hold'); do
-                echo \"$found\" | while read pid _; do kill -9 $pid; done; done";
+                echo \"$found\" | while read pid _; do kill -9 $pid || true; done; done";
             self.world.exec(pod, stop);
         }
         let verb = if self.world.journal().contains(&name) { "skip" } else { "retry" };

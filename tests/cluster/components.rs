@@ -200,6 +200,7 @@ fn followers_go_first_and_the_primary_changes_once_even_across_a_crash() {
     assert_eq!([role("db-0"), role("db-1")], ["boss", "hand"]);
     let daemon = world.daemon();
     world.ask("suspend", &[]).ok();
+    world.await_phase("Suspended", "");
     world.exec("journal", "echo db-2 >/journal/leader");
     until("the labels to follow", || role("db-2") == "boss" && role("db-0") == "hand");
     world.ask("resume", &[]).ok();

@@ -41,6 +41,7 @@ fn the_daemon_repairs_during_a_halt_but_not_when_suspended_or_disabled() {
     assert_eq!((world.value("b"), world.value("c")), ("edited".into(), "edited".into()));
 
     world.ask("suspend", &["--reason", "incident"]).ok();
+    world.await_phase("Suspended", "");
     edit("a");
     world.ask("sync", &[]).exits(3).says("suspended by").says("incident");
     assert_eq!(world.value("a"), "edited");

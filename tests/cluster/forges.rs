@@ -223,6 +223,7 @@ fn a_long_plan_is_cut_a_gate_is_reported_and_a_fix_can_be_planned() {
     );
     forge.merge(number, Style::Merge);
     forge.await_comment(number, "`lockstep approve app -n");
+    world.await_phase("Waiting", "");
     world.ask("approve", &["--reason", "they are unused"]).ok();
     forge.await_comment(number, "approve by `admin` `they are unused`");
 

@@ -69,6 +69,7 @@ fn each_halt_gate_and_completion_is_told_once() {
     daemon.stop();
     let _daemon = world.daemon();
     world.push("A typo", &[("a.yaml", "a: [")]);
+    world.await_phase("Waiting", "");
     world.ask("approve", &[]).ok();
     let heard = eventually("the halt", || {
         Some(Value::from(heard.lock().unwrap().clone())).filter(|all| all.each("", "event").contains(&"Halt"))

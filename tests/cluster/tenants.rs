@@ -195,6 +195,8 @@ fn a_tenant_gets_neither_anothers_clone_nor_the_daemons_disk() {
     let clone = landlord.home.shell("ls -d $PWD/cache/*/0.git | head -1");
     for repo in [clone.clone(), format!("file://{clone}"), first.repo.url().into()] {
         second.configure(json!({"repo": repo}));
+        let generation = second.get("gitsyncs", "app")["metadata"]["generation"].take();
+        second.await_status("the change to be seen", |status| status["observedGeneration"] == generation);
         second.await_phase("Halted", "may name a local path");
     }
     assert_eq!(second.value("a"), "");
