@@ -7,12 +7,14 @@ mod event;
 mod firing;
 mod members;
 mod resolve;
+mod roles;
 
 pub use check::{check_definition, check_version, idle_actions};
 pub use event::Event;
 pub use firing::{Firing, Pulse};
-pub use members::{Members, keep_roles_labelled};
+pub use members::Members;
 pub use resolve::{Binding, action_image, bind};
+pub use roles::keep_roles_labelled;
 
 use crate::json::Json;
 use serde_json::Value;
