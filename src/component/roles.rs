@@ -101,16 +101,24 @@ impl Members<'_> {
         if let Some(seen) = self.pods.iter_mut().find(|seen| seen.uid() == pod.uid() && pod::role(seen) != role) {
             seen.put("metadata.labels", pod::ROLE_LABEL, role);
         }
-        if pod::role(pod) == role {
-            return Ok(());
-        }
+        let place = Resource::POD.at(self.key.namespace(), pod.name());
         let labels = json!({pod::ROLE_LABEL: Some(role).filter(|role| !role.is_empty())});
-        let patch = json!({"metadata": {"uid": pod.uid(), "labels": labels}});
-        match self.cluster.merge(&Resource::POD.at(self.key.namespace(), pod.name()), &patch).await {
-            // The pod has been replaced since.
-            Err(error) if matches!(error.code(), Some(404 | 409 | 422)) => Ok(()),
-            patched => patched.map(drop),
+        let mut now = pod.clone();
+        while pod::role(&now) != role {
+            let patch = json!({"metadata": {"resourceVersion": now.version(), "labels": labels}});
+            let conflict = match self.cluster.merge(&place, &patch).await {
+                Err(error) if error.is_conflict() => error,
+                Err(error) if error.code() == Some(404) => break,
+                patched => return patched.map(drop),
+            };
+            let Some(live) = self.cluster.get_metadata(&place).await?.filter(|it| it.uid() == pod.uid()) else { break };
+            // Another probe has found otherwise since, so the rest of this round may be out of date too.
+            if ![role, pod::role(pod)].contains(&pod::role(&live)) || live.version() == now.version() {
+                return Err(conflict);
+            }
+            now = live;
         }
+        Ok(())
     }
 
     /// Asks each running pod for its role, and labels it. Returns the pods that could not tell, and why.

@@ -43,7 +43,7 @@ pub fn versions(definition: &str, releases: &[(&str, Value)]) -> String {
     json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "ComponentVersion", "metadata": {"name": definition}, "spec": spec}).to_string()
 }
 
-fn start(replicas: u32, spec: Value, more: &[(&str, &str)]) -> World {
+pub fn start(replicas: u32, spec: Value, more: &[(&str, &str)]) -> World {
     World::with(
         &[
             &[
@@ -286,68 +286,4 @@ fn what_cannot_be_supplied_is_an_error_when_it_would_fire_and_a_timeout_stops_th
         (world.journal(), world.get("statefulsets", "db").at("spec.replicas").as_u64()),
         (vec!["fine".into()], Some(1))
     );
-}
-
-#[test]
-fn the_primarys_label_leaves_one_pod_before_it_comes_to_another() {
-    // The flag `late-<pod>` has that pod say once, when `hold` is cleared, that it is the primary.
-    let probe = "[ ! -e /journal/mute-$HOSTNAME ]
-        if rm /journal/late-$HOSTNAME 2>/dev/null; then while [ -e /journal/hold ]; do sleep 0.1; done; echo boss; exit; fi
-        (cat /journal/leader || echo db-0) | grep -q $HOSTNAME && echo boss || echo hand";
-    let mut spec = with_roles(json!({}));
-    spec["lifecycleActions"]["roleProbe"] =
-        json!({"exec": exec(probe)["exec"], "periodSeconds": 1, "timeoutSeconds": 300, "failureThreshold": 1000});
-    let world = start(3, spec, &[]);
-    let (pods, _daemon) = (world.watch("pods"), world.daemon());
-    let bosses = |pods: &Vec<Value>| -> Vec<String> {
-        let labelled = pods.iter().filter(|pod| pod["metadata"]["labels"]["kubeblocks.io/role"] == "boss");
-        labelled.map(|pod| pod.text("metadata.name").into()).collect()
-    };
-    let role = |pod| world.get("pods", pod)["metadata"]["labels"]["kubeblocks.io/role"].clone();
-    let lead =
-        |pod: &str| world.exec("journal", &format!("echo {pod} >/journal/next; mv /journal/next /journal/leader"));
-    let await_boss = |pod: &str| until(pod, || bosses(pods.states().last().unwrap()) == [pod]);
-    let hold_answer = |pod: &str| {
-        let flag = format!("late-{pod}");
-        world.flag("hold", true);
-        world.flag(&flag, true);
-        until("the probe to start", || !world.exec("journal", "ls /journal").contains(&flag));
-    };
-
-    // The old primary does not answer, as when it restarts.
-    world.flag("mute-db-0", true);
-    lead("db-1");
-    await_boss("db-1");
-    world.flag("mute-db-0", false);
-
-    // The old primary answers before the switchover, and the new one after it.
-    hold_answer("db-2");
-    lead("db-2");
-    world.flag("hold", false);
-    await_boss("db-2");
-
-    // An answer arrives after a later probe has moved the label.
-    hold_answer("db-1");
-    lead("db-0");
-    for (pod, role) in [("db-2", "hand"), ("db-0", "boss")] {
-        world.patch("pods", pod, json!({"metadata": {"labels": {"kubeblocks.io/role": role}}}));
-    }
-    world.flag("hold", false);
-    world.patch("pods", "db-2", json!({"metadata": {"labels": {"kubeblocks.io/role": "other"}}}));
-    until("that round to end", || role("db-2") == "hand");
-
-    // The old primary is being deleted.
-    world.patch("pods", "db-0", json!({"metadata": {"finalizers": ["example.com/hold"]}}));
-    world.delete("pods", "db-0");
-    lead("db-2");
-    await_boss("db-2");
-    world.patch("pods", "db-0", json!({"metadata": {"finalizers": null}}));
-
-    let mut seen: Vec<_> = pods.states().iter().map(bosses).filter(|bosses| !bosses.is_empty()).collect();
-    seen.dedup();
-    assert_eq!(seen, [["db-0"], ["db-1"], ["db-2"], ["db-0"], ["db-2"]]);
-
-    // Where two pods keep saying so, both are primaries.
-    lead("db-1 db-2");
-    until("two primaries", || bosses(&world.list("pods")) == ["db-1", "db-2"]);
 }

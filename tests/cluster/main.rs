@@ -24,6 +24,7 @@ mod operations;
 mod order;
 mod policy;
 mod remotes;
+mod roles;
 mod support;
 mod sync;
 mod tenants;
