@@ -3,13 +3,16 @@
 use super::source::Source;
 use super::{Result, Scope, each};
 use crate::api::{Change, ChangeAction};
-use crate::cluster;
+use crate::cluster::{self, Expect};
 use crate::git::Remotes;
 use crate::json::Json;
 use crate::ledger::Stored;
 use crate::object::Object;
 use crate::plan;
 use serde_json::Value;
+
+/// For an object that never stands still.
+const MOST_LOOKS: u32 = 5;
 
 /// Without what the server or lockstep keeps for itself.
 fn essence(mut object: Value) -> Value {
@@ -34,9 +37,16 @@ fn essence(mut object: Value) -> Value {
 impl Scope {
     /// What an apply would change. Defaults, order and spelling are the server's on both sides, so they never show.
     pub async fn compare(&self, object: &Object) -> cluster::Result<Option<Change>> {
-        let Some((examined, wanted)) = self.dry_run(object, false).await? else { return Ok(None) };
-        let live = self.cluster.get(&examined.place).await?.map(essence);
-        let wanted = essence(wanted);
+        let mut looks = 0;
+        let (examined, wanted, live) = loop {
+            let Some((examined, wanted)) = self.dry_run(object, false).await? else { return Ok(None) };
+            let live = self.cluster.get(&examined.place).await?;
+            looks += 1;
+            // What a controller writes between the two requests would show as drift.
+            if Expect::like(live.as_ref()) == examined.expect || looks == MOST_LOOKS {
+                break (examined, essence(wanted), live.map(essence));
+            }
+        };
         if live.as_ref() == Some(&wanted) || examined.is_left_alone {
             return Ok(None);
         }

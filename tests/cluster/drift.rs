@@ -1,8 +1,8 @@
 //! Between commits, what is changed by hand is put back.
 
 use crate::support::manifests::*;
-use crate::support::proxy::Proxy;
-use crate::support::{Json, World, until};
+use crate::support::proxy::{Fate, Proxy};
+use crate::support::{Json, World, api, run, until};
 use serde_json::json;
 
 #[test]
@@ -81,4 +81,19 @@ spec: {minReplicas: 1, maxReplicas: 5, scaleTargetRef: {apiVersion: apps/v1, kin
     world.push("Name them again", &[("web.yaml", &web(V1))]);
     world.sync().ok();
     assert_eq!(replicas(), 3);
+}
+
+#[test]
+fn what_a_controller_writes_during_a_comparison_is_no_difference() {
+    let world = World::with(&[("a.yaml", &config("a", 1))]);
+    let proxy = Proxy::start(&world);
+    let mut path = Some(world.path("configmaps", "a"));
+    proxy.rule(move |request| {
+        if let Some(path) = path.take_if(|path| request.starts_with(&format!("GET {path}"))) {
+            api::send("PATCH", &path, &json!({"metadata": {"annotations": {"example.com/seen": "yes"}}}));
+        }
+        Fate::Pass
+    });
+    run(world.command(&["diff", "app"]).env("KUBECONFIG", &proxy.kubeconfig), "").ok().says("as Git has it");
+    assert_eq!(world.get("configmaps", "a")["metadata"]["annotations"]["example.com/seen"], "yes");
 }
