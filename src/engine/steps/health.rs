@@ -85,11 +85,13 @@ impl Worker {
         self.watch_inventory().await?;
         // A watch tells of a change to an object, but not of trouble in its pods.
         let period = Duration::from_millis(500 + 20 * scratch.unwell.len() as u64);
-        let sweeping = scratch.last_sweep.is_none_or(|last| last.elapsed() >= period);
+        let is_late = self.is_late(scratch.began);
+        let sweeping = is_late || scratch.last_sweep.is_none_or(|last| last.elapsed() >= period);
         let is_due =
             |it: &&Arc<Object>| !scratch.done.contains(&it.key) && (sweeping || scratch.touched.contains(&it.key));
         let due = objects.iter().filter(is_due).cloned();
-        let (too_new, due): (Vec<_>, Vec<_>) = due.partition(|object| self.is_too_new(&object.key, scratch));
+        let (too_new, due): (Vec<_>, Vec<_>) =
+            due.partition(|object| !is_late && self.is_too_new(&object.key, scratch));
         scratch.unwell.extend(too_new.iter().map(|object| (object.key.clone(), Health::unobserved())));
         let scope = &self.scope;
         let results = each(due.clone(), |object| async move { scope.health(&object).await }).await;
