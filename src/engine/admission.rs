@@ -18,7 +18,7 @@ const COURTESY: Duration = Duration::from_secs(2);
 /// How long a forge that failed that is not asked again, and a refusal is believed.
 const RESPITE: Duration = Duration::from_secs(30);
 /// A forge moves the branch before it marks the pull request as merged.
-const MERGE_LAG: Duration = Duration::from_secs(3);
+const MERGE_LAG: Duration = Duration::from_secs(10);
 
 pub const NO_FORGE: &str = "policy asks for approvals, and the GitSync names no forge";
 
