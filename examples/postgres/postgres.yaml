@@ -117,6 +117,8 @@ spec:
           - sh
           - -ec
           - |
+            # Giving up on a slow connection after the stop would leave no primary.
+            export PGCONNECT_TIMEOUT=20
             new=$KB_SWITCHOVER_CANDIDATE_NAME.postgres
             follow="alter system set primary_conninfo = 'host=$new user=postgres connect_timeout=2'"
             psql -h $new -Atc 'select status from pg_stat_wal_receiver' | grep -qx streaming
@@ -129,5 +131,5 @@ spec:
             psql -h $new -Atc 'select pg_promote()' | grep -qx t
             for pod in $(echo $KB_CLUSTER_COMPONENT_POD_NAME_LIST | tr , ' '); do
               [ $pod = $HOSTNAME ] || [ $pod.postgres = $new ] ||
-                psql -h $pod.postgres -Atqc "$follow" -c 'select pg_reload_conf()' || true
+                PGCONNECT_TIMEOUT=5 psql -h $pod.postgres -Atqc "$follow" -c 'select pg_reload_conf()' || true
             done

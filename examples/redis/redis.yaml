@@ -40,7 +40,8 @@ spec:
               # A pod asks its peers who the primary is. With no peer to ask, it is redis-0.
               me=$HOSTNAME.redis primary=redis-0.redis
               for peer in redis-0 redis-1 redis-2; do
-                set -- $(timeout 2 redis-cli -h $peer.redis role 2>/dev/null)
+                [ $peer != $HOSTNAME ] || continue
+                set -- $(timeout 10 redis-cli -h $peer.redis role 2>/dev/null)
                 case $1 in
                   master) primary=$peer.redis; break ;;
                   slave) primary=$2 ;;
@@ -54,6 +55,7 @@ spec:
             exec:
               command: [sh, -c, "redis-cli info replication | grep -qE 'role:master|master_link_status:up'"]
             periodSeconds: 1
+            timeoutSeconds: 5
           volumeMounts:
             - name: data
               mountPath: /data

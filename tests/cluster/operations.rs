@@ -150,7 +150,7 @@ fn components_run_side_by_side_up_to_the_limit_and_a_retry_repeats_only_what_fai
 
 #[test]
 fn preconditions_wait_fail_or_are_forced_and_a_late_request_lapses() {
-    let probe = "          readinessProbe: {exec: {command: [sh, -c, '[ ! -e /journal/sick-$HOSTNAME ]']}, periodSeconds: 1, failureThreshold: 1}\n";
+    let probe = "          readinessProbe: {exec: {command: [sh, -c, '[ ! -e /journal/sick-$HOSTNAME ]']}, periodSeconds: 1, timeoutSeconds: 10, failureThreshold: 1}\n";
     let world = World::with(&[
         ("db.yaml", &workload("StatefulSet", "db", 2, V1, &format!("{probe}{WITH_JOURNAL}"))),
         ("journal.yaml", JOURNAL),
