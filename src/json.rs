@@ -108,3 +108,23 @@ pub fn entries_mut<'a>(value: &'a mut Value, path: &str) -> &'a mut [Value] {
 pub fn to_json(value: &impl serde::Serialize) -> Value {
     serde_json::to_value(value).unwrap_or_default()
 }
+
+/// Visits each scalar with its path. An entry of a list is known by its name where it has one, so that the path
+/// outlasts an insertion before it.
+pub fn each_leaf(value: &mut Value, visit: &mut impl FnMut(&str, &mut Value)) {
+    fn walk(value: &mut Value, path: &str, visit: &mut impl FnMut(&str, &mut Value)) {
+        match value {
+            Value::Object(fields) => {
+                fields.iter_mut().for_each(|(name, value)| walk(value, &format!("{path}/{name}"), visit))
+            }
+            Value::Array(items) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    let name = item["name"].as_str().map_or(index.to_string(), |name| format!("[{name}]"));
+                    walk(item, &format!("{path}/{name}"), visit);
+                }
+            }
+            leaf => visit(path, leaf),
+        }
+    }
+    walk(value, "", visit);
+}

@@ -173,6 +173,8 @@ pub struct Object {
     pub hook: Vec<HookPhase>,
     /// It was decrypted, so all that it says is secret.
     pub is_decrypted: bool,
+    /// The paths of single values that are secret, such as a password that a chart made.
+    pub hidden: Vec<String>,
     /// What its ComponentDefinition and service version came to, if it names one.
     pub component: Option<Arc<Binding>>,
     /// The object as written, if it was converted from one of upstream's groups.
@@ -197,6 +199,7 @@ impl Object {
             ignored,
             hook: Vec::new(),
             is_decrypted: false,
+            hidden: Vec::new(),
             component: None,
             upstream: None,
         }
@@ -232,6 +235,11 @@ impl Object {
 
     pub fn is_secret(&self) -> bool {
         self.is_decrypted || self.key.kind().eq_ignore_ascii_case("Secret") || !self.body["stringData"].is_null()
+    }
+
+    /// Whether words that quote it may give a secret away.
+    pub fn has_secrets(&self) -> bool {
+        self.is_secret() || !self.hidden.is_empty()
     }
 
     /// Whether there is anything to wait for once it is applied.

@@ -21,8 +21,7 @@ pub struct Findings {
 
 /// The files of all the paths count as one tree.
 pub async fn read(paths: &[PathBuf], chart: &Chart, namespace: &str) -> Result<(Objects, Findings)> {
-    let tools =
-        Tools { helm: chart.over(Default::default()), capabilities: Vec::new(), age_keys: Tools::own_age_keys() };
+    let tools = Tools { helm: chart.over(Default::default()), age_keys: Tools::own_age_keys(), ..Tools::default() };
     let (mut folder, mut built, mut disks) = (Folder::default(), Vec::new(), Vec::new());
     for path in paths {
         let unreadable = |error| Stop::failed(format!("cannot read {}: {error}", path.display()));

@@ -155,6 +155,11 @@ impl Cluster {
         if place.name.is_empty() { Ok(None) } else { found(self.send(Call::get(place.path())).await) }
     }
 
+    /// Whatever the API server has at this path.
+    pub async fn read_path(&self, path: &str) -> Result<Value> {
+        self.send(Call::get(path.into())).await
+    }
+
     pub async fn get_metadata(&self, place: &Place) -> Result<Option<Value>> {
         found(self.send(Call { accept: METADATA, ..Call::get(place.path()) }).await)
     }

@@ -14,6 +14,11 @@ use tokio::sync::Mutex;
 #[derive(Default)]
 pub struct Discovery(Locked<HashMap<String, Arc<Mutex<Vec<Resource>>>>>);
 
+/// Without a vendor's suffix, which a chart's `kubeVersion` would take for a pre-release.
+pub fn plain_version(version: &str) -> &str {
+    version.split(['-', '+']).next().unwrap_or(version)
+}
+
 impl Cluster {
     /// A kind that is not known yet is asked for each time, since a CRD may have arrived.
     pub async fn resource(&self, api_version: &str, kind: &str) -> Result<Option<Resource>> {
@@ -60,7 +65,7 @@ impl Cluster {
 
     /// The server's version, then each `group/version` and `group/version/Kind` that it serves.
     pub async fn capabilities(&self) -> Result<(String, Vec<String>)> {
-        let version = self.send(Call::get("/version".into())).await?.text("gitVersion").into();
+        let version = plain_version(self.read_path("/version").await?.text("gitVersion")).into();
         let accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
         let mut served = Vec::new();
         for path in ["/api", "/apis"] {

@@ -11,6 +11,7 @@ mod resource;
 mod watch;
 
 pub use client::{Cluster, Expect};
+pub use discovery::plain_version;
 pub use error::{Error, Result};
 pub use lease::{Fence, Lease};
 pub use resource::{Place, Resource};

@@ -268,6 +268,9 @@ impl Worker {
             );
         }
         if !active.plan.steps.is_empty() {
+            if let Some(generated) = &active.desired.tree.build.generated {
+                self.source.keeper.store(generated).await?;
+            }
             self.ledger.save().await?;
             let namespace = Resource::NAMESPACE.at("", self.scope.target_namespace());
             if self.scope.spec.create_namespace && self.scope.cluster.get_metadata(&namespace).await?.is_none() {

@@ -81,7 +81,7 @@ pub async fn compare(scope: &Scope, remotes: &Remotes) -> Result<Vec<Change>> {
     let compare = |object: std::sync::Arc<Object>| async move {
         scope.compare(&object).await.or_else(|error| {
             let cause: String = error
-                .into_flaws(object.is_secret())?
+                .into_flaws(object.has_secrets())?
                 .iter()
                 .map(|flaw| format!("cannot be applied: {} {}\n", flaw.field, flaw.message))
                 .collect();

@@ -44,7 +44,7 @@ pub struct Refusal {
 impl Refusal {
     /// Hands back an error that is no refusal.
     pub fn of(error: Error, object: &Object) -> Result<Self> {
-        Ok(Self { code: error.code(), flaws: error.into_flaws(object.is_secret())? })
+        Ok(Self { code: error.code(), flaws: error.into_flaws(object.has_secrets())? })
     }
 }
 

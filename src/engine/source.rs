@@ -7,7 +7,7 @@ use crate::git::{self, Commit, CommitId, History, Listing, Remote, Remotes};
 use crate::locked::Locked;
 use crate::object::group_of;
 use crate::plan::{Desired, Pins, is_within};
-use crate::render::{self, Blobs, Inputs, Kinds, Parsed, Rendered, Renderer, Tools, Tree};
+use crate::render::{self, Blobs, Inputs, Keeper, Kinds, Parsed, Release, Rendered, Renderer, Tools, Tree};
 use git2::Oid;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
@@ -22,6 +22,9 @@ pub struct Source {
     scope: Scope,
     path: String,
     pass_through: bool,
+    /// Whether a chart is built as an upgrade of its release.
+    is_upgrade: bool,
+    pub keeper: Arc<Keeper>,
     renderer: Renderer,
     recent: VecDeque<(TreeId, Arc<Rendered>)>,
     /// What [`Self::folder`] last found. A large folder is slow to look into.
@@ -81,6 +84,8 @@ impl Source {
             pass_through: scope.spec.upstream == Some(Upstream::PassThrough),
             renderer: Renderer::new(&path, scope.target_namespace()),
             recent: VecDeque::new(),
+            is_upgrade: false,
+            keeper: Arc::new(Keeper::new(scope.own.clone(), &scope.namespace, &scope.name)),
             folders: Locked::default(),
             listed: Locked::default(),
             path,
@@ -163,6 +168,11 @@ impl Source {
             }),
         };
         if for_chart {
+            tools.release = Some(Release {
+                cluster: scope.cluster.clone(),
+                is_upgrade: self.is_upgrade,
+                keeper: self.keeper.clone(),
+            });
             let (version, served) = scope.own.capabilities().await?;
             tools.capabilities = served
                 .iter()

@@ -2,6 +2,7 @@
 
 use super::{Facts, Input};
 use crate::api::{Change, ChangeAction};
+use crate::json::each_leaf;
 use crate::object::Object;
 use serde_json::Value;
 use similar::TextDiff;
@@ -13,6 +14,14 @@ const MASK: &str = "(secret)";
 /// The manifest with a Secret's values hidden. A value that differs from the one in `before` is marked as changed.
 pub fn masked(object: &Object, before: Option<&Object>) -> Value {
     let mut manifest = object.manifest();
+    if !object.hidden.is_empty() {
+        each_leaf(&mut manifest, &mut |path, value| {
+            if object.hidden.iter().any(|hidden| hidden == path) && !(object.is_secret() && path.starts_with("/data/"))
+            {
+                *value = MASK.into();
+            }
+        });
+    }
     for field in ["data", "stringData"].into_iter().filter(|_| object.is_secret()) {
         match manifest.get_mut(field) {
             Some(Value::Object(values)) => {
@@ -37,18 +46,23 @@ pub fn masked(object: &Object, before: Option<&Object>) -> Value {
             |field: &str| ["name", "generateName", "namespace", "labels", "annotations", "finalizers"].contains(&field);
         metadata.filter(|(field, _)| !is_plain(field)).for_each(|(_, value)| *value = MASK.into());
     }
+    for field in ["labels", "annotations", "finalizers"].into_iter().filter(|_| object.is_decrypted) {
+        if let Some(values) = manifest["metadata"].get_mut(field) {
+            each_leaf(values, &mut |_, value| *value = MASK.into());
+        }
+    }
     manifest
 }
 
 pub fn diff(before: Option<&Object>, after: &Object) -> String {
     let text = |manifest: Option<Value>| manifest.and_then(|it| serde_yaml::to_string(&it).ok()).unwrap_or_default();
-    let (old, new) = (
-        text(
-            before
-                .map(|it| masked(&Object { is_decrypted: it.is_decrypted || after.is_decrypted, ..it.clone() }, None)),
-        ),
-        text(Some(masked(after, before))),
-    );
+    // What is secret on one side is so on both.
+    let hiding = |object: &Object| Object {
+        is_decrypted: before.into_iter().chain([after]).any(|it| it.is_decrypted),
+        hidden: before.into_iter().chain([after]).flat_map(|it| it.hidden.clone()).collect(),
+        ..object.clone()
+    };
+    let (old, new) = (text(before.map(|it| masked(&hiding(it), None))), text(Some(masked(&hiding(after), before))));
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(&old, &new);
     diff.unified_diff().context_radius(3).to_string()
 }
@@ -74,6 +88,7 @@ pub fn changes(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> Vec<Cha
             images: object
                 .component
                 .iter()
+                .filter(|_| !object.is_decrypted)
                 .flat_map(|it| it.describe_images(before.and_then(|it| it.component.as_deref())))
                 .collect(),
             diff: if index < input.diffs { diff(before, object) } else { String::new() },

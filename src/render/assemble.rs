@@ -51,6 +51,7 @@ pub struct Rendered {
     /// Set if a tool could not build the tree, to the inputs that surely hold no request. Any input may be at fault.
     pub unbuilt: Option<BTreeSet<Arc<str>>>,
     pub is_built: bool,
+    pub build: super::Build,
     /// It is of plain files that all parse, each object is defined once, and the cluster knows each kind.
     pub is_patchable: bool,
     /// Files that are not manifests, and why.
@@ -99,6 +100,7 @@ impl Parsed {
             files: self.listing.files,
             unbuilt: self.unbuilt,
             is_built: self.is_built,
+            build: self.build,
             is_patchable,
             ..Rendered::default()
         };

@@ -11,7 +11,7 @@ mod tools;
 mod yaml;
 
 pub use assemble::{Kinds, Rendered};
-pub use build::{Inputs, Tree, ask_each};
+pub use build::{Build, Inputs, Keeper, Release, Tree, ask_each};
 pub use folder::{Disk, Folder};
 pub use locate::locate;
 pub use tools::Tools;
@@ -51,6 +51,7 @@ pub struct Parsed {
     contents: Vec<(Arc<str>, Arc<Content>)>,
     unbuilt: Option<BTreeSet<Arc<str>>>,
     is_built: bool,
+    build: Build,
 }
 
 impl Renderer {
@@ -85,7 +86,7 @@ impl Renderer {
         if self.parsed.len() > listing.files.len() * 5 / 4 + 16 {
             self.parsed.retain(|(path, id), _| listing.files.get(path) == Some(id));
         }
-        Ok(Parsed { listing, contents, unbuilt: None, is_built: false })
+        Ok(Parsed { listing, contents, unbuilt: None, is_built: false, build: Build::default() })
     }
 
     /// Reads the files that sops has encrypted. A failure is not kept, since the key may come later.

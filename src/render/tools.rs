@@ -10,6 +10,8 @@ pub struct Tools {
     pub helm: HelmSettings,
     /// Helm's flags for the cluster's version and kinds.
     pub capabilities: Vec<String>,
+    /// Set where a chart is built for a cluster.
+    pub release: Option<super::Release>,
     /// age identities, a line each, or why there are none.
     pub age_keys: Option<Result<String, String>>,
 }

@@ -1,10 +1,15 @@
 //! Folders that Kustomize or Helm builds. Each tool sees a copy of only the files that it needs.
 
+mod generated;
 mod helm;
 mod inputs;
 mod kustomize;
+mod lookup;
+mod release;
+mod shape;
 
 pub use inputs::{Inputs, Tree, ask_each};
+pub use release::{Keeper, Release};
 
 use super::Tools;
 use super::manifest::{self, Content};
@@ -13,6 +18,8 @@ use crate::api::Problem;
 use crate::git::Listing;
 use crate::json::Json;
 use crate::object::Origin;
+use generated::Kept;
+use release::Printed;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -30,6 +37,35 @@ pub type Contents = BTreeMap<Arc<str>, Vec<u8>>;
 /// What a tool printed, each document with the file that it came from.
 type Output = Vec<(String, Value)>;
 
+/// Why a tool built nothing.
+enum Failure {
+    Wrong(String),
+    /// Something that the build needs is away, which says nothing of the commit.
+    Outage(String),
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self::Wrong(cause)
+    }
+}
+
+impl From<crate::cluster::Error> for Failure {
+    fn from(error: crate::cluster::Error) -> Self {
+        Self::Outage(error.to_string())
+    }
+}
+
+/// What a build tells besides its objects.
+#[derive(Clone, Default)]
+pub struct Build {
+    /// The namespace and name of the release, if it is a chart's.
+    pub release: Option<String>,
+    pub generated: Option<Kept>,
+    /// It failed for want of something that may come back.
+    pub is_outage: bool,
+}
+
 fn lay_out(folder: &Path, contents: &Contents) -> std::io::Result<()> {
     for (name, bytes) in contents {
         let path = folder.join(&**name);
@@ -42,9 +78,11 @@ fn lay_out(folder: &Path, contents: &Contents) -> std::io::Result<()> {
 impl Inputs {
     /// A failure is a problem of the tree, like a file that does not parse.
     pub async fn build(self, contents: Contents, tools: &Tools, namespace: &str) -> Parsed {
+        let name = tools.helm.release_name.as_deref().filter(|_| self.is_chart());
+        let mut build = Build { release: name.map(|name| format!("{namespace}/{name}")), ..Build::default() };
         let built = match &self.problem {
             Some(problem) => Err(problem.clone()),
-            None => self.objects(&contents, tools, namespace).await,
+            None => self.objects(&contents, tools, namespace, &mut build).await,
         };
         let has_no_request = |bytes: &[u8]| !String::from_utf8_lossy(bytes).contains("OpsRequest");
         let unbuilt = built.is_err().then(|| {
@@ -56,10 +94,17 @@ impl Inputs {
             listing: Listing { files: self.files, ..Listing::default() },
             unbuilt,
             is_built: true,
+            build,
         }
     }
 
-    async fn objects(&self, contents: &Contents, tools: &Tools, namespace: &str) -> Result<Content, Problem> {
+    async fn objects(
+        &self,
+        contents: &Contents,
+        tools: &Tools,
+        namespace: &str,
+        build: &mut Build,
+    ) -> Result<Content, Problem> {
         let unusable = |error: std::io::Error| {
             Problem::new(format!("cannot lay the files out: {error}"), "").in_file(&self.entry, None)
         };
@@ -67,13 +112,23 @@ impl Inputs {
         let root = scratch.path().canonicalize().map_err(unusable)?.join("tree");
         lay_out(&root, contents).map_err(unusable)?;
         let output = match self.builder {
-            Builder::Kustomize => kustomize::build(self, &root).await,
+            Builder::Kustomize => kustomize::build(self, &root)
+                .await
+                .map(|output| Printed { output, ..Printed::default() })
+                .map_err(Failure::Wrong),
             Builder::Helm => helm::build(self, &root, contents, tools, namespace).await,
         };
         // A template can put a value anywhere, in an error too.
         let has_secret_values =
             self.values.iter().filter_map(|file| contents.get(&**file)).any(|bytes| helm::is_encrypted(bytes));
-        let output = output.map_err(|cause| {
+        let Printed { output, hidden, mut warnings, kept } = output.map_err(|failure| {
+            let cause = match failure {
+                Failure::Wrong(cause) => cause,
+                Failure::Outage(cause) => {
+                    build.is_outage = true;
+                    return Problem::new(cause, "").in_file(&self.entry, None);
+                }
+            };
             let problem = self.blame(&cause.replace(&format!("{}/", root.display()), ""));
             match has_secret_values
                 && problem.file.as_ref().is_none_or(|file| !self.values.contains(file) || !cause.starts_with(file))
@@ -86,7 +141,8 @@ impl Inputs {
             }
         })?;
         let (mut objects, mut sources) = (Vec::new(), BTreeMap::new());
-        for (file, mut document) in output {
+        build.generated = kept;
+        for (index, (file, mut document)) in output.into_iter().enumerate() {
             let mut origin = Origin { file: file.as_str().into(), line: 0, blob: None };
             if self.builder == Builder::Kustomize {
                 let read =
@@ -113,10 +169,16 @@ impl Inputs {
                     .map_err(|it| it.in_file(&file, None))?;
                 document = serde_json::from_slice(&plain).unwrap_or_default();
             }
-            objects.extend(
-                manifest::objects_of(document, namespace, &origin, is_encrypted || has_secret_values)
-                    .map_err(|it| it.in_file(&file, None))?,
-            );
+            let hidden = hidden.get(index).filter(|paths| !paths.is_empty());
+            // The paths in a list are not those of its items.
+            let is_secret = is_encrypted || has_secret_values || (hidden.is_some() && document["items"].is_array());
+            for mut object in
+                manifest::objects_of(document, namespace, &origin, is_secret).map_err(|it| it.in_file(&file, None))?
+            {
+                Arc::make_mut(&mut object).hidden.extend(hidden.into_iter().flatten().cloned());
+                Arc::make_mut(&mut object).warnings.extend(warnings.remove(&index));
+                objects.push(object);
+            }
         }
         Ok(Content::Objects(objects))
     }

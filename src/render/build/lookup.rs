@@ -1,0 +1,54 @@
+//! Answers a chart's `lookup` from the cluster, on loopback, for as long as one build lasts. Helm gets no credentials.
+
+use crate::cluster::{Cluster, Error};
+use crate::json::Json;
+use crate::locked::Locked;
+use axum::response::IntoResponse;
+use http::{StatusCode, Uri};
+use serde_json::json;
+use std::path::Path;
+use std::sync::Arc;
+use tokio_util::task::AbortOnDropHandle;
+
+pub struct Lookup {
+    /// Why the API server did not answer, if it did not.
+    pub outage: Arc<Locked<Option<String>>>,
+    _server: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+impl Lookup {
+    /// Writes the kubeconfig that leads there. Only a reader of that file knows the path that is answered.
+    pub async fn serve(cluster: Cluster, kubeconfig: &Path) -> std::io::Result<Self> {
+        let mut secret = [0; 16];
+        openssl::rand::rand_bytes(&mut secret)?;
+        let (listener, prefix) =
+            (tokio::net::TcpListener::bind("127.0.0.1:0").await?, format!("/{}", hex::encode(secret)));
+        let config = json!({
+            "current-context": "lookup",
+            "clusters": [{"name": "lookup", "cluster": {"server": format!("http://{}{prefix}", listener.local_addr()?)}}],
+            "contexts": [{"name": "lookup", "context": {"cluster": "lookup"}}],
+        });
+        std::fs::write(kubeconfig, config.to_string())?;
+        let outage = Arc::<Locked<Option<String>>>::default();
+        let noted = outage.clone();
+        let answer = move |uri: Uri| async move {
+            match cluster.read_path(uri.path()).await {
+                Ok(mut version) if uri.path() == "/version" => {
+                    version.set("gitVersion", crate::cluster::plain_version(version.text("gitVersion")).to_string());
+                    axum::Json(version).into_response()
+                }
+                Ok(answer) => axum::Json(answer).into_response(),
+                Err(Error::Refused(status)) => {
+                    (StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_REQUEST), status.message)
+                        .into_response()
+                }
+                Err(error) => {
+                    *noted.lock() = Some(error.to_string());
+                    StatusCode::SERVICE_UNAVAILABLE.into_response()
+                }
+            }
+        };
+        let routes = axum::Router::new().nest_service(&prefix, axum::routing::get(answer));
+        Ok(Self { outage, _server: AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future())) })
+    }
+}
