@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 c7d860d01d
+    lockstep.dev/written-by: 0.1.0 3300311f16
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -180,7 +180,9 @@ spec:
                   type: object
                 type: array
               keepRecords:
-                description: 'How many records stay in the cluster. Default: 1000. With 0, all do.'
+                description: |-
+                  How many records stay objects of their own; older ones are packed. Default: 1000. With 0, all do.
+                  If it is set and there are notes, older ones are kept only there.
                 format: uint64
                 minimum: 0.0
                 nullable: true
@@ -302,7 +304,9 @@ spec:
                 type: boolean
               pruneLimit:
                 description: 'A commit that deletes more objects waits for approval. Default: half of them, and at least 5.'
+                minimum: 0.0
                 nullable: true
+                pattern: ^([0-9]+|(100|[0-9]{1,2})%)$
                 x-kubernetes-int-or-string: true
               repo:
                 description: A URL, or a local path.
@@ -578,6 +582,9 @@ spec:
                           description: The commit that `expedite`, `resume --at` or `sync --from` names.
                           nullable: true
                           type: string
+                        withEarlier:
+                          description: Lets `expedite` take along what earlier commits changed in the same objects.
+                          type: boolean
                       required:
                       - action
                       - at
@@ -706,7 +713,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 0a41ce585a
+    lockstep.dev/written-by: 0.1.0 bf7d092ab1
   labels:
     app.kubernetes.io/part-of: lockstep
   name: commitrecords.lockstep.dev
@@ -826,6 +833,9 @@ spec:
                       description: The commit that `expedite`, `resume --at` or `sync --from` names.
                       nullable: true
                       type: string
+                    withEarlier:
+                      description: Lets `expedite` take along what earlier commits changed in the same objects.
+                      type: boolean
                   required:
                   - action
                   - at

@@ -12,6 +12,9 @@ pub enum HookPhase {
     Sync,
     PostSync,
     SyncFail,
+    /// Before and after the objects of a chart's release are pruned.
+    PreDelete,
+    PostDelete,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -67,9 +70,15 @@ pub fn treatment(object: &Value) -> Treatment {
     phases.dedup();
     match (items(written).next(), phases.is_empty()) {
         (None, _) => Treatment::Ordinary,
-        (Some(_), true) => Treatment::Ignored("lockstep runs no hook for a deletion, a rollback or a test"),
+        (Some(_), true) => Treatment::Ignored("it is a hook for an uninstall, a rollback or a test"),
         (Some(_), false) => Treatment::Hook(phases),
     }
+}
+
+/// The events of a hook that only Helm's annotation makes one.
+pub fn helm_events(object: &Value) -> Option<Vec<&str>> {
+    let events = object.annotation("helm.sh/hook").filter(|_| directive(object, "hook").is_none());
+    events.map(|events| items(Some(events)).collect())
 }
 
 /// `policy` is `HookSucceeded`, `HookFailed` or `BeforeHookCreation`, which is the default where none is given.

@@ -134,7 +134,8 @@ pub(super) async fn follow(
     };
     if !succeeded && !failed {
         let unstarted = pods.last().filter(|pod| pod.text("status.phase") == "Pending");
-        let trouble = cluster.trouble(namespace, unstarted.map_or(&[], std::slice::from_ref)).await?;
+        let hindrance = cluster.hindrance(namespace, unstarted.map_or(&[], std::slice::from_ref)).await?;
+        let trouble = hindrance.filter(|(_, suspect)| *suspect != crate::api::Suspect::Nothing).map(|(cause, _)| cause);
         return Ok(Pending { trouble, look_again_in: Some(Duration::from_secs(5)) });
     }
 

@@ -173,6 +173,22 @@ pub struct Problem {
     pub key: Option<Key>,
     #[serde(skip)]
     pub blob: Option<git2::Oid>,
+    #[serde(skip)]
+    pub suspect: Suspect,
+}
+
+/// What of an object is shown to be at fault. A later commit counts as a correction only if it changes that.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Suspect {
+    /// Its version too, as when an image cannot be pulled or keeps crashing.
+    #[default]
+    Anything,
+    /// The field that was refused, as the API server writes it.
+    Field(String),
+    /// Something that it needs, such as a ConfigMap or a right.
+    Needs,
+    /// It only waits: for a node, a volume, a quota, or to become ready.
+    Nothing,
 }
 
 impl Problem {
@@ -182,6 +198,10 @@ impl Problem {
 
     pub fn in_file(self, file: &str, line: Option<u32>) -> Self {
         Self { file: Some(file.into()), line: line.filter(|line| *line > 0), ..self }
+    }
+
+    pub fn suspecting(self, suspect: Suspect) -> Self {
+        Self { suspect, ..self }
     }
 
     pub fn about(self, key: &Key) -> Self {
@@ -219,6 +239,9 @@ pub struct Intervention {
     /// What `resume --at` does with the operations on its way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub operations: Option<OnTheWay>,
+    /// Lets `expedite` take along what earlier commits changed in the same objects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub with_earlier: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

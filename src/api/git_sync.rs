@@ -82,7 +82,8 @@ pub struct GitSyncSpec {
     /// Pushes the records to `refs/notes/lockstep/<name>`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notes: bool,
-    /// How many records stay in the cluster. Default: 1000. With 0, all do.
+    /// How many records stay objects of their own; older ones are packed. Default: 1000. With 0, all do.
+    /// If it is set and there are notes, older ones are kept only there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep_records: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]

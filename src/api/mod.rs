@@ -46,6 +46,9 @@ pub fn crds() -> Vec<Value> {
         // A GitSync's name is also a label value.
         let name = json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
         version.set("schema.openAPIV3Schema.properties.metadata", name);
+        let limit = "schema.openAPIV3Schema.properties.spec.properties.pruneLimit";
+        version.put(limit, "minimum", 0.0);
+        version.put(limit, "pattern", "^([0-9]+|(100|[0-9]{1,2})%)$");
     }
     let others = [
         CommitRecord::crd(),
@@ -129,6 +132,7 @@ impl Amount {
     pub fn of(&self, total: u32) -> Option<u32> {
         match self {
             Self::Count(count) => Some(*count),
+            Self::Percent(text) if !text.ends_with('%') => text.parse().ok(),
             Self::Percent(text) => {
                 let percent: u64 = text.strip_suffix('%')?.parse().ok().filter(|percent| *percent <= 100)?;
                 u32::try_from((percent * u64::from(total)).div_ceil(100)).ok()

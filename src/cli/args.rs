@@ -84,13 +84,16 @@ pub enum Command {
         /// Plan up to this commit, tag or branch
         #[arg(long)]
         rev: Option<String>,
+        /// Plan the open commit as it would be after `expedite REV`
+        #[arg(long, value_name = "REV", conflicts_with = "rev")]
+        expedite: Option<String>,
         #[arg(long, hide = true, value_parser = humantime::parse_duration)]
         timeout: Option<Duration>,
         /// How to print the plan
         #[arg(short, long, default_value = "text", value_name = "FORMAT")]
         output: PlanFormat,
     },
-    /// Show how the live objects differ from the applied commit; exit 1 if any does
+    /// Show how the live objects differ from Git; exit 1 if any does
     Diff {
         #[arg(value_parser = name)]
         name: String,
@@ -169,6 +172,9 @@ pub enum Command {
         #[command(flatten)]
         target: Target,
         rev: String,
+        /// Also apply what the commits before it change in the same objects
+        #[arg(long)]
+        with_earlier: bool,
     },
     /// Stop all writes, drift repair included
     Suspend(Target),

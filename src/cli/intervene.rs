@@ -25,7 +25,10 @@ pub async fn request(
     let review = Resource::SELF_REVIEW.at("", "");
     let by = session.cluster.create(&review, &review.manifest()).await?.text("status.userInfo.username").into();
     let reason = text::head(&reason.unwrap_or_default(), 1000);
-    Ok(Request { intervention: Intervention { action, by, at: Time::now(), reason, rev, operations }, ticket })
+    Ok(Request {
+        intervention: Intervention { action, by, at: Time::now(), reason, rev, operations, with_earlier: false },
+        ticket,
+    })
 }
 
 /// Why the status alone rules the request out, if it does.
@@ -50,6 +53,7 @@ pub async fn ask(
     target: Target,
     rev: Option<String>,
     operations: Option<OnTheWay>,
+    with_earlier: bool,
 ) -> Result<Exit> {
     let name = &target.name;
     let status = session.git_sync(name).await?.status.unwrap_or_default();
@@ -68,7 +72,11 @@ pub async fn ask(
     if let Some(rev) = rev.as_deref().filter(|_| verb == Verb::Resume && !is_served) {
         super::plan::check_jump(session, name, rev, operations).await?;
     }
-    let request = request(session, verb, target.reason, rev, operations, status.ticket).await?;
+    if let Some(rev) = rev.as_deref().filter(|_| verb == Verb::Expedite && !is_served && !with_earlier) {
+        super::plan::check_expedite(session, name, rev).await?;
+    }
+    let mut request = request(session, verb, target.reason, rev, operations, status.ticket).await?;
+    request.intervention.with_earlier = with_earlier;
     let (id, place) = (request.id(), session.place(name));
     if request.intervention.rev.is_some() {
         session.cluster.merge(&place, &json!({"metadata": {"annotations": {crate::api::REFRESH: id}}})).await.ok();

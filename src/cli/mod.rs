@@ -99,8 +99,9 @@ fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
 
 async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
     let session = || Session::open(global);
-    let ask =
-        async |verb, target, rev, operations| intervene::ask(&session().await?, verb, target, rev, operations).await;
+    let ask = async |verb, target, rev, operations| {
+        intervene::ask(&session().await?, verb, target, rev, operations, false).await
+    };
     match command {
         Command::Sync { name, source, timeout, lease, output } => {
             sync::sync(&session().await?, &name, &source, timeout, &lease, &output).await
@@ -109,8 +110,8 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         Command::Ui { name, port, no_open } => {
             daemon::ui(&session().await?, name, global.namespace.is_some(), port.unwrap_or(0), !no_open).await
         }
-        Command::Plan { name, source, rev, output, .. } => {
-            plan::plan(&session().await?, &name, &source, rev.as_deref(), output).await
+        Command::Plan { name, source, rev, expedite, output, .. } => {
+            plan::plan(&session().await?, &name, &source, rev.as_deref(), expedite.as_deref(), output).await
         }
         Command::Validate { paths, chart, output } => offline::validate(&paths, &chart, global, &output).await,
         Command::Import { file } => import::import(&file),
@@ -128,7 +129,9 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         Command::Skip(target) => ask(Verb::Skip, target, None, None).await,
         Command::Cancel(target) => ask(Verb::Cancel, target, None, None).await,
         Command::Suspend(target) => ask(Verb::Suspend, target, None, None).await,
-        Command::Expedite { target, rev } => ask(Verb::Expedite, target, Some(rev), None).await,
+        Command::Expedite { target, rev, with_earlier } => {
+            intervene::ask(&session().await?, Verb::Expedite, target, Some(rev), None, with_earlier).await
+        }
         Command::Resume { target, at, run_ops, skip_ops } => {
             ask(Verb::Resume, target, at, args::on_the_way(run_ops, skip_ops)).await
         }

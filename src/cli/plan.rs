@@ -13,6 +13,7 @@ pub async fn plan(
     name: &str,
     source: &Source,
     rev: Option<&str>,
+    expedite: Option<&str>,
     format: PlanFormat,
 ) -> Result<Exit> {
     if source.is_restore() {
@@ -20,7 +21,11 @@ pub async fn plan(
     }
     let spec = session.spec(name, session.find(name).await?.as_ref(), source)?;
     let scope = session.scope(name, spec)?;
-    let previews = engine::preview(&scope, &Remotes::new(session.cache.clone()), rev, source.from.as_deref()).await?;
+    let remotes = Remotes::new(session.cache.clone());
+    let previews = match expedite {
+        Some(rev) => vec![engine::preview_expedite(&scope, &remotes, rev).await?.0],
+        None => engine::preview(&scope, &remotes, rev, source.from.as_deref()).await?,
+    };
     let exit = if previews.iter().all(|preview| preview.problems.is_empty()) { Exit::Done } else { Exit::Failed };
     match format {
         PlanFormat::Json => drop(print::json(&previews)?),
@@ -35,16 +40,18 @@ pub async fn plan(
 
 pub async fn diff(session: &Session, name: &str, output: &Output) -> Result<Exit> {
     let scope = session.scope(name, session.git_sync(name).await?.spec)?;
-    let changes = engine::compare(&scope, &Remotes::new(session.cache.clone())).await?;
+    let (changes, open) = engine::compare(&scope, &Remotes::new(session.cache.clone())).await?;
     let exit = if changes.is_empty() { Exit::Done } else { Exit::Failed };
     match () {
         () if output.is_json() => drop(print::json(&changes)?),
         () if changes.is_empty() => print::line("The cluster is as Git has it."),
         () => print::lines(
-            ["- is live, + is Git".into()]
-                .into_iter()
-                .chain(print::tame(changes).iter().flat_map(print::change))
-                .collect(),
+            [open.map_or("- is live, + is Git".into(), |it| {
+                format!("- is live, + is {}, which is being applied", it.short())
+            })]
+            .into_iter()
+            .chain(print::tame(changes).iter().flat_map(print::change))
+            .collect(),
         ),
     }
     Ok(exit)
@@ -56,6 +63,16 @@ pub async fn check_jump(session: &Session, name: &str, rev: &str, operations: Op
     let objection = engine::objection_to_jump(&scope, &Remotes::new(session.cache.clone()), rev, operations).await;
     // This machine need not be able to read the repository.
     objection.ok().flatten().map_or(Ok(()), |objection| Err(Stop::failed(format!("cannot resume: {objection}"))))
+}
+
+/// The same for an `expedite` that would take other commits' changes along.
+pub async fn check_expedite(session: &Session, name: &str, rev: &str) -> Result<()> {
+    let scope = session.scope(name, session.git_sync(name).await?.spec)?;
+    let previewed = engine::preview_expedite(&scope, &Remotes::new(session.cache.clone()), rev).await;
+    let refuse = |what| {
+        Err(Stop::failed(format!("cannot expedite: it would also apply {what}; to have that, add --with-earlier")))
+    };
+    previewed.ok().and_then(|(_, carried)| carried).map_or(Ok(()), refuse)
 }
 
 fn as_text(preview: &Preview) -> String {

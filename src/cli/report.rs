@@ -95,6 +95,7 @@ pub async fn records(session: &Session, name: &str) -> Result<Vec<Record>> {
 
 pub async fn show(session: &Session, name: &str, rev: &str, output: &Output) -> Result<Exit> {
     let mut records = records(session, name).await?;
+    let first = records.first().map_or(1, |record| record.sequence);
     records.retain(|record| record.outcome != Outcome::Repaired);
     let prefix = match rev {
         "HEAD" => records.last().map(|record| record.commit.clone()).unwrap_or_default(),
@@ -103,8 +104,13 @@ pub async fn show(session: &Session, name: &str, rev: &str, output: &Output) -> 
     records.retain(|record| record.commit.starts_with(&prefix));
 
     let Some(last) = records.iter().rfind(|record| record.outcome.is_of_commit()) else {
+        let gone = if first > 1 {
+            format!(", or it is among the {} that have left the cluster", text::count(first as usize - 1, "record"))
+        } else {
+            String::new()
+        };
         return Err(Stop::failed(format!(
-            "{name} has no record of {rev}: it has not had its turn, or it changed nothing"
+            "{name} has no record of {rev}: it has not had its turn, or it changed nothing{gone}"
         )));
     };
     if records.iter().any(|record| record.commit != last.commit) {

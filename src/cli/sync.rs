@@ -169,7 +169,7 @@ fn is_current(sync: &GitSync, status: &GitSyncStatus) -> bool {
         && status.requests.is_empty()
 }
 
-/// A push of the notes that fails is the one thing that `warnings` tells of, and is not waited out.
+/// A push of the notes that fails shows in `warnings`, and is not waited out.
 fn awaits_notes(sync: &GitSync, status: &GitSyncStatus) -> bool {
     sync.spec.notes && status.phase == Phase::Synced && status.noted < status.records && status.warnings.is_empty()
 }

@@ -14,6 +14,8 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 const IN_FLIGHT: usize = 32;
+/// A request that takes longer hangs on something of its own, such as a webhook, and gives its place to another.
+const SLOW: Duration = Duration::from_secs(1);
 /// Longer than an admission webhook may take.
 const TIMEOUT: Duration = Duration::from_secs(35);
 /// After these the caller is told, so that it can show the trouble and do other work before it tries again.
@@ -24,6 +26,9 @@ const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// The field manager of every write that is not an apply of Git's content.
 pub(super) const HELPER: &str = "lockstep";
+
+/// That of a merge which clears the way for an apply. It keeps no field.
+pub(super) const MERGER: &str = "lockstep-merge";
 
 /// The state that a write expects to find, so that a late one fails and overwrites nothing.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,7 +51,10 @@ impl Expect {
 pub struct Cluster {
     pub(super) client: kube::Client,
     pub(super) discovery: Arc<Discovery>,
+    /// Shared by the whole process.
     permits: Arc<Semaphore>,
+    /// Bounds the requests of one user of the client, the slow ones too.
+    own_permits: Arc<Semaphore>,
     fence: Option<Fence>,
 }
 
@@ -81,8 +89,8 @@ impl Cluster {
         // A retry inside the client would not pass the fence again.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(10));
-        let permits = Arc::new(Semaphore::new(IN_FLIGHT));
-        Ok(Self { client: config.try_into()?, discovery: Arc::default(), permits, fence: None })
+        let [permits, own_permits] = [IN_FLIGHT; 2].map(Semaphore::new).map(Arc::new);
+        Ok(Self { client: config.try_into()?, discovery: Arc::default(), permits, own_permits, fence: None })
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -92,6 +100,11 @@ impl Cluster {
     /// Each write first makes sure that this process still holds its Lease.
     pub fn fenced(&self, fence: Fence) -> Self {
         Self { fence: Some(fence), ..self.clone() }
+    }
+
+    /// For work whose requests may hang, and must hold up no other's.
+    pub fn apart(&self) -> Self {
+        Self { own_permits: Arc::new(Semaphore::new(IN_FLIGHT)), ..self.clone() }
     }
 
     pub fn acting_as(&self, namespace: &str, service_account: &str) -> Result<Self> {
@@ -132,16 +145,25 @@ impl Cluster {
         }
     }
 
+    async fn attempt_in_turn(&self, call: &Call<'_>) -> Result<String> {
+        let (_own, shared) = (self.own_permits.acquire().await, self.permits.acquire().await);
+        let mut attempt = std::pin::pin!(self.attempt(call, TIMEOUT));
+        if let Ok(answer) = tokio::time::timeout(SLOW, &mut attempt).await {
+            return answer;
+        }
+        drop(shared);
+        attempt.await
+    }
+
     async fn send_for_text(&self, call: Call<'_>) -> Result<String> {
         let mut backoff = Backoff::up_to(Duration::from_secs(1));
         let mut attempts = 1;
         loop {
-            let permit = self.permits.acquire().await;
-            match self.attempt(&call, TIMEOUT).await {
+            match self.attempt_in_turn(&call).await {
                 Err(Error::Unavailable(_)) if attempts < ATTEMPTS => attempts += 1,
                 answer => return answer,
             }
-            drop(permit);
+
             tokio::time::sleep(backoff.pause()).await;
         }
     }
@@ -250,6 +272,13 @@ impl Cluster {
         self.send(apply_call(place, body, manager, "fieldValidation=Strict&dryRun=All")).await
     }
 
+    /// A merge patch of Git's content. Unlike an apply, it can remove what others own.
+    pub async fn merge_content(&self, place: &Place, patch: &Value, is_dry_run: bool) -> Result<Value> {
+        let dry_run = if is_dry_run { "&dryRun=All" } else { "" };
+        let path = format!("{}?fieldManager={MERGER}&fieldValidation=Strict{dry_run}", place.path());
+        self.send(Call { path, ..Call::merge(String::new(), patch) }).await
+    }
+
     /// Deletes the object with this UID and what it owns. It is no error if that object is gone.
     pub async fn delete(&self, place: &Place, uid: &str) -> Result<()> {
         match self.delete_if(place, json!({"uid": uid})).await {
@@ -263,16 +292,30 @@ impl Cluster {
         found(self.send(Call::write(Method::DELETE, place.path(), &options)).await).map(drop)
     }
 
-    /// Returns the disruption budget's words if it refuses.
+    /// Returns what stands in the way, if a disruption budget does.
     pub async fn evict(&self, pod: &Place, uid: &str) -> Result<Option<String>> {
+        self.ask_to_evict(pod, json!({"preconditions": {"uid": uid}})).await
+    }
+
+    /// What [`Self::evict`] would say.
+    pub async fn dry_run_eviction(&self, pod: &Place) -> Result<Option<String>> {
+        self.ask_to_evict(pod, json!({"dryRun": ["All"]})).await
+    }
+
+    async fn ask_to_evict(&self, pod: &Place, options: Value) -> Result<Option<String>> {
         let eviction = json!({
             "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name},
-            "deleteOptions": {"preconditions": {"uid": uid}},
+            "deleteOptions": options,
         });
         match self.attempt(&Call::write(Method::POST, format!("{}/eviction", pod.path()), &eviction), TIMEOUT).await {
             Err(Error::Unavailable(words)) if words.contains("disruption budget") => {
                 Ok(Some(format!("a disruption budget protects {}", pod.name)))
             }
+            // The API server answers 500, though it will never answer otherwise.
+            Err(Error::Unavailable(words)) if words.contains("more than one PodDisruptionBudget") => Ok(Some(format!(
+                "{} is under two disruption budgets, so Kubernetes cannot evict it; keep one",
+                pod.name
+            ))),
             Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
             _ => Ok(None),
         }
@@ -289,8 +332,7 @@ impl Cluster {
     pub async fn post_to_pod(&self, pod: &Place, port: u16, path: &str, body: &Value) -> Result<Value> {
         let call =
             Call { method: Method::POST, body: Some(body), ..Call::get(format!("{}:{port}/proxy/{path}", pod.path())) };
-        let _permit = self.permits.acquire().await;
-        serde_json::from_str(&self.attempt(&call, TIMEOUT).await?).map_err(|_| Error::refusal("its answer is not JSON"))
+        serde_json::from_str(&self.attempt_in_turn(&call).await?).map_err(|_| Error::refusal("its answer is not JSON"))
     }
 
     /// The last lines of a container's output. Empty if there is none to be had.

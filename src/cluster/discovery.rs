@@ -33,6 +33,7 @@ impl Cluster {
                     kind: resource.text("kind").to_string().into(),
                     plural: resource.text("name").to_string().into(),
                     namespaced: resource["namespaced"] == true,
+                    is_scalable: listed.named("resources", &format!("{}/scale", resource.text("name"))).is_some(),
                 })
                 .collect();
         }

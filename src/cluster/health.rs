@@ -1,6 +1,7 @@
 //! Whether an object has become what it was told to be: by rule for built-in kinds, by kstatus conditions for others.
 
 use super::{Cluster, Resource, Result, pod};
+use crate::api::Suspect;
 use crate::json::Json;
 use crate::object::Key;
 use serde_json::Value;
@@ -9,8 +10,8 @@ use serde_json::Value;
 pub enum Health {
     Healthy,
     Progressing(String),
-    /// Still worth waiting for, but its pods have shown that they cannot start.
-    Stuck(String),
+    /// Still worth waiting for, but something keeps its pods from starting.
+    Stuck(String, Suspect),
     Failed(String),
 }
 
@@ -39,14 +40,35 @@ pub fn is_assessed(key: &Key) -> bool {
     }
 }
 
+/// The generation that a status or a condition speaks of. Some controllers write it as text.
+fn generation_of(report: &Value) -> Option<i64> {
+    report.int("observedGeneration").or_else(|| report.text("observedGeneration").parse().ok())
+}
+
+/// Whether the status speaks of an earlier spec: by its own word, by `Ready`'s, or by that of all conditions.
+pub fn is_stale(object: &Value) -> bool {
+    let conditions = object.list("status.conditions");
+    let ready = conditions.iter().find(|condition| condition["type"] == "Ready").and_then(generation_of);
+    let seen = [generation_of(&object["status"]), ready.or(conditions.iter().filter_map(generation_of).max())];
+    seen.iter().any(|seen| seen.is_some() && *seen < object.int("metadata.generation"))
+}
+
+/// How a Job ended, if it has.
+pub fn outcome(job: &Value) -> Option<Health> {
+    explain(job, "Failed", "True").map(Failed).or(job.condition("Complete", "True").map(|_| Healthy))
+}
+
 pub fn assess(key: &Key, object: &Value) -> Health {
+    if let Some(outcome) = outcome(object).filter(|_| key.is("batch", "Job")) {
+        return outcome;
+    }
     if object.is_terminating() {
         return Progressing("being deleted".into());
     }
-    let has_controller = needs_controller(key) || object.int("status.observedGeneration").is_some();
-    if has_controller && !pod::is_observed(object) {
+    if is_stale(object) || (needs_controller(key) && !pod::is_observed(object)) {
         return Health::unobserved();
     }
+    let waiting = |why| Stuck(why, Suspect::Nothing);
     let count = |field: &str| object.at("status").int(field).unwrap_or(0);
     let wanted = i64::from(pod::replicas(object));
     let reached = |field: &str, total: i64, what: &str| {
@@ -61,8 +83,8 @@ pub fn assess(key: &Key, object: &Value) -> Health {
         ("apps", "Deployment") => reached("updatedReplicas", wanted, "updated")
             .or_else(no_surplus)
             .or_else(|| reached("availableReplicas", wanted, "available"))
-            .map(|waiting| explain(object, "ReplicaFailure", "True").map_or(waiting, Stuck))
-            .map(|waiting| explain(object, "Progressing", "False").map_or(waiting, Stuck)),
+            .map(|health| explain(object, "Progressing", "False").map_or(health, waiting))
+            .map(|health| explain(object, "ReplicaFailure", "True").map_or(health, waiting)),
         ("apps", "StatefulSet") => {
             let partition = object.int("spec.updateStrategy.rollingUpdate.partition").unwrap_or(0);
             reached("updatedReplicas", if on_delete { 0 } else { wanted - partition }, "updated")
@@ -75,10 +97,10 @@ pub fn assess(key: &Key, object: &Value) -> Health {
                 .or_else(|| reached("numberAvailable", wanted, "available"))
         }
         ("apps", "ReplicaSet") | ("", "ReplicationController") => explain(object, "ReplicaFailure", "True")
-            .map(Stuck)
+            .map(waiting)
             .or_else(|| reached("availableReplicas", wanted, "available")),
         ("batch", "Job") if object.at("spec.suspend") == true => None,
-        ("batch", "Job") => explain(object, "Failed", "True").map(Failed).or_else(|| wait_for("Complete")),
+        ("batch", "Job") => wait_for("Complete"),
         ("", "Pod") => assess_pod(object),
         ("", "PersistentVolumeClaim") => match object.text("status.phase") {
             "Bound" => None,
@@ -98,17 +120,17 @@ pub fn assess(key: &Key, object: &Value) -> Health {
 }
 
 fn assess_pod(object: &Value) -> Option<Health> {
-    let keeps_running = matches!(object.text("spec.restartPolicy"), "" | "Always");
     match object.text("status.phase") {
         "Succeeded" => None,
         "Failed" => Some(Failed("the pod failed".into())),
-        _ if keeps_running && pod::is_ready(object) => None,
-        _ => Some(Progressing(if keeps_running { "not ready yet" } else { "not finished yet" }.into())),
+        _ if pod::is_ready(object) => None,
+        _ => Some(Progressing("not ready yet".into())),
     }
 }
 
 fn explain(object: &Value, kind: &str, status: &str) -> Option<String> {
-    let condition = object.condition(kind, status)?;
+    let is_current = |it: &&Value| generation_of(it).is_none_or(|seen| Some(seen) >= object.int("metadata.generation"));
+    let condition = object.condition(kind, status).filter(is_current)?;
     let words = [condition.text("message"), condition.text("reason")].into_iter().find(|words| !words.is_empty());
     Some(words.map_or_else(|| format!("{kind} is {status}"), Into::into))
 }
@@ -117,7 +139,7 @@ impl Cluster {
     /// [`assess`], and for what is still progressing, a look at what it waits for.
     pub async fn health(&self, key: &Key, object: &Value) -> Result<Health> {
         let health = assess(key, object);
-        if !matches!(health, Progressing(_) | Stuck(_)) {
+        if !matches!(health, Progressing(_) | Stuck(..)) {
             return Ok(health);
         }
         if key.is("", "PersistentVolumeClaim") {
@@ -133,11 +155,11 @@ impl Cluster {
             }
             _ => Vec::new(),
         };
-        Ok(self.trouble(key.namespace(), &pods).await?.map_or(health, Stuck))
+        Ok(self.hindrance(key.namespace(), &pods).await?.map_or(health, |(why, suspect)| Stuck(why, suspect)))
     }
 
     /// The pods of a workload's latest template. An earlier template's trouble is not this one's.
-    async fn current_pods(&self, key: &Key, workload: &Value) -> Result<Vec<Value>> {
+    pub async fn current_pods(&self, key: &Key, workload: &Value) -> Result<Vec<Value>> {
         let mut pods = self.list(&Resource::POD, key.namespace(), &pod::selector(workload)).await?;
         match key.kind() {
             "Deployment" => {
@@ -162,10 +184,11 @@ impl Cluster {
         Ok(pods)
     }
 
-    /// Why one of these pods cannot start, if one has shown that it cannot.
-    pub async fn trouble(&self, namespace: &str, pods: &[Value]) -> Result<Option<String>> {
-        if let Some(trouble) = pods.iter().find_map(pod::trouble) {
-            return Ok(Some(trouble));
+    /// Why one of these pods has not started. A fault comes before a mere wait.
+    pub async fn hindrance(&self, namespace: &str, pods: &[Value]) -> Result<Option<(String, Suspect)>> {
+        let shown = pods.iter().filter_map(pod::hindrance).min_by_key(|(_, suspect)| *suspect == Suspect::Nothing);
+        if shown.is_some() {
+            return Ok(shown);
         }
         // A volume that cannot be mounted does not show in the pod's status.
         let pending = pods.iter().find(|pod| pod.text("status.phase") == "Pending" && !pod.is_terminating());
@@ -178,7 +201,8 @@ impl Cluster {
             {
                 let name = source.text(field);
                 if matches!(self.get_metadata(&resource.at(namespace, name)).await, Ok(None)) {
-                    return Ok(Some(format!("pod {} cannot start: there is no {} {name}", pod.name(), resource.kind)));
+                    let cause = format!("pod {} cannot start: there is no {} {name}", pod.name(), resource.kind);
+                    return Ok(Some((cause, Suspect::Needs)));
                 }
             }
         }
@@ -202,6 +226,32 @@ mod tests {
         assert_eq!(with(condition("Reconciling", "True")), Progressing("why".into()));
         assert_eq!(with(condition("Stalled", "True")), Failed("why".into()));
         assert_eq!(with(condition("Ready", "True")), Healthy);
+    }
+
+    #[test]
+    fn a_condition_of_an_earlier_generation_says_nothing_of_this_one() {
+        let with = |conditions: &[(&str, Value)]| {
+            let condition = |(kind, seen): &(_, _)| json!({"type": kind, "status": "True", "observedGeneration": seen});
+            let status = json!({"conditions": conditions.iter().map(condition).collect::<Value>()});
+            assess(
+                &Key::new("example.com", "Widget", "a", "b"),
+                &json!({"metadata": {"generation": 2}, "status": status}),
+            )
+        };
+        assert_eq!(with(&[("Ready", json!(1))]), Health::unobserved());
+        assert_eq!(with(&[("Ready", json!("1")), ("Synced", json!(2))]), Health::unobserved());
+        assert_eq!(with(&[("Available", json!(1))]), Health::unobserved());
+        assert_eq!(with(&[("Stalled", json!(1))]), Health::unobserved());
+        assert_eq!(with(&[("Stalled", json!(1)), ("Ready", json!(2))]), Healthy);
+    }
+
+    #[test]
+    fn a_ready_pod_and_a_finished_job_that_is_being_cleaned_up_are_healthy() {
+        let object = |condition| json!({"spec": {"restartPolicy": "Never"}, "status": {"conditions": [{"type": condition, "status": "True"}]}});
+        assert_eq!(assess(&Key::new("", "Pod", "a", "b"), &object("Ready")), Healthy);
+        let mut job = object("Complete");
+        job.set("metadata.deletionTimestamp", "2030-01-01T00:00:00Z");
+        assert_eq!(assess(&Key::new("batch", "Job", "a", "b"), &job), Healthy);
     }
 
     #[test]

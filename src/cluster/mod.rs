@@ -1,5 +1,6 @@
 //! Kubernetes access: discovery, apply, health, shared watches, exec.
 
+mod additions;
 mod client;
 mod discovery;
 mod error;
@@ -10,9 +11,10 @@ pub mod pod;
 mod resource;
 mod watch;
 
+pub use additions::{Addition, additions};
 pub use client::{Cluster, Expect};
 pub use discovery::plain_version;
 pub use error::{Error, Result};
 pub use lease::{Fence, Lease};
 pub use resource::{Place, Resource};
-pub use watch::{Feed, Inbox, Novelty, Trigger, Watches};
+pub use watch::{Feed, HandWork, Inbox, Novelty, Trigger, Watches};

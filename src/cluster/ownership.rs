@@ -1,6 +1,6 @@
 //! Who owns an object, read from the API server's `managedFields`. Unlike labels, operators do not copy those.
 
-use super::client::HELPER;
+use super::client::{HELPER, MERGER};
 use super::{Cluster, Place, Result};
 use crate::digest::Digest;
 use crate::json::Json;
@@ -52,19 +52,51 @@ fn overlaps(ours: &Value, theirs: &Value) -> bool {
     shared.any(|(name, ours, theirs)| name != "." && ((is_leaf(ours) && is_leaf(theirs)) || overlaps(ours, theirs)))
 }
 
-/// The managers of the tools that applied an object before. While one shares a field, dropping that from Git leaves it there.
-pub fn predecessors<'a>(object: &'a Value, manager: &str) -> Vec<&'a str> {
-    let is_tool = |name: &str| {
-        ["kubectl", "argocd", "kustomize-controller", "helm", "before-first-apply"]
-            .iter()
-            .any(|it| name.starts_with(it))
+/// kubectl's commands that change single fields, as against those that write whole manifests.
+pub(super) fn edits_by_hand(manager: &str) -> bool {
+    manager
+        .strip_prefix("kubectl-")
+        .is_some_and(|verb| ["edit", "patch", "set", "label", "annotate", "rollout"].contains(&verb))
+}
+
+fn remove_shared(theirs: &mut Value, ours: &Value) {
+    theirs.as_object_mut().into_iter().for_each(|fields| {
+        fields.retain(|name, theirs| {
+            ours.get(name).is_none_or(|ours| {
+                remove_shared(theirs, ours);
+                theirs.as_object().is_some_and(|rest| !rest.is_empty())
+            })
+        })
+    });
+}
+
+/// An object's managers without the tools that applied it before. While one shares a field, dropping that from Git
+/// leaves it there. What a person added by hand stays theirs, so that it shows.
+pub fn without_predecessors(object: &Value, manager: &str, adopts: bool) -> Vec<Value> {
+    let tools = ["kubectl", "argocd", "kustomize-controller", "helm", "before-first-apply"];
+    let ours = owned_fields(object, manager).unwrap_or(&Value::Null);
+    let keep = |entry: &Value| {
+        let (name, mut entry) = (entry.text("manager"), entry.clone());
+        let is_tool = adopts && tools.iter().any(|tool| name.starts_with(tool)) && entry["subresource"].is_null();
+        match is_tool && overlaps(ours, &entry["fieldsV1"]) {
+            false => (name != MERGER).then_some(entry),
+            true if edits_by_hand(name) => {
+                entry.get_mut("fieldsV1").into_iter().for_each(|theirs| remove_shared(theirs, ours));
+                (entry["fieldsV1"] != json!({})).then_some(entry)
+            }
+            true => None,
+        }
     };
-    let shares = |entry: &&Value| owned_fields(object, manager).is_some_and(|ours| overlaps(ours, &entry["fieldsV1"]));
-    let entries = object
-        .list("metadata.managedFields")
-        .iter()
-        .filter(|entry| is_tool(entry.text("manager")) && entry["subresource"].is_null());
-    entries.filter(shares).map(|entry| entry.text("manager")).collect()
+    object.list("metadata.managedFields").iter().filter_map(keep).collect()
+}
+
+/// Who set this annotation or label.
+pub fn setter_of(object: &Value, key_end: &str) -> String {
+    let sets = |entry: &&Value| {
+        let maps = ["f:annotations", "f:labels"].map(|map| entry["fieldsV1"]["f:metadata"][map].as_object());
+        maps.iter().flatten().any(|keys| keys.keys().any(|key| key.ends_with(key_end)))
+    };
+    object.list("metadata.managedFields").iter().find(sets).map_or("", |entry| entry.text("manager")).into()
 }
 
 /// The managers that an apply took fields from, and so those that had changed them.
@@ -86,10 +118,17 @@ pub fn dispossessed<'a>(before: &'a Value, after: &Value) -> Vec<&'a str> {
 impl Cluster {
     /// Ends these managers' claims on an object's fields, and changes none of them.
     pub async fn disown(&self, place: &Place, live: &Value, managers: &[&str]) -> Result<()> {
-        let entries = live.list("metadata.managedFields");
-        let mut kept: Vec<_> =
-            entries.iter().filter(|entry| !managers.contains(&entry.text("manager"))).cloned().collect();
-        if kept.len() == entries.len() {
+        let entries = live.list("metadata.managedFields").iter();
+        self.set_managers(
+            place,
+            live,
+            entries.filter(|entry| !managers.contains(&entry.text("manager"))).cloned().collect(),
+        )
+        .await
+    }
+
+    pub async fn set_managers(&self, place: &Place, live: &Value, mut kept: Vec<Value>) -> Result<()> {
+        if kept == live.list("metadata.managedFields") {
             return Ok(());
         }
         if kept.is_empty() {

@@ -1,6 +1,6 @@
 //! Facts read from pods and the workloads that own them.
 
-use crate::api::Time;
+use crate::api::{Suspect, Time};
 use crate::json::Json;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -28,34 +28,54 @@ pub fn container_statuses(pod: &Value) -> impl Iterator<Item = &Value> {
     pod.list("status.initContainerStatuses").iter().chain(pod.list("status.containerStatuses"))
 }
 
+/// The node that a pod runs on. A DaemonSet's pod names it in its affinity even before it is scheduled.
+pub fn node_of(pod: &Value) -> &str {
+    let terms = pod.at("spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms");
+    pod["spec"]["nodeName"].as_str().or(terms[0]["matchFields"][0]["values"][0].as_str()).unwrap_or_default()
+}
+
 /// The named container, or the first.
 pub fn container<'a>(pod: &'a Value, name: &str) -> Option<&'a Value> {
     if name.is_empty() { pod.list("spec.containers").first() } else { pod.named("spec.containers", name) }
 }
 
-/// Why the pod cannot start, if it has shown that it cannot.
-pub fn trouble(pod: &Value) -> Option<String> {
+/// Why a pod has not started, and what that says against its manifest.
+pub fn hindrance(pod: &Value) -> Option<(String, Suspect)> {
     if pod.is_terminating() {
         return None;
     }
     let of_container = container_statuses(pod).find_map(|container| {
-        let reason = container.text("state.waiting.reason");
-        let image = container.text("image");
-        match reason {
-            "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" => Some(format!("cannot pull image {image}")),
-            "CrashLoopBackOff" => Some(format!("container {} keeps crashing", container.text("name"))),
-            _ if reason.ends_with("Error") || reason == "InvalidImageName" => {
-                Some(container.text("state.waiting.message").into())
+        let (reason, message) = (container.text("state.waiting.reason"), container.text("state.waiting.message"));
+        Some(match reason {
+            "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" => {
+                (format!("cannot pull image {}", container.text("image")), Suspect::Anything)
             }
-            _ => None,
-        }
+            "CrashLoopBackOff" => (format!("container {} keeps crashing", container.text("name")), Suspect::Anything),
+            "CreateContainerConfigError" if message.contains("not found") || message.contains("find key") => {
+                (message.into(), Suspect::Needs)
+            }
+            _ if reason.ends_with("Error") || reason == "InvalidImageName" => (message.into(), Suspect::Anything),
+            _ => return None,
+        })
     });
-    // Waiting for a volume that is being provisioned is no trouble.
+    // A volume that is being provisioned is not worth a word.
     let unscheduled = pod.condition("PodScheduled", "False").filter(|condition| {
         condition.text("reason") == "Unschedulable" && !condition.text("message").contains("unbound immediate")
     });
-    let cause = of_container.or(unscheduled.map(|condition| condition.text("message").into()))?;
-    Some(format!("pod {} cannot start: {cause}", pod.name()))
+    let (cause, suspect) = of_container.or(unscheduled.map(|it| (it.text("message").into(), Suspect::Nothing)))?;
+    let yet = if suspect == Suspect::Nothing { " yet" } else { "" };
+    Some((format!("pod {} cannot start{yet}: {cause}", pod.name()), suspect))
+}
+
+/// Why the pod cannot start, if it has shown that it cannot. Waiting for a node shows nothing.
+pub fn trouble(pod: &Value) -> Option<String> {
+    hindrance(pod).filter(|(_, suspect)| *suspect != Suspect::Nothing).map(|(cause, _)| cause)
+}
+
+/// The ordinals of a StatefulSet's members.
+pub fn ordinals(set: &Value) -> std::ops::Range<u32> {
+    let first = u32::try_from(set.int("spec.ordinals.start").unwrap_or(0)).unwrap_or(0);
+    first..first.saturating_add(replicas(set))
 }
 
 /// The label selector of a workload, as a query.

@@ -11,6 +11,8 @@ pub struct Resource {
     pub kind: Cow<'static, str>,
     pub plural: Cow<'static, str>,
     pub namespaced: bool,
+    /// Whether an autoscaler can scale it. Only discovery knows.
+    pub is_scalable: bool,
 }
 
 impl Resource {
@@ -20,6 +22,9 @@ impl Resource {
     pub const SERVICE: Self = Self::known("v1", "Service", "services");
     pub const CONFIG_MAP: Self = Self::known("v1", "ConfigMap", "configmaps");
     pub const NAMESPACE: Self = Self::known("v1", "Namespace", "namespaces").cluster_scoped();
+    pub const NODE: Self = Self::known("v1", "Node", "nodes").cluster_scoped();
+    pub const CLAIM: Self = Self::known("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+    pub const VOLUME: Self = Self::known("v1", "PersistentVolume", "persistentvolumes").cluster_scoped();
     pub const SERVICE_ACCOUNT: Self = Self::known("v1", "ServiceAccount", "serviceaccounts");
     pub const JOB: Self = Self::known("batch/v1", "Job", "jobs");
     pub const DEPLOYMENT: Self = Self::known("apps/v1", "Deployment", "deployments");
@@ -46,7 +51,13 @@ impl Resource {
 
     const fn known(api_version: &'static str, kind: &'static str, plural: &'static str) -> Self {
         use Cow::Borrowed;
-        Self { api_version: Borrowed(api_version), kind: Borrowed(kind), plural: Borrowed(plural), namespaced: true }
+        Self {
+            api_version: Borrowed(api_version),
+            kind: Borrowed(kind),
+            plural: Borrowed(plural),
+            namespaced: true,
+            is_scalable: false,
+        }
     }
 
     const fn cluster_scoped(mut self) -> Self {

@@ -1,7 +1,7 @@
 //! Watches. They carry metadata only, and say when to look: decisions rest on fresh reads.
 
 use super::ownership::{self, MANAGED_LABEL};
-use super::{Cluster, Place, Resource, health};
+use super::{Addition, Cluster, Place, Resource, additions, health};
 use crate::digest::Digest;
 use crate::json::{Json, to_json};
 use crate::locked::Locked;
@@ -131,8 +131,18 @@ struct Seen {
     objects: HashMap<Key, Prints>,
     /// The workloads that no controller has ever observed.
     unobserved: HashSet<Key>,
+    /// Only of the objects that have any.
+    hand_work: HashMap<Key, HandWork>,
     /// Whether the first list has ended, well or badly.
     settled: bool,
+}
+
+/// What people have done to an object that no repair undoes.
+#[derive(Clone, Default, PartialEq)]
+pub struct HandWork {
+    /// Who disabled its reconcile.
+    pub freed_by: Option<String>,
+    pub additions: Vec<Addition>,
 }
 
 impl Seen {
@@ -141,7 +151,10 @@ impl Seen {
         _ = if is_unobserved { self.unobserved.insert(key.clone()) } else { self.unobserved.remove(key) };
         match prints {
             Some(prints) => self.objects.insert(key.clone(), prints),
-            None => self.objects.remove(key),
+            None => {
+                self.hand_work.remove(key);
+                self.objects.remove(key)
+            }
         }
     }
 }
@@ -160,6 +173,12 @@ impl Feed {
         if is_unseen { Some(Novelty::Unseen) } else { seen.unobserved.contains(key).then_some(Novelty::Unobserved) }
     }
 
+    /// `None` if the watch does not know the object.
+    pub fn hand_work(&self, key: &Key) -> Option<HandWork> {
+        let seen = self.seen.lock();
+        seen.objects.get(key).map(|_| seen.hand_work.get(key).cloned().unwrap_or_default())
+    }
+
     pub fn is_settled(&self) -> bool {
         self.seen.lock().settled
     }
@@ -176,6 +195,9 @@ async fn follow(mut events: Events, resource: Resource, seen: Arc<Locked<Seen>>,
         let key = Key::new(resource.group(), &resource.kind, object.text("metadata.namespace"), object.name());
         let prints = ownership::owners(&object).map(|(manager, fields)| (manager.into(), Digest::of(fields)));
         let is_unobserved = health::needs_controller(&key) && ownership::was_never_observed(&object);
+        let freed_by = crate::directives::is_freed(&object).then(|| ownership::setter_of(&object, "/reconcile"));
+        let (work, known) = (HandWork { freed_by, additions: additions(&object) }, &mut seen.lock().hand_work);
+        _ = if work == HandWork::default() { known.remove(&key) } else { known.insert(key.clone(), work) };
         (key, prints.collect::<Prints>(), is_unobserved)
     };
     let update = |key: Key, prints: Option<Prints>, is_unobserved: bool| {

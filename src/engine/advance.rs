@@ -3,18 +3,19 @@
 use super::check::Checker;
 use super::neighbours::{Dependency, Neighbours};
 use super::outgoing::Examined;
+use super::prepare::Ground;
 use super::steps::{Flow, Scratch, Wait};
-use super::survey::survey;
 use super::windows::Closed;
 use super::worker::{Pace, Worker};
 use super::{Error, Result};
 use crate::api::{self, Problem, StepState, Time};
 use crate::cluster::{self, Resource};
 use crate::directives::HookPhase;
+use crate::git;
 use crate::git::CommitId;
-use crate::ledger::{Failure, Timing};
+use crate::ledger::{Failure, Rendering, Timing};
 use crate::object::{Key, Objects};
-use crate::plan::{self, Desired, Entry, Facts, Input, Plan, Step};
+use crate::plan::{self, Desired, Entry, Facts, Plan, Step};
 use crate::text;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ const RECORDED_DIFFS: usize = 200;
 /// The open commit's plan, and how far this process has come in it.
 pub struct Active {
     pub desired: Arc<Desired>,
+    pub rendering: Rendering,
     pub facts: Facts,
     pub plan: Plan,
     pub examined: HashMap<Key, Examined>,
@@ -69,9 +71,9 @@ impl Active {
 impl Worker {
     pub async fn advance(&mut self) -> Result<Pace> {
         let cause = match self.take_a_step().await {
-            Err(Error::Cluster(cause @ cluster::Error::Unavailable(_))) => cause,
+            Err(cause @ (Error::Cluster(cluster::Error::Unavailable(_)) | Error::Git(git::Error::Away(_)))) => cause,
             // One that lasts, and is no passing race.
-            Err(Error::Cluster(cause)) if cause.is_conflict() && self.trouble.is_some() => cause,
+            Err(Error::Cluster(cause)) if cause.is_conflict() && self.trouble.is_some() => cause.into(),
             other => return other,
         };
         // A webhook that is down for good must not keep a fix or a person out.
@@ -82,8 +84,9 @@ impl Worker {
         if Box::pin(self.mend()).await? {
             return Ok(Pace::Busy);
         }
+        self.active.take_if(|active| active.desired.is_outage);
         self.ledger.save().await?;
-        Err(cause.into())
+        Err(cause)
     }
 
     async fn take_a_step(&mut self) -> Result<Pace> {
@@ -136,20 +139,14 @@ impl Worker {
             return Ok(());
         };
         let baseline = self.baseline().await?;
-        let tree = self.source.tree_with(commit, &self.ledger.head.pins.files).await?;
-        self.ledger.head.pins.end_changed(&tree);
-        let mut desired = self.source.desired(commit, &self.ledger.head.pins).await?;
-        if desired.tree.files.is_empty() && self.source.folder(commit).await?.is_none() {
-            desired.problems.push(self.source.missing_folder());
-        }
-        let (head, inventory) = (&self.ledger.head, self.ledger.inventory());
-        let only = head.open.iter().flat_map(|open| open.urgent.clone()).collect();
-        let input = Input::new(inventory, &baseline.objects, &desired, &only, RECORDED_DIFFS);
-        let facts =
-            survey(&Neighbours { scope: &self.scope, remotes: &self.host.remotes, commit }, &input, head).await?;
-        let plan = plan::plan(&input, &facts);
+        let (head, inventory) = self.ledger.head_and_inventory();
+        let mut ground = Ground { head, inventory, previous: &baseline };
+        let wanted = ground.render(&self.scope, &mut self.source, commit).await?;
+        let neighbours = Neighbours { scope: &self.scope, remotes: &self.host.remotes, commit };
+        let (facts, plan) = ground.plan(&neighbours, &mut self.source, &wanted, RECORDED_DIFFS, |_| {}).await?;
         self.active = Some(Active {
-            desired: Arc::new(desired),
+            desired: Arc::new(wanted.desired),
+            rendering: wanted.rendering,
             facts,
             plan,
             examined: HashMap::new(),
@@ -215,19 +212,22 @@ impl Worker {
 
     /// Runs the checks and, if they pass, stores what is about to be written. Returns whether they did.
     async fn check(&mut self) -> Result<bool> {
-        self.remake_failed_work().await?;
+        if let Some(active) = self.active.as_ref().filter(|active| active.desired.is_outage) {
+            return Err(git::Error::Away(text::list(&active.desired.problems)).into());
+        }
+        let kept_work = self.remake_failed_work().await?;
         let undecided = self.decide_found_operations().await?;
         let (Some(active), Some(commit)) = (&mut self.active, self.ledger.head.open.as_ref().map(|open| open.commit))
         else {
             return Ok(false);
         };
         let neighbours = Neighbours { scope: &self.scope, remotes: &self.host.remotes, commit };
-        let mut problems: Vec<_> = undecided.into_iter().chain(active.plan.problems.clone()).collect();
+        let mut problems: Vec<_> = undecided.into_iter().chain(kept_work).chain(active.plan.problems.clone()).collect();
         if problems.is_empty() {
             let pending: Objects = active.plan.objects().map(|object| (object.key.clone(), object.clone())).collect();
             let checked =
                 Checker { scope: &self.scope, neighbours: &neighbours, facts: &active.facts, pending: &pending }
-                    .check(&active.plan)
+                    .check(&mut active.plan)
                     .await?;
             (problems, active.examined) = (checked.problems, checked.examined);
         }
@@ -241,6 +241,9 @@ impl Worker {
         let Some(open) = &mut head.open else { return Ok(false) };
         head.ticket += u64::from(open.failure.take().is_some());
         open.written |= !active.plan.steps.is_empty();
+        if open.written {
+            head.installing.get_or_insert_default().extend(active.facts.installs.clone());
+        }
         if open.written && open.timing == Timing::Unchecked {
             open.timing = Timing::Begun;
         }
@@ -249,7 +252,13 @@ impl Worker {
         let warnings: Vec<_> = active.plan.warnings.iter().filter(is_new).map(|it| text::head(it, 500)).collect();
         open.story.warnings.extend(warnings);
         open.story.warnings.truncate(50);
-        for object in active.plan.objects() {
+        // What a repair would put back is no longer what is wanted.
+        let is_touched = |key: &Key| {
+            active.plan.deletions.iter().any(|it| it.key == *key) || active.plan.objects().any(|it| it.key == *key)
+        };
+        self.drift.interrupt(|key| active.plan.steps.iter().any(|step| step.runs().is_some()) || is_touched(key));
+        // The hooks of an uninstall are not Git's any more.
+        for object in active.plan.objects().filter(|object| active.desired.objects.contains_key(&object.key)) {
             let (api_version, wave) = (object.api_version().into(), object.wave());
             let known = self.ledger.inventory().get(&object.key).cloned();
             let entry = known.unwrap_or(Entry {
@@ -299,7 +308,7 @@ impl Worker {
             let (mut problems, log) = match flow {
                 Flow::Done { state, detail, log } => {
                     open.story.skipped |= state == StepState::Skipped;
-                    open.story.add_step(api::Step { state, detail, log, ..told });
+                    open.story.add_step(api::Step { state, detail, log, ..told }, &step.identity());
                     (open.stuck, open.cancelled) = Default::default();
                     self.ledger.head.ticket += u64::from(active.wait.take().is_some());
                     (active.step, active.scratch) = (active.step + 1, Scratch::default());
@@ -307,14 +316,14 @@ impl Worker {
                     continue;
                 }
                 Flow::Wait(wait) if !open.cancelled => {
-                    open.stuck = wait.stuck.iter().filter_map(|problem| problem.key.clone()).collect();
+                    open.note_stuck(&wait.stuck);
                     return Ok(Pace::Rest(active.wait.insert(wait).look_again_in));
                 }
                 Flow::Wait(wait) => (wait.cancelled(), wait.log),
                 Flow::Failed { problems, log } => (problems, log),
             };
             let detail = problems.first().map(|problem| problem.message.clone()).unwrap_or_default();
-            open.story.add_step(api::Step { state: StepState::Failed, detail, log, ..told });
+            open.story.add_step(api::Step { state: StepState::Failed, detail, log, ..told }, &step.identity());
             (active.wait, active.scratch) = (None, Scratch::default());
             self.source.locate(&mut problems).await?;
             self.fail(Failure::new(problems, false));

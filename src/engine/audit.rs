@@ -1,10 +1,10 @@
 //! `verify`: the hash chain in the cluster, held against its copy in the notes and against the branch.
 
 use super::{Result, Scope};
-use crate::api::{GitSyncStatus, Outcome, Record, Verb};
+use crate::api::{GitSyncStatus, Outcome, Record, Remembered, Verb};
 use crate::git::{self, CommitId, History, Remote};
 use crate::json::Json;
-use crate::ledger::notes::{self, Notes};
+use crate::ledger::notes::{self, Notes, State};
 use crate::ledger::{Head, records};
 use crate::text;
 use serde_json::Value;
@@ -57,6 +57,9 @@ pub async fn verify(scope: &Scope, remote: &Remote, status: &GitSyncStatus, head
         if let Err(fault) = notes.check().and_then(|()| compare(&specs, head, notes)) {
             return Ok(Err(fault));
         }
+        if let Some(fault) = compare_state(scope, head, &notes.state).await? {
+            return Ok(Err(format!("in the notes, state.json was replaced: {fault}")));
+        }
         specs = notes
             .specs
             .iter()
@@ -74,6 +77,23 @@ pub async fn verify(scope: &Scope, remote: &Remote, status: &GitSyncStatus, head
             specs.retain(|spec| records::sequence(spec) <= head.sequence);
             remote.read(|history| check_commits(history, tip, &specs)).await?.map(|()| Whole { records: count, noted })
         }
+    })
+}
+
+/// Whoever replaces the state can make its hash anew, so the cluster is its witness too.
+async fn compare_state(scope: &Scope, head: &Head, state: &State) -> Result<Option<String>> {
+    let memory = scope.memory().of(&scope.name).await?;
+    let is_unknown = |noted: &&Remembered| {
+        noted.state.is_finished()
+            && !memory
+                .iter()
+                .any(|it| (&it.namespace, &it.name, it.state) == (&noted.namespace, &noted.name, noted.state))
+    };
+    let is_current = state.end == head.end() && state.applied == head.applied && head.open.is_none();
+    Ok(match state.operations.iter().find(is_unknown).filter(|_| state.end.sequence <= head.sequence) {
+        Some(operation) => Some(format!("the cluster does not know {} as finished", operation.name)),
+        None => (is_current && state.pins.objects.keys().any(|key| !head.pins.objects.contains_key(key)))
+            .then(|| "the cluster has other pins".into()),
     })
 }
 

@@ -7,7 +7,7 @@ use crate::api::{OpsDefinitionSpec, OpsRequestSpec, Problem, RequestType};
 use crate::cluster::{Error, Resource, pod};
 use crate::object::{Flaw, Key, Object, Objects};
 use crate::ops::{self, Component};
-use crate::plan::{self, Facts, Plan, Step};
+use crate::plan::{self, Facts, Means, Plan, Step};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -27,14 +27,19 @@ pub struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    pub async fn check(&self, plan: &Plan) -> Result<Checked> {
+    /// If they pass, the plan learns what its deletions would cost.
+    pub async fn check(&self, plan: &mut Plan) -> Result<Checked> {
         let objects: Vec<_> = plan.objects().filter(|object| !self.facts.is_finished(&object.key)).cloned().collect();
         let mut checked = Checked::default();
         let results = each(objects.clone(), |object| async move { self.check_object(&object).await }).await;
         for (object, result) in objects.iter().zip(results) {
-            let (examined, flaws) = result?;
+            let (examined, problems) = result?;
+            if examined.as_ref().is_some_and(|it| it.is_left_alone) && !crate::directives::is_only_created(&object.body)
+            {
+                plan.warnings.push(format!("{} is left as it is, since its reconcile is disabled", object.key));
+            }
             checked.examined.extend(examined.map(|examined| (object.key.clone(), examined)));
-            checked.problems.extend(flaws.into_iter().map(|flaw| object.problem(flaw)));
+            checked.problems.extend(problems);
         }
         let requests: Vec<Arc<Object>> = plan.steps.iter().filter_map(Step::runs).cloned().collect();
         for request in requests {
@@ -43,10 +48,38 @@ impl Checker<'_> {
                 checked.problems.extend(flaws.into_iter().map(|flaw| request.problem(flaw)));
             }
         }
+        if checked.problems.is_empty() {
+            self.guard(plan, &mut checked.examined).await?;
+        }
         Ok(checked)
     }
 
-    async fn check_object(&self, object: &Object) -> Result<(Option<Examined>, Vec<Flaw>)> {
+    async fn guard(&self, plan: &mut Plan, examined: &mut HashMap<Key, Examined>) -> Result<()> {
+        let mut deletions = plan.deletions.clone();
+        for step in plan.steps.iter_mut().filter(|step| !matches!(step, Step::Hooks { .. })) {
+            for object in step.writes().to_vec() {
+                let Some(mut deletion) = examined.get(&object.key).and_then(|it| it.deletion.clone()) else { continue };
+                if matches!(step, Step::Rollout { .. })
+                    && deletion.means == Means::Replace
+                    && !self.facts.held.contains_key(&object.key)
+                {
+                    deletion.means = Means::ReplaceAtOnce;
+                    *step = Step::Apply { wave: object.wave(), objects: vec![object] };
+                }
+                deletions.push(deletion);
+            }
+        }
+        plan.guard(&self.scope.stakes(&deletions).await?, &self.facts.approved);
+        // Who sets the count of a workload depends on the autoscalers that are there at its turn.
+        let keys = plan.objects().map(|it| &it.key).chain(deletions.iter().map(|it| &it.key));
+        if keys.into_iter().any(|key| key.kind() == "HorizontalPodAutoscaler") {
+            examined.retain(|_, it| !it.place.resource.is_scalable || !it.lapsed.is_empty());
+        }
+        Ok(())
+    }
+
+    async fn check_object(&self, object: &Object) -> Result<(Option<Examined>, Vec<Problem>)> {
+        let told = |flaws: Vec<Flaw>| flaws.into_iter().map(|flaw| object.problem(flaw)).collect::<Vec<_>>();
         let mut flaws = Vec::new();
         if let Some(definition) = object.key.is_ours("OpsDefinition").then(|| object.spec()).flatten() {
             flaws = self.check_pod_specs(object, &definition).await?;
@@ -69,16 +102,23 @@ impl Checker<'_> {
                         }
                     }
                 }
-                return Ok((Some(examined), flaws));
+                return Ok((Some(examined), told(flaws)));
             }
-            Err(Refusal { code: Some(404), .. })
-                if self.scope.spec.create_namespace && object.key.namespace() == self.scope.target_namespace() => {}
+            Err(Refusal { code: Some(404), .. }) if self.will_be_made(object.key.namespace()).await => {}
             Err(refusal) if plan::pending_need(object, refusal.code, self.pending) => {}
             // Only a preview can find our own CRDs missing, and a sync would install them.
             Err(Refusal { code: None, .. }) if object.key.group() == crate::api::GROUP => {}
-            Err(refusal) => flaws.extend(refusal.flaws),
+            Err(refusal) => return Ok((None, [told(flaws), refusal.problems(object)].concat())),
         }
-        Ok((None, flaws))
+        Ok((None, told(flaws)))
+    }
+
+    /// `sync` makes the GitSync's own namespace, and on request the target.
+    async fn will_be_made(&self, namespace: &str) -> bool {
+        let scope = self.scope;
+        let is_own = namespace == scope.namespace
+            && scope.own.get_metadata(&Resource::NAMESPACE.at("", namespace)).await.is_ok_and(|it| it.is_none());
+        is_own || (scope.spec.create_namespace && namespace == scope.target_namespace())
     }
 
     /// A dry run of each workload action's Job.
@@ -91,7 +131,7 @@ impl Checker<'_> {
             if matches!(error.code(), Some(403 | 404)) {
                 continue;
             }
-            for flaw in error.into_flaws(false)? {
+            for flaw in error.into_flaws(object.has_secrets())? {
                 let within = flaw.field.strip_prefix("spec.template.spec").unwrap_or_default();
                 flaws.push(Flaw { field: format!("spec.actions[{i}].workload.podSpec{within}"), ..flaw });
             }

@@ -1,13 +1,14 @@
-//! The live objects held against the applied commit, as the API server would store both.
+//! The live objects held against Git, as the API server would store both.
 
+use super::prepare::Ground;
 use super::source::Source;
 use super::{Result, Scope, each};
 use crate::api::{Change, ChangeAction};
-use crate::cluster::{self, Expect};
-use crate::git::Remotes;
+use crate::cluster::{self, Addition, Expect};
+use crate::git::{CommitId, Remotes};
 use crate::json::Json;
 use crate::ledger::Stored;
-use crate::object::Object;
+use crate::object::{Key, Object};
 use crate::plan;
 use serde_json::Value;
 
@@ -15,7 +16,7 @@ use serde_json::Value;
 const MOST_LOOKS: u32 = 5;
 
 /// Without what the server or lockstep keeps for itself.
-fn essence(mut object: Value) -> Value {
+pub fn essence(mut object: Value) -> Value {
     for path in [
         "status",
         "metadata.managedFields",
@@ -35,42 +36,67 @@ fn essence(mut object: Value) -> Value {
 }
 
 impl Scope {
+    pub fn unignored(&self, key: &Key, mut additions: Vec<Addition>) -> Vec<Addition> {
+        let rules = self.spec.ignore_differences.iter().filter(|rule| rule.covers(key));
+        additions.retain(|addition| {
+            !rules.clone().flat_map(|rule| &rule.json_pointers).any(|pointer| addition.is_within(pointer))
+        });
+        additions
+    }
+
     /// What an apply would change. Defaults, order and spelling are the server's on both sides, so they never show.
-    pub async fn compare(&self, object: &Object) -> cluster::Result<Option<Change>> {
+    /// With `additions`, so does what was added by hand, which no apply removes.
+    pub async fn compare(&self, object: &Object, held: bool, additions: bool) -> cluster::Result<Option<Change>> {
         let mut looks = 0;
-        let (examined, wanted, live) = loop {
-            let Some((examined, wanted)) = self.dry_run(object, false).await? else { return Ok(None) };
-            let live = self.cluster.get(&examined.place).await?;
+        let (live, mut wanted) = loop {
+            let Some((live, wanted)) = self.live_and_wanted(object, held).await? else { return Ok(None) };
             looks += 1;
             // What a controller writes between the two requests would show as drift.
-            if Expect::like(live.as_ref()) == examined.expect || looks == MOST_LOOKS {
-                break (examined, essence(wanted), live.map(essence));
+            if Expect::like(live.as_ref()) == Expect::like(Some(&wanted)) || looks == MOST_LOOKS {
+                break (live, wanted);
             }
         };
-        if live.as_ref() == Some(&wanted) || examined.is_left_alone {
+        let is_freed = live.as_ref().is_some_and(crate::directives::is_freed);
+        for addition in self.unignored(&object.key, cluster::additions(&wanted)).iter().filter(|_| additions) {
+            addition.remove_from(&mut wanted);
+        }
+        let (live, wanted) = (live.map(essence), essence(wanted));
+        if (live.as_ref() == Some(&wanted) && !is_freed)
+            || (live.is_some() && crate::directives::is_only_created(&object.body))
+        {
             return Ok(None);
         }
+        let remark = if is_freed { "its reconcile is disabled, so nothing is put back\n" } else { "" };
         let like = |body: Value| Object { body: body.into(), ..object.clone() };
         Ok(Some(Change {
             action: if live.is_some() { ChangeAction::Update } else { ChangeAction::Create },
             object: object.key.to_string(),
             file: object.origin.file.to_string(),
-            diff: match live {
-                Some(live) => plan::diff(Some(&like(live)), &like(wanted)),
-                None => plan::diff(None, object),
-            },
+            diff: remark.to_string()
+                + &match live {
+                    Some(live) => plan::diff(Some(&like(live)), &like(wanted)),
+                    None => plan::diff(None, object),
+                },
             ..Change::default()
         }))
     }
 }
 
-/// What drift repair would do, were nothing spared. Nothing is written.
-pub async fn compare(scope: &Scope, remotes: &Remotes) -> Result<Vec<Change>> {
+/// How the cluster differs from the commit that is being applied, which it also gives, or else from the applied one.
+pub async fn compare(scope: &Scope, remotes: &Remotes) -> Result<(Vec<Change>, Option<CommitId>)> {
     let mut source = Source::new(scope, remotes);
     source.remote.fetch_once(scope.spec.branch.as_deref()).await?;
-    let stored = Stored::read_head(&scope.own, &scope.namespace, &scope.name).await?;
-    let Some(applied) = stored.head().applied else { return Ok(Vec::new()) };
-    let desired = source.desired(applied, stored.head().applied_pins()).await?;
+    let stored = Stored::read(&scope.own, &scope.namespace, &scope.name).await?;
+    let (mut head, holds) = (stored.head().clone(), &stored.head().holds);
+    let lost = || crate::git::Error::Refused("the repository no longer has the applied commit".into());
+    let (mut desired, open) = (
+        source.applied(&head).await?.ok_or_else(lost)?,
+        head.open.as_ref().filter(|it| it.written).map(|it| it.commit),
+    );
+    if let Some(commit) = open {
+        let mut ground = Ground { head: &mut head, inventory: &stored.inventory, previous: &desired };
+        desired = ground.render(scope, &mut source, commit).await?.desired;
+    }
     if let Some(problem) = desired.problems.first() {
         return Err(crate::git::Error::Refused(problem.to_string()).into());
     }
@@ -79,7 +105,7 @@ pub async fn compare(scope: &Scope, remotes: &Remotes) -> Result<Vec<Change>> {
         .values()
         .filter(|object| object.hook.is_empty() && !object.key.is_request() && !object.runs_once());
     let compare = |object: std::sync::Arc<Object>| async move {
-        scope.compare(&object).await.or_else(|error| {
+        scope.compare(&object, holds.contains_key(&object.key), true).await.or_else(|error| {
             let cause: String = error
                 .into_flaws(object.has_secrets())?
                 .iter()
@@ -95,9 +121,6 @@ pub async fn compare(scope: &Scope, remotes: &Remotes) -> Result<Vec<Change>> {
             }))
         })
     };
-    Ok(each(lasting.cloned().collect::<Vec<_>>(), compare)
-        .await
-        .into_iter()
-        .filter_map(|it| it.transpose())
-        .collect::<cluster::Result<_>>()?)
+    let changes = each(lasting.cloned().collect::<Vec<_>>(), compare).await.into_iter().filter_map(|it| it.transpose());
+    Ok((changes.collect::<cluster::Result<_>>()?, open))
 }

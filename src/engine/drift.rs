@@ -1,21 +1,27 @@
 //! Puts back what was changed by hand, as soon as a watch shows it.
 
+use super::repair::Finding;
 use super::worker::Worker;
-use super::{Result, each};
-use crate::api::{Change, ChangeAction, Outcome, Record, Time};
+use crate::api::{Change, Outcome, Record, Time};
 use crate::backoff::Backoff;
-use crate::cluster::{self, Feed, ownership};
-use crate::digest::Digest;
-use crate::engine::Scope;
+use crate::cluster::{self, Feed};
 use crate::ledger::RECORDED_CHANGES;
 use crate::object::{Key, Object};
 use crate::ops;
 use crate::plan::{self, Inventory};
 use crate::text;
+use futures::FutureExt;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+/// How long the queue waits for repairs. One that takes longer goes on beside it.
+const BRIEF: Duration = Duration::from_secs(2);
+/// How soon to look again for what the repairs need, when that is away.
+const LATER: Duration = Duration::from_secs(10);
 
 /// An object that has stayed as Git has it for this long has no rival writer.
 const CALM: Duration = Duration::from_secs(10);
@@ -24,6 +30,12 @@ const PROMPT_REPAIRS: u32 = 10;
 
 #[derive(Default)]
 pub struct Drift {
+    running: HashMap<Key, Attempt>,
+    /// The repairs that could not get through, to be tried again.
+    failing: HashMap<Key, (Backoff, Instant)>,
+    last_unreadable: Option<Instant>,
+    /// What people have done that no repair undoes.
+    pub remarks: BTreeMap<Key, String>,
     /// By group, kind and namespace: a key with no name.
     feeds: HashMap<Key, Arc<Feed>>,
     /// The kinds that have no feed yet, with their API version.
@@ -46,11 +58,11 @@ struct Rivalry {
     next: Instant,
 }
 
-enum Finding {
-    Intact,
-    Repaired(Option<Digest>, Change),
-    Reclaimed(Option<Digest>),
-    Left(String),
+struct Attempt {
+    finding: oneshot::Receiver<cluster::Result<Finding>>,
+    /// The queue has yet to wait for it, briefly.
+    is_awaited: bool,
+    _task: AbortOnDropHandle<()>,
 }
 
 fn kind_of(key: &Key) -> Key {
@@ -82,6 +94,8 @@ impl Drift {
     }
 
     pub fn look_again(&mut self) {
+        self.last_unreadable = None;
+        self.failing.values_mut().for_each(|(_, next)| *next = Instant::now());
         self.suspects.extend(self.unrepaired.keys().cloned());
     }
 
@@ -89,139 +103,152 @@ impl Drift {
         self.suspects.extend(self.spared.drain());
     }
 
-    /// Whether everything that was applied has been looked at.
-    pub fn is_settled(&self) -> bool {
-        self.unread.is_empty() && self.unwatched.is_empty()
+    /// Stops these repairs, if they are under way. Each is decided anew later.
+    pub fn interrupt(&mut self, is_meant: impl Fn(&Key) -> bool) {
+        self.suspects.extend(self.running.extract_if(|key, _| is_meant(key)).map(|(key, _)| key));
     }
-}
 
-impl Scope {
-    async fn repair(&self, object: &Object, print: Option<Digest>) -> cluster::Result<Finding> {
-        let Some(place) = self.own.place_of(&object.key, object.api_version()).await? else {
-            return Ok(Finding::Left("the cluster no longer serves its kind".into()));
-        };
-        let live = match self.cluster.get_metadata(&place).await {
-            Err(error @ cluster::Error::Refused(_)) => return Ok(Finding::Left(error.to_string())),
-            live => live?,
-        };
+    /// Whether everything that was applied has been looked at, as far as it can be.
+    pub fn is_settled(&self) -> bool {
+        let has_failed = |key| self.failing.contains_key(key);
+        self.unread.is_empty() && self.unwatched.keys().all(has_failed) && self.running.keys().all(has_failed)
+    }
 
-        match &live {
-            Some(live) if crate::directives::is_freed(live) => {
-                return Ok(Finding::Left("its reconcile is disabled".into()));
-            }
-            Some(live) if ownership::fingerprint(live, &self.manager) == print && print.is_some() => {
-                return Ok(Finding::Intact);
-            }
-            None if object.runs_once() => return Ok(Finding::Intact),
-            Some(_) if crate::directives::is_only_created(&object.body) => return Ok(Finding::Intact),
-            _ => {}
-        }
-        let heals = self.spec.self_heal != Some(false);
-        // An ignored field that changes hands is no drift, but its fields must be ours again for the next edit to show.
-        let may_be_same = !heals || self.spec.ignore_differences.iter().any(|rule| rule.covers(&object.key));
-        let is_same = may_be_same && matches!(self.compare(object).await, Ok(None));
-        if !heals {
-            return Ok(if is_same { Finding::Intact } else { Finding::Left("it differs, and selfHeal is off".into()) });
-        }
-        Ok(match self.apply(object, None).await? {
-            Ok(print) if is_same => Finding::Reclaimed(print),
-            Ok(print) => {
-                let after = if live.is_some() { self.cluster.get_metadata(&place).await.ok().flatten() } else { None };
-                let by = live
-                    .iter()
-                    .zip(&after)
-                    .flat_map(|(before, after)| ownership::dispossessed(before, after))
-                    .collect::<Vec<_>>()
-                    .join(", ");
-                let action = if live.is_some() { ChangeAction::Update } else { ChangeAction::Create };
-                Finding::Repaired(
-                    print,
-                    Change {
-                        action,
-                        object: object.key.to_string(),
-                        file: object.origin.file.to_string(),
-                        by,
-                        ..Change::default()
-                    },
-                )
-            }
-            Err(refusal) => {
-                Finding::Left(refusal.flaws.into_iter().map(|flaw| flaw.message).collect::<Vec<_>>().join("; "))
-            }
-        })
+    fn put_off(&mut self, key: &Key) {
+        let (backoff, next) =
+            self.failing.entry(key.clone()).or_insert((Backoff::up_to(Duration::from_secs(30)), Instant::now()));
+        *next = Instant::now() + backoff.pause();
+    }
+
+    /// When a repair that has failed, or that has a rival, is due again.
+    fn due_at(&self, key: &Key) -> Option<Instant> {
+        self.failing.get(key).map(|(_, next)| *next).max(self.rivals.get(key).map(|rivalry| rivalry.next))
     }
 }
 
 impl Worker {
     /// Makes sure that each kind that has been applied is watched.
-    pub async fn watch_inventory(&mut self) -> Result<()> {
+    pub async fn watch_inventory(&mut self) {
         for (kind, api_version) in self.drift.unwatched.clone() {
-            if let Some(place) = self.scope.own.place_of(&kind, &api_version).await? {
+            if self.drift.due_at(&kind).is_some_and(|next| next > Instant::now()) {
+                continue;
+            }
+            // An aggregated API that is down is no reason to stop.
+            let Ok(place) = self.scope.own.place_of(&kind, &api_version).await else {
+                self.drift.put_off(&kind);
+                continue;
+            };
+            self.drift.failing.remove(&kind);
+            if let Some(place) = place {
                 self.drift.feeds.insert(kind.clone(), self.host.watches.feed(&place.resource, kind.namespace()));
                 self.drift.unread.insert(kind.clone());
                 self.inbox.wake.notify_one();
             }
             self.drift.unwatched.remove(&kind);
         }
-        Ok(())
     }
 
     /// Returns how soon a repair that was put off is due.
-    pub async fn repair_drift(&mut self) -> Result<Option<Duration>> {
-        self.watch_inventory().await?;
+    pub async fn repair_drift(&mut self) -> Option<Duration> {
+        self.watch_inventory().await;
         self.gather_suspects();
-        self.prune_late_arrivals().await?;
-        if self.drift.suspects.is_empty() {
-            return Ok(None);
-        }
-        let (baseline, now, mut due) = (self.baseline().await?, Instant::now(), Vec::new());
-        for key in self.drift.suspects.clone() {
-            if baseline.objects.get(&key).is_some_and(|object| !object.hook.is_empty()) {
-                self.drift.suspects.remove(&key);
-                continue;
-            }
-            let entry = self.ledger.inventory().get(&key);
-            let object =
-                baseline.objects.get(&key).filter(|it| entry.is_some_and(|entry| entry.digest == Some(it.digest)));
-            match (
-                object.zip(entry).filter(|(object, entry)| !entry.dirty && !self.is_spared(object)),
-                self.drift.rivals.get(&key),
-            ) {
-                (Some(_), Some(rivalry)) if rivalry.next > now => {
-                    self.drift.unrepaired.insert(key, "another writer keeps changing it".into());
-                }
-                (Some((object, entry)), _) => due.push((object.clone(), entry.print)),
-                (None, _) => {
-                    self.drift.suspects.remove(&key);
-                    self.drift.spared.insert(key);
-                }
-            }
-        }
-        let (scope, began) = (&self.scope, Time::now());
-        let findings = each(due.clone(), |(object, print)| async move { scope.repair(&object, print).await }).await;
-        let (mut repairs, mut trouble) = (Vec::new(), Ok(()));
-        for ((object, _), finding) in due.iter().zip(findings) {
+        let (began, is_put_off) = (Time::now(), !self.drift.suspects.is_empty() && !self.start_repairs().await);
+        let (patience, mut repairs) = (Instant::now() + BRIEF, Vec::new());
+        for (key, mut attempt) in std::mem::take(&mut self.drift.running) {
+            let finding = match std::mem::take(&mut attempt.is_awaited) {
+                true => tokio::time::timeout_at(patience, &mut attempt.finding).await.ok(),
+                false => (&mut attempt.finding).now_or_never(),
+            };
             match finding {
-                Ok(finding) => repairs.extend(self.note_finding(&object.key, finding)),
-                Err(error) => trouble = Err(error),
+                None => drop(self.drift.running.insert(key, attempt)),
+                Some(Ok(Ok(finding))) => repairs.extend(self.note_finding(&key, finding)),
+                Some(failure) => {
+                    let cause =
+                        failure.ok().and_then(|it| it.err()).map_or("it broke off".into(), |error| error.to_string());
+                    self.drift.unrepaired.insert(key.clone(), format!("its repair fails: {cause}"));
+                    self.drift.put_off(&key);
+                    self.drift.suspects.insert(key);
+                }
             }
         }
         self.record_repairs(repairs, began);
-        trouble?;
-        let waiting = self.drift.suspects.iter().filter_map(|key| self.drift.rivals.get(key));
-        Ok(waiting.map(|rivalry| rivalry.next.saturating_duration_since(Instant::now())).min())
+        let waiting = self
+            .drift
+            .suspects
+            .iter()
+            .filter(|key| !self.drift.running.contains_key(key))
+            .chain(self.drift.unwatched.keys());
+        let soonest = waiting
+            .filter_map(|key| self.drift.due_at(key))
+            .min()
+            .map(|next| next.saturating_duration_since(Instant::now()));
+        if is_put_off { Some(LATER) } else { soonest }
+    }
+
+    /// Returns false if what was applied cannot be read just now.
+    async fn start_repairs(&mut self) -> bool {
+        let is_too_soon = self.baseline.is_none() && self.drift.last_unreadable.is_some_and(|at| at.elapsed() < LATER);
+        if is_too_soon || self.ledger.head.restored.is_some() {
+            return false;
+        }
+        let (baseline, scope) = (self.baseline().await.unwrap_or_default(), Arc::new(self.scope.aside()));
+        self.drift.last_unreadable = self.baseline.is_none().then(Instant::now);
+        for key in self.drift.suspects.clone() {
+            if self.drift.running.contains_key(&key) {
+                continue;
+            }
+            if self.baseline.is_none() && !baseline.objects.contains_key(&key) {
+                self.drift
+                    .unrepaired
+                    .insert(key, "it has changed, and what Git has of it cannot be read just now".into());
+                continue;
+            }
+            if self.drift.due_at(&key).is_some_and(|next| next > Instant::now()) {
+                self.drift.unrepaired.entry(key).or_insert("another writer keeps changing it".into());
+                continue;
+            }
+            self.drift.suspects.remove(&key);
+            let (scope, entry, object) =
+                (scope.clone(), self.ledger.inventory().get(&key), baseline.objects.get(&key).cloned());
+            let work = match (entry, object, self.drift.inherited.get(&key).cloned()) {
+                (None, _, Some(api_version)) => {
+                    let key = key.clone();
+                    async move { scope.prune_late_arrival(&key, &api_version).await }.boxed()
+                }
+                (_, Some(object), _) if !object.hook.is_empty() => continue,
+                (Some(entry), Some(object), _)
+                    if entry.digest == Some(object.digest) && !entry.dirty && !self.is_spared(&object) =>
+                {
+                    let print = entry.print;
+                    async move { scope.repair(&object, print).await }.boxed()
+                }
+                _ => {
+                    self.drift.unrepaired.remove(&key);
+                    self.drift.spared.insert(key);
+                    continue;
+                }
+            };
+            let ((tell, finding), wake) = (oneshot::channel(), self.inbox.wake.clone());
+            let task = tokio::spawn(async move {
+                drop(tell.send(work.await));
+                wake.notify_one();
+            });
+            let is_awaited = !self.drift.failing.contains_key(&key);
+            self.drift.running.insert(key, Attempt { finding, is_awaited, _task: AbortOnDropHandle::new(task) });
+        }
+        self.baseline.is_some()
     }
 
     fn gather_suspects(&mut self) {
         let (drift, inventory, touched) = (&mut self.drift, self.ledger.inventory(), self.inbox.take());
         self.active.iter_mut().for_each(|active| active.scratch.touched.extend(touched.iter().cloned()));
-        drift.suspects.extend(touched);
-        let feeds = &drift.feeds;
+        let (feeds, mut news) = (&drift.feeds, touched);
         let read: HashSet<_> =
             drift.unread.extract_if(|kind| feeds.get(kind).is_none_or(|feed| feed.is_settled())).collect();
         if !read.is_empty() {
-            drift.suspects.extend(inventory.keys().filter(|key| read.contains(&kind_of(key))).cloned());
+            news.extend(inventory.keys().filter(|key| read.contains(&kind_of(key))).cloned());
         }
+        drift.suspects.extend(news.iter().cloned());
         drift.unrepaired.retain(|key, _| inventory.contains_key(key));
         drift.rivals.retain(|_, rivalry| rivalry.next.elapsed() < CALM);
         drift.suspects.retain(|key| {
@@ -232,21 +259,11 @@ impl Worker {
             };
             if !differs {
                 drift.unrepaired.remove(key);
+                drift.failing.remove(key);
             }
             differs
         });
-    }
-
-    async fn prune_late_arrivals(&mut self) -> Result<()> {
-        let late: Vec<_> =
-            self.drift.suspects.iter().filter(|key| !self.ledger.inventory().contains_key(key)).cloned().collect();
-        for key in late {
-            if let Some(api_version) = self.drift.inherited.get(&key) {
-                self.scope.prune(&key, api_version, None, None).await?;
-            }
-            self.drift.suspects.remove(&key);
-        }
-        Ok(())
+        self.note_hand_work(news.iter());
     }
 
     /// What the open commit changes, what is held, and what an unfinished operation acts on.
@@ -287,7 +304,7 @@ impl Worker {
 
     /// Returns the repair, if there was one.
     fn note_finding(&mut self, key: &Key, finding: Finding) -> Option<Change> {
-        self.drift.suspects.remove(key);
+        self.drift.failing.remove(key);
         self.drift.unrepaired.remove(key);
         match finding {
             Finding::Intact => {}

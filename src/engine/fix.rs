@@ -1,6 +1,7 @@
 //! Which later commit moves up into the open one, and what of it. Pure.
 
-use crate::api::MoveCause;
+use super::suspects;
+use crate::api::{MoveCause, Suspect};
 use crate::git::{Commit, CommitId};
 use crate::json::Json;
 use crate::object::{Key, Object, Objects};
@@ -22,6 +23,8 @@ pub struct Delta {
     pub rebuilt: Option<Vec<Arc<Object>>>,
     /// Whether a tool builds the tree.
     pub is_built: bool,
+    /// A side could not be built for an outage, or its folder has gone or moved. What it changes is not known.
+    pub is_unsure: bool,
 }
 
 #[derive(Clone, Default)]
@@ -36,8 +39,12 @@ pub struct ChangedFile {
 impl Delta {
     pub fn between(before: &Rendered, after: &Rendered) -> Self {
         let workloads = || after.objects.values().filter(|object| object.key.is_workload()).cloned().collect();
-        let mut delta =
-            Self { rebuilt: before.unbuilt.is_some().then(workloads), is_built: after.is_built, ..Self::default() };
+        let mut delta = Self {
+            rebuilt: before.unbuilt.is_some().then(workloads),
+            is_built: after.is_built,
+            is_unsure: before.build.is_outage || after.build.is_outage,
+            ..Self::default()
+        };
         for file in
             before.files.keys().chain(after.files.keys()).filter(|it| before.files.get(*it) != after.files.get(*it))
         {
@@ -107,6 +114,7 @@ pub struct Situation<'a> {
     /// The requests, and the workloads by their `afterBatch`, whose work may or may not have been done.
     pub unknown: Vec<&'a Key>,
     pub keys_at_fault: &'a BTreeSet<Key>,
+    pub suspects: &'a BTreeMap<Key, Suspect>,
     pub files_at_fault: &'a BTreeSet<String>,
     /// Whether the checks found the fault. Only then can a change of labels or annotations be a correction.
     pub in_checks: bool,
@@ -167,12 +175,27 @@ impl Situation<'_> {
             if lift.is_empty() {
                 continue;
             }
-            if !self.passes_operation(&lift, queue, index) && !self.drops_unknown_work(&lift) {
+            let lift = self.as_far_as_shown(lift, &queue[index].delta);
+            let is_sure = !lift.is_empty() && !queue[index].delta.is_unsure;
+            if is_sure && !self.passes_operation(&lift, queue, index) && !self.drops_unknown_work(&lift) {
                 return Some(Correction::Moves(index, lift));
             }
             blocked = blocked.or(Some(Correction::Blocked(index)));
         }
         blocked
+    }
+
+    /// Without what only happens to touch an object at fault. Taking that would pass over a version that may be good.
+    fn as_far_as_shown(&self, mut lift: Lift, delta: &Delta) -> Lift {
+        let only_waits = self.keys_at_fault.iter().all(|key| self.suspects.get(key) == Some(&Suspect::Nothing));
+        lift.objects.retain(|key, _| {
+            let Some((old, new)) = delta.objects.get(key) else { return true };
+            match self.suspects.get(key).zip(self.wanted.get(key)) {
+                Some((suspect, wanted)) => suspects::is_corrected(suspect, wanted, new.as_deref()),
+                None => !only_waits || (old.is_none() && !key.is_workload()),
+            }
+        });
+        lift
     }
 
     pub fn mending(&self, delta: &Delta) -> Lift {
@@ -308,6 +331,25 @@ impl Situation<'_> {
             between || own_earlier || self.operations.iter().any(|it| it.wave() >= workload.wave() && !is_lifted(it))
         })
     }
+}
+
+/// The commits before `index` whose changes come along with `lift`, since its objects hold them. Each has what of it comes.
+pub fn carried(queue: &[Later], index: usize, lift: &Lift, pins: &Pins) -> Vec<(CommitId, String)> {
+    let carries = |(place, later): (usize, &Later)| {
+        let has_moved =
+            |pin: Option<CommitId>| pin.is_some_and(|pin| queue[..place].iter().all(|it| it.commit.id != pin));
+        let objects = later.delta.objects.keys().filter(|key| lift.objects.contains_key(key));
+        let objects = objects.filter(|key| !has_moved(pins.objects.get(key).and_then(|pin| pin.until.commit())));
+        let files = later.delta.files.keys().filter(|file| lift.files.iter().any(|path| is_within(file, path)));
+        let files = files.filter(|file| !has_moved(pins.file_pin(file)));
+        let what: Vec<_> = objects.map(Key::to_string).chain(files.map(|file| file.to_string())).collect();
+        (!what.is_empty()).then(|| (later.commit.id, text::list(what)))
+    };
+    queue[..index].iter().enumerate().filter_map(carries).collect()
+}
+
+pub fn describe_carried(carried: &[(CommitId, String)]) -> String {
+    text::list(carried.iter().map(|(commit, what)| format!("what {} changes in {what}", commit.short())))
 }
 
 /// The first later commit that sets `confirmBatchNum` to `batch`, and comes before the next change of the template.

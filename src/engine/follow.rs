@@ -26,6 +26,8 @@ pub enum Block {
     Lost(CommitId),
     /// The first sync would start at a commit that holds these operations.
     FirstSync(CommitId, String),
+    /// The ledger is an old one, and the commits that wait may have been applied.
+    Restored(Problem),
 }
 
 pub struct Branch {
@@ -38,6 +40,7 @@ pub struct Branch {
     pub refresh: Option<String>,
     /// Why the latest fetch failed.
     pub error: Option<git::Error>,
+    pub failing_since: Option<Time>,
     pub refs: Arc<Refs>,
     /// The tip and `upTo` that `line` was made for.
     located: Option<(CommitId, Option<CommitId>)>,
@@ -58,6 +61,16 @@ fn refresh_of(sync: &GitSync) -> Option<String> {
 /// A tag, a branch, or a commit id.
 pub fn resolve(history: &History, refs: &Refs, rev: &str) -> Option<CommitId> {
     refs.find(rev).or_else(|| history.resolve(rev)).filter(|commit| history.has(*commit))
+}
+
+/// Whoever can push a tag must not be able to change what a name stands for.
+pub fn ambiguity(history: &History, refs: &Refs, rev: &str) -> Option<Problem> {
+    let names = ["refs/heads/", "refs/tags/"].map(|prefix| format!("{prefix}{rev}"));
+    let mut meanings: Vec<_> = names.into_iter().filter(|name| refs.tips.contains_key(name)).collect();
+    let is_id = rev.len() >= 7 && history.0.find_commit_by_prefix(rev).is_ok();
+    meanings.extend(is_id.then(|| format!("the commit {rev}")));
+    let message = || format!("{rev} is ambiguous: it names {}", meanings.join(" and "));
+    (meanings.len() > 1).then(|| Problem::new(message(), "Write the whole name, from refs/ on, or delete the other."))
 }
 
 pub fn missing_branch(scope: &Scope, refs: &Refs) -> Problem {
@@ -87,6 +100,7 @@ impl Branch {
             asked_refresh: refresh_of(sync),
             refresh: None,
             error: None,
+            failing_since: None,
             refs: Arc::default(),
             located: None,
             line: VecDeque::new(),
@@ -163,6 +177,7 @@ impl Worker {
             return Ok(false);
         }
         let Snapshot { refs, error } = branch.snapshots.borrow_and_update().clone();
+        branch.failing_since = error.as_ref().map(|_| branch.failing_since.unwrap_or_else(Time::now));
         branch.error = error;
         let is_settled = branch.awaited.is_none() && !matches!(branch.error, Some(git::Error::Away(_)));
         if is_settled && branch.refresh != branch.asked_refresh {
@@ -188,7 +203,19 @@ impl Worker {
             return Ok(());
         };
         let up_to = match &scope.spec.up_to {
-            Some(rev) => self.source.remote.read(|history| Ok(resolve(history, &branch.refs, rev))).await?,
+            Some(rev) => {
+                let read = self
+                    .source
+                    .remote
+                    .read(|it| Ok((ambiguity(it, &branch.refs, rev), resolve(it, &branch.refs, rev))));
+                let (ambiguity, up_to) = read.await?;
+                if let Some(problem) = ambiguity {
+                    self.block = Some(Block::Setting(Problem { field: Some("upTo".into()), ..problem }));
+                    self.branch.relocate();
+                    return Ok(());
+                }
+                up_to
+            }
             None => None,
         };
         if branch.located == Some((tip, up_to)) {
@@ -227,6 +254,12 @@ impl Worker {
                 self.branch.line.clear();
             }
             Position::Line(line) => self.take_line(line, reach),
+        }
+        if self.block.is_none() {
+            let queue: Vec<_> = self.branch.queue().collect();
+            let missing =
+                self.source.misses_folder(&self.ledger.head, &queue).await.inspect_err(|_| self.branch.relocate());
+            self.block = missing?.map(Block::Setting);
         }
         Ok(())
     }
@@ -294,7 +327,9 @@ impl Worker {
                     Later { delta: Arc::new(self.source.delta(&commit).await?), commit }
                 }
             };
-            self.branch.deltas.insert(id, later.clone());
+            if !later.delta.is_unsure {
+                self.branch.deltas.insert(id, later.clone());
+            }
             queue.push(later);
         }
         Ok(queue)

@@ -1,7 +1,8 @@
 //! Acts on what people ask for. Each request is taken up once, and is either recorded or refused with a reason.
 
 use super::Result;
-use super::follow::resolve;
+use super::fix;
+use super::follow::{ambiguity, resolve};
 use super::worker::{Pace, Worker};
 use crate::api::{
     self, Fate, Intervention, MoveCause, OpsPhase, Outcome, Record, Refusal, Request, StepState, Time, Verb,
@@ -24,7 +25,7 @@ const REMEMBERED_REQUESTS: usize = 50;
 
 impl Worker {
     /// Takes up the oldest request that is waiting. `None` if there is none.
-    pub async fn take_requests(&mut self) -> Result<Option<Pace>> {
+    pub async fn take_requests(&mut self, has_git: bool) -> Result<Option<Pace>> {
         let head = &self.ledger.head;
         let start = self.sync.start_request();
         if start.as_ref().is_some_and(|(id, _)| head.handled.contains(id)) {
@@ -33,7 +34,12 @@ impl Worker {
             Arc::make_mut(&mut self.sync).annotations_mut().remove(api::START);
         }
         let requests = self.sync.status.iter().flat_map(|status| status.requests.clone()).chain(start);
-        let waiting = requests.filter(|(id, _)| !head.handled.contains(id));
+        // Without Git, only a suspension can be begun or ended. The notes may be ahead, so not even that is sure to join the chain.
+        let needs_no_git = |it: &Intervention| {
+            matches!(it.action, Verb::Suspend | Verb::Resume) && it.rev.is_none() && !self.scope.spec.notes
+        };
+        let waiting = requests
+            .filter(|(id, request)| !head.handled.contains(id) && (has_git || needs_no_git(&request.intervention)));
         let Some((id, request)) = waiting.min_by_key(|(_, request)| request.intervention.at.0) else { return Ok(None) };
         // It may name a commit that the fetch under way brings.
         if request.intervention.rev.is_some() && !self.branch.is_current() {
@@ -125,7 +131,9 @@ impl Worker {
             }
             (Verb::Cancel, _) => self.cancel(&intervention.by),
             (Verb::Skip, _) => self.skip(&intervention.by).await?,
-            (Verb::Expedite, rev) => self.expedite(rev.as_deref().unwrap_or_default()).await?,
+            (Verb::Expedite, rev) => {
+                self.expedite(rev.as_deref().unwrap_or_default(), intervention.with_earlier).await?
+            }
         })
     }
 
@@ -216,12 +224,10 @@ impl Worker {
             let (detail, state) = (format!("skipped by {by}"), StepState::Skipped);
             match open.story.steps.iter_mut().rfind(|step| step.state == StepState::Failed) {
                 Some(step) => (step.state, step.detail) = (state, format!("{detail}: {}", step.detail)),
-                None => open.story.add_step(api::Step {
-                    title: format!("give up {}", text::list(&keys)),
-                    state,
-                    detail,
-                    ..Default::default()
-                }),
+                None => open.story.add_step(
+                    api::Step { title: format!("give up {}", text::list(&keys)), state, detail, ..Default::default() },
+                    "",
+                ),
             }
             (open.failure, open.stuck, open.story.skipped) = (None, BTreeSet::new(), true);
         }
@@ -239,7 +245,11 @@ impl Worker {
         })
     }
 
-    async fn expedite(&mut self, rev: &str) -> Result<Answer> {
+    async fn expedite(&mut self, rev: &str, with_earlier: bool) -> Result<Answer> {
+        if let Some(problem) = self.source.remote.read(|history| Ok(ambiguity(history, &self.branch.refs, rev))).await?
+        {
+            return Ok(Err(problem.message));
+        }
         let Some(commit) = self.source.remote.read(|history| Ok(resolve(history, &self.branch.refs, rev))).await?
         else {
             return Ok(Err(format!("there is no commit {rev}")));
@@ -269,6 +279,13 @@ impl Worker {
             return Ok(Err(
                 "an operation is running, and this commit could disturb it; wait, or cancel it first".into()
             ));
+        }
+        let carried = fix::carried(&queue, index, &lift, &head.pins);
+        if !carried.is_empty() && !with_earlier {
+            return Ok(Err(format!(
+                "it would also apply {}; to have that, add --with-earlier",
+                fix::describe_carried(&carried)
+            )));
         }
         // What the open commit has nothing to do with need not wait for it.
         let is_written = head.open.as_ref().is_some_and(|open| open.written);

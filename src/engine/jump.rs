@@ -1,6 +1,6 @@
 //! `sync --from` and `resume --at`: the queue goes straight to a commit.
 
-use super::follow::resolve;
+use super::follow::{ambiguity, resolve};
 use super::intervene::Answer;
 use super::source::Source;
 use super::survey::recall;
@@ -32,6 +32,7 @@ impl Worker {
         if rev != "root" {
             return self.jump(rev, Some(OnTheWay::Skip), false).await;
         }
+        self.ledger.head.restored = None;
         self.abandon("");
         (self.ledger.head.from_root, self.ledger.head.pins) = (true, Pins::default());
         self.branch.relocate();
@@ -103,7 +104,7 @@ impl Worker {
         self.abandon(&format!("the queue jumped to {}", target.short()));
         let head = &mut self.ledger.head;
         (head.applied, head.from_root, head.settings) = (applied.filter(|_| is_applied_kept), false, None);
-        (head.pins, head.moved, head.suspended) = Default::default();
+        (head.pins, head.moved, head.suspended, head.restored) = Default::default();
         head.releases.retain(|_, rolling| !rolling.release.is_stopped());
         head.begin(&commit);
         let stance =
@@ -125,12 +126,10 @@ impl Worker {
                 open.order = requests.iter().map(|(key, _)| key.clone()).collect();
             } else {
                 let title = format!("remember {} as skipped", text::count(requests.len(), "operation"));
-                open.story.add_step(api::Step {
-                    title,
-                    state: StepState::Skipped,
-                    detail: names.clone(),
-                    ..Default::default()
-                });
+                open.story.add_step(
+                    api::Step { title, state: StepState::Skipped, detail: names.clone(), ..Default::default() },
+                    "",
+                );
             }
         }
         (self.baseline, self.active, self.block) = (None, None, None);
@@ -148,7 +147,9 @@ pub async fn objection_to_jump(
 ) -> Result<Option<String>> {
     let mut source = Source::new(scope, remotes);
     let refs = source.remote.fetch_once(scope.spec.branch.as_deref()).await?;
-    let applied = Stored::read_head(&scope.own, &scope.namespace, &scope.name).await?.head().applied;
+    let stored = Stored::read_head(&scope.own, &scope.namespace, &scope.name).await?;
+    source.stand_at(stored.head());
+    let applied = stored.head().applied;
     Ok(find_way(scope, &mut source, &refs, applied, rev, operations).await?.err())
 }
 
@@ -161,6 +162,9 @@ async fn find_way(
     operations: Option<OnTheWay>,
 ) -> Result<std::result::Result<Way, String>> {
     let found = source.remote.read(|history| {
+        if let Some(problem) = ambiguity(history, refs, rev) {
+            return Ok(Some(Err(problem.message)));
+        }
         let Some((tip, target)) = refs.tip(scope.spec.branch.as_deref()).zip(resolve(history, refs, rev)) else {
             return Ok(None);
         };
@@ -175,10 +179,12 @@ async fn find_way(
             .transpose()?;
         Ok(next
             .is_some_and(|next| next.is_none_or(|next| next.parent == Some(target)))
-            .then(|| (target, way.filter(|way| !way.is_empty()).unwrap_or(vec![target]), is_applied_kept)))
+            .then(|| Ok((target, way.filter(|way| !way.is_empty()).unwrap_or(vec![target]), is_applied_kept))))
     });
-    let Some((target, way, is_applied_kept)) = found.await? else {
-        return Ok(Err(format!("the branch's first-parent history has no commit {rev}")));
+    let (target, way, is_applied_kept) = match found.await? {
+        Some(Ok(found)) => found,
+        Some(Err(objection)) => return Ok(Err(objection)),
+        None => return Ok(Err(format!("the branch's first-parent history has no commit {rev}"))),
     };
     let requests = requests_on(scope, source, &way).await?;
     if operations.is_none() && !requests.is_empty() {

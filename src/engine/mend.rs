@@ -10,7 +10,7 @@ use crate::git::CommitId;
 use crate::json::Json;
 use crate::ledger::{Head, HookState, Open, Timing};
 use crate::object::{Key, Object, Objects};
-use crate::plan::{Content, Pin, Step, Until, is_within};
+use crate::plan::{Content, Deletion, Means, Pin, Step, Until, is_within};
 use crate::rollout::Stage;
 use std::collections::BTreeSet;
 
@@ -85,6 +85,7 @@ impl Worker {
             unknown: self.ledger.head.unknown_work().collect(),
             applied: self.baseline.as_ref().map_or(&NO_OBJECTS, |baseline| &baseline.objects),
             keys_at_fault: open.failure.as_ref().map_or(&open.stuck, |failure| &failure.keys),
+            suspects: open.failure.as_ref().map_or(&open.suspects, |failure| &failure.suspects),
             files_at_fault: open.failure.as_ref().map_or(&NO_FILES, |failure| &failure.files),
             in_checks: open.failure.as_ref().is_some_and(|failure| failure.in_checks),
         })
@@ -210,7 +211,19 @@ impl Worker {
         // Being expedited says nothing of the fault, so failed work runs again only if the commit bears on it.
         let bears_on_fault = cause != MoveCause::Expedite
             || self.situation().is_some_and(|it| !it.mending(&queue[index].delta).is_empty());
-        self.note_move(commit, cause, lift.describe());
+        let carried = fix::carried(queue, index, lift, &self.ledger.head.pins);
+        let along =
+            if carried.is_empty() { String::new() } else { format!(", with {}", fix::describe_carried(&carried)) };
+        self.note_move(commit, cause, lift.describe() + &along);
+        // Their own records are to say why they find less to do.
+        let into: String = self.ledger.head.open.iter().map(|open| open.commit.to_string()).collect();
+        let passenger = |(id, what): (CommitId, String)| Move {
+            commit: id.to_string(),
+            into: into.clone(),
+            cause,
+            what: format!("{what}, along with {}", commit.short()),
+        };
+        self.ledger.head.moved.extend(carried.into_iter().map(passenger));
         let head = &mut self.ledger.head;
         // A pinned file is the fix's whole word on its objects.
         let files =
@@ -290,7 +303,8 @@ impl Worker {
     }
 
     /// A Job or a Pod cannot be changed or started again, so one that failed is deleted before it is applied anew.
-    pub async fn remake_failed_work(&mut self) -> Result<()> {
+    /// Returns the problem, if one cannot be.
+    pub async fn remake_failed_work(&mut self) -> Result<Option<Problem>> {
         let keys = self.ledger.head.open.iter().flat_map(|open| open.recreate.clone()).collect::<Vec<_>>();
         for key in keys {
             let place = if key.kind() == "Job" { Resource::JOB.of(&key) } else { Resource::POD.of(&key) };
@@ -304,13 +318,21 @@ impl Worker {
             if let Some(live) = live.filter(is_ours)
                 && crate::cluster::health::assess(&key, &live) != crate::cluster::health::Health::Healthy
             {
-                self.scope.cluster.delete(&place, live.uid()).await?;
+                let deletion = Deletion::new(&key, &place.resource.api_version, Means::Replace);
+                match self.scope.clear(&[deletion], &self.approved()).await? {
+                    Ok(clearance) => self.scope.delete(&clearance, &place, &live).await?,
+                    Err(objection) => {
+                        return Ok(Some(
+                            Problem::new(objection.to_string(), "Delete it by hand, then retry.").about(&key),
+                        ));
+                    }
+                }
                 if self.scope.cluster.get_metadata(&place).await?.is_some() {
                     return Err(crate::cluster::Error::Unavailable(format!("{key} is still being deleted")).into());
                 }
             }
             self.ledger.head.open.iter_mut().for_each(|open| _ = open.recreate.remove(&key));
         }
-        Ok(())
+        Ok(None)
     }
 }

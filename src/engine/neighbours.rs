@@ -2,13 +2,13 @@
 
 use super::source::Source;
 use super::{Result, Scope};
-use crate::api::{GitSync, Phase, Problem};
-use crate::cluster::{Lease, Resource, ownership};
+use crate::api::{GitSync, GitSyncSpec, Phase, Problem};
+use crate::cluster::{self, Lease, Resource, ownership};
 use crate::git::{CommitId, Remotes};
 use crate::ledger::Stored;
 use crate::object::Key;
 use kube::ResourceExt;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Neighbours<'a> {
     pub scope: &'a Scope,
@@ -35,24 +35,29 @@ pub enum Dependency {
 
 impl Neighbours<'_> {
     async fn get(&self, namespace: &str, name: &str) -> Result<Option<GitSync>> {
-        Ok(self
-            .scope
-            .own
-            .get(&Resource::GIT_SYNC.at(namespace, name))
-            .await?
-            .and_then(|it| serde_json::from_value(it).ok()))
+        let unreadable = |error| cluster::Error::refusal(&format!("cannot read GitSync {namespace}/{name}: {error}"));
+        let found = self.scope.own.get(&Resource::GIT_SYNC.at(namespace, name)).await?;
+        Ok(found.map(serde_json::from_value).transpose().map_err(unreadable)?)
     }
 
-    /// Its view of the repository, if it reads the same branch through the same clone.
+    /// Its view of the repository through our clone, if it reads the same branch, however the two spell that.
     fn source(&self, other: &GitSync) -> Option<Source> {
         let Scope { own, home, namespace, spec, .. } = self.scope;
-        let is_sibling = other.namespace().as_ref() == Some(namespace)
-            && (&other.spec.repo, &other.spec.branch, &other.spec.secret_ref)
-                == (&spec.repo, &spec.branch, &spec.secret_ref);
+        let remote = self.scope.remote(self.remotes);
+        let default = remote.snapshots().borrow().refs.as_ref().and_then(|refs| refs.default_branch.clone());
+        let place = |spec: &GitSyncSpec| {
+            let branch = spec
+                .branch
+                .as_deref()
+                .or(default.as_deref())
+                .map(|it| it.trim_start_matches("refs/heads/").to_string());
+            (spec.repo.trim_start_matches("file://").trim_end_matches('/').trim_end_matches(".git").to_string(), branch)
+        };
+        let is_sibling = other.namespace().as_ref() == Some(namespace) && place(&other.spec) == place(spec);
         let scope = is_sibling
             .then(|| Scope::new(own.clone(), home, namespace, &other.name_any(), other.spec.clone()))?
             .ok()?;
-        Some(Source::new(&scope, self.remotes))
+        Some(Source::through(&scope, remote))
     }
 
     /// What another GitSync's field manager on an object means.
@@ -70,24 +75,31 @@ impl Neighbours<'_> {
         Ok(if is_dropped { Claim::Moving } else { Claim::Live(format!("{namespace}/{name}")) })
     }
 
-    /// Those of the dropped objects that this commit gives to a sibling.
-    pub async fn moving(&self, dropped: &[&Key]) -> Result<BTreeSet<Key>> {
-        let mut moving = BTreeSet::new();
-        let listed = self
-            .scope
-            .own
-            .list(&Resource::GIT_SYNC, &self.scope.namespace, "")
-            .await
-            .or_else(|error| error.code().map(|_| Vec::new()).ok_or(error))?;
-        let others = listed
-            .into_iter()
-            .filter_map(|it| serde_json::from_value::<GitSync>(it).ok())
-            .filter(|it| it.name_any() != self.scope.name);
-        for mut source in others.filter_map(|other| self.source(&other)).collect::<Vec<_>>() {
-            let Some(parent) = source.commit(self.commit).await?.parent else { break };
-            if source.folder(parent).await? != source.folder(self.commit).await? {
+    /// Those of the dropped objects that a sibling wants at this commit, each with its name.
+    pub async fn moving(&self, dropped: &[&Key]) -> Result<BTreeMap<Key, String>> {
+        let mut moving = BTreeMap::new();
+        let listed = match self.scope.own.list(&Resource::GIT_SYNC, &self.scope.namespace, "").await {
+            Err(error) if error.is_not_found() => Vec::new(),
+            listed => listed?,
+        };
+        let others = listed.into_iter().filter_map(|it| serde_json::from_value::<GitSync>(it).ok());
+        for other in others.filter(|it| it.name_any() != self.scope.name).collect::<Vec<_>>() {
+            let Some(mut source) = self.source(&other) else { continue };
+            // One that is at rest has all that its folder held before this commit.
+            let status = other.status.as_ref().filter(|status| status.observed_generation == other.metadata.generation);
+            let is_idle = match source
+                .commit(self.commit)
+                .await?
+                .parent
+                .filter(|_| status.is_some_and(|it| it.phase == Phase::Synced))
+            {
+                Some(parent) => source.folder(parent).await? == source.folder(self.commit).await?,
+                None => false,
+            };
+            if !is_idle {
                 let tree = source.tree(self.commit).await?;
-                moving.extend(dropped.iter().copied().filter(|key| tree.objects.contains_key(key)).cloned());
+                let wanted = dropped.iter().copied().filter(|key| tree.objects.contains_key(key));
+                moving.extend(wanted.map(|key| (key.clone(), other.name_any())));
             }
         }
         Ok(moving)

@@ -1,14 +1,16 @@
 //! An object on its way to the API server: the manifest that is sent, its dry run, and its write.
 
 use super::Scope;
-use crate::cluster::ownership::{self, MANAGED_LABEL};
-use crate::cluster::{Error, Expect, Place, Resource, Result};
+use super::manifest::{self, manifest, with_kept};
+use crate::api::{Problem, Suspect};
+use crate::cluster::{Error, Expect, Place, Resource, Result, ownership};
 use crate::digest::Digest;
 use crate::json::Json;
-use crate::object::{Flaw, Object};
+use crate::object::{Flaw, Key, Object};
+use crate::plan::{Deletion, Means};
 use crate::{directives, plan, rollout};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 
 /// An object that has passed its dry run.
 #[derive(Clone)]
@@ -17,8 +19,12 @@ pub struct Examined {
     pub expect: Expect,
     /// It exists, and its annotations say not to change it.
     pub is_left_alone: bool,
-    /// It must be deleted and made anew.
-    is_replaced: bool,
+    /// What writing it deletes: the object itself, to make it anew, or claims.
+    pub deletion: Option<Deletion>,
+    /// It takes a merge patch with these removals before an apply is accepted.
+    removals: Option<Value>,
+    /// A Job's own time to live.
+    short_life: Option<i64>,
     /// What to send in place of Git's values, by JSON pointer. Null leaves a field out.
     kept: Vec<(String, Value)>,
     /// The field managers of other GitSyncs on it.
@@ -33,6 +39,7 @@ struct Trial {
     /// The live object, if it was read first.
     seen: Option<Value>,
     kept: Vec<(String, Value)>,
+    removals: Option<Value>,
 }
 
 pub struct Refusal {
@@ -42,6 +49,16 @@ pub struct Refusal {
 }
 
 impl Refusal {
+    pub fn problems(self, object: &Object) -> Vec<Problem> {
+        let suspect = |flaw: &Flaw| match self.code {
+            _ if !flaw.field.is_empty() => Suspect::Field(flaw.field.clone()),
+            // A right, a quota or a namespace.
+            Some(403 | 404) if !flaw.message.contains("denied") => Suspect::Needs,
+            _ => Suspect::Anything,
+        };
+        self.flaws.iter().map(|flaw| object.problem(flaw.clone()).suspecting(suspect(flaw))).collect()
+    }
+
     /// Hands back an error that is no refusal.
     pub fn of(error: Error, object: &Object) -> Result<Self> {
         Ok(Self { code: error.code(), flaws: error.into_flaws(object.has_secrets())? })
@@ -55,24 +72,19 @@ fn is_left_alone(object: &Object, live: &Value) -> bool {
     directives::is_freed(live) || directives::is_only_created(&object.body)
 }
 
-fn is_scalable(object: &Object) -> bool {
-    object.key.is_workload() || !object.body.at("spec.replicas").is_null()
+fn is_scalable(object: &Object, place: &Place) -> bool {
+    place.resource.is_scalable || !object.body.at("spec.replicas").is_null()
 }
 
-fn manifest(object: &Object) -> Value {
-    let mut manifest = object.manifest();
-    manifest.put("metadata.labels", MANAGED_LABEL, "true");
-    // The server turns `stringData` into `data` that nobody owns, so neither an edit nor a dropped key would show.
-    let is_text = |values: &serde_json::Map<_, Value>| values.values().all(Value::is_string);
-    if object.key.is("", "Secret")
-        && manifest["stringData"].as_object().is_some_and(is_text)
-        && let Some(Value::Object(values)) = manifest.unset("stringData")
-    {
-        for (name, value) in values {
-            manifest.put("data", &name, BASE64_STANDARD.encode(value.as_str().unwrap_or_default()));
-        }
-    }
-    manifest
+/// The keys of a Secret that Git leaves empty, as for a certificate that its controller makes.
+fn empty_keys(object: &Object) -> Vec<String> {
+    let data = if object.key.is("", "Secret") { manifest(object)["data"].take() } else { Value::Null };
+    data.as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| manifest::is_placeholder(value))
+        .map(|(name, _)| name.clone())
+        .collect()
 }
 
 impl Examined {
@@ -82,22 +94,10 @@ impl Examined {
     }
 
     pub fn manifest(&self, object: &Object) -> Value {
-        with_kept(manifest(object), &self.kept)
+        let mut manifest = with_kept(manifest(object), &self.kept);
+        self.short_life.iter().for_each(|seconds| manifest::lengthen_life(&mut manifest, *seconds));
+        manifest
     }
-}
-
-fn with_kept(mut manifest: Value, kept: &[(String, Value)]) -> Value {
-    for (pointer, value) in kept {
-        let (parent, field) = pointer.rsplit_once('/').unwrap_or_default();
-        let field = field.replace("~1", "/").replace("~0", "~");
-        match (manifest.pointer_mut(parent), value) {
-            (Some(Value::Object(fields)), Value::Null) => drop(fields.remove(&field)),
-            (Some(Value::Object(fields)), value) => drop(fields.insert(field, value.clone())),
-            (_, Value::Null) => {}
-            (_, value) => manifest.pointer_mut(pointer).into_iter().for_each(|slot| slot.clone_from(value)),
-        }
-    }
-    manifest
 }
 
 fn is_about_immutability(flaw: &Flaw) -> bool {
@@ -157,7 +157,7 @@ impl Scope {
         Ok(Ok(Examined {
             place,
             expect: Expect::like(live.as_ref()),
-            is_replaced: true,
+            deletion: Some(Deletion::of(object, Means::Replace)).filter(|_| !is_left_alone),
             is_left_alone,
             claims,
             ..examined
@@ -172,59 +172,101 @@ impl Scope {
     pub async fn dry_run(&self, object: &Object, held: bool) -> Result<Option<(Examined, Value)>> {
         let Some(resource) = self.own.resource(object.api_version(), object.key.kind()).await? else { return Ok(None) };
         let place = resource.of(&object.key);
-        let Trial { result, seen, kept } = match self.try_as_written(&place, object, held).await? {
-            Some(result) => Trial { result, seen: None, kept: Vec::new() },
+        let Trial { result, seen, kept, removals } = match self.try_as_written(&place, object, held).await? {
+            Some(result) => Trial { result, seen: None, kept: Vec::new(), removals: None },
             None => self.try_on_live(&place, object, held).await?,
         };
         let (expect, claims) = (Expect::like(seen.as_ref().or(Some(&result))), self.other_owners(&result));
         let is_left_alone = expect != Expect::Absent && is_left_alone(object, &result);
-        Ok(Some((
-            Examined { place, expect, is_left_alone, is_replaced: false, kept, claims, lapsed: Vec::new() },
-            result,
-        )))
+        let shrinking = seen.as_ref().filter(|_| manifest::deletes_claims_when_scaled(&result));
+        let lost =
+            shrinking.map(|live| manifest::claims_left(&object.key, live, &result)).filter(|lost| !lost.is_empty());
+        let (deletion, short_life) =
+            (lost.map(|lost| Deletion::of(object, Means::Shrink(lost))), manifest::short_life(&object.key, &result));
+        let examined =
+            Examined { place, expect, is_left_alone, deletion, removals, short_life, kept, claims, lapsed: Vec::new() };
+        Ok(Some((examined, result)))
     }
 
     /// Most objects are sent as Git has them, and need not be read first. `None` where the live object has a say.
     async fn try_as_written(&self, place: &Place, object: &Object, held: bool) -> Result<Option<Value>> {
         let may_be_left = directives::is_only_created(&object.body) || directives::sets_reconcile(&object.body);
-        if held || may_be_left || self.ignored_fields(object).next().is_some() {
+        if held || may_be_left || self.ignored_fields(object).next().is_some() || !empty_keys(object).is_empty() {
             return Ok(None);
         }
         match self.cluster.dry_run(place, &manifest(object), &self.manager).await {
-            Err(Error::Refused(_)) if is_scalable(object) => Ok(None),
-            Ok(result) if is_scalable(object) && !result.version().is_empty() => {
-                let has_a_say = directives::is_freed(&result) || self.is_autoscaled(object).await?;
+            Err(error @ Error::Refused(_)) if is_scalable(object, place) || error.code() == Some(422) => Ok(None),
+            Ok(result) if is_scalable(object, place) && !result.version().is_empty() => {
+                let has_a_say = directives::is_freed(&result)
+                    || object.body.at("spec.replicas").is_null()
+                    || manifest::deletes_claims_when_scaled(&result)
+                    || self.is_autoscaled(object).await?;
                 Ok((!has_a_say).then_some(result))
             }
             result => result.map(Some),
         }
     }
 
+    /// What to send in place of Git's values, where the live object has a say.
+    async fn kept(&self, place: &Place, object: &Object, live: &Value) -> Result<Vec<(String, Value)>> {
+        let (written, owned) = (manifest(object), ownership::owned_fields(live, &self.manager).unwrap_or(&Value::Null));
+        let ignored = self.ignored_fields(object).filter(|pointer| written.pointer(pointer).is_some());
+        let mut kept: Vec<_> = ignored.map(|it| (it.clone(), live.pointer(it).cloned().unwrap_or_default())).collect();
+        let is_filled = |name: &String| {
+            !manifest::is_placeholder(&live["data"][name]) && owned["f:data"][format!("f:{name}")].is_null()
+        };
+        kept.extend(
+            empty_keys(object).into_iter().filter(is_filled).map(|name| (format!("/data/{name}"), Value::Null)),
+        );
+        let is_unset = object.body.at("spec.replicas").is_null();
+        if is_scalable(object, place) && (is_unset || self.is_autoscaled(object).await?) {
+            // While we alone own the field, leaving it out would reset it to 1.
+            let is_ours = !owned["f:spec"]["f:replicas"].is_null();
+            kept.push(("/spec/replicas".into(), if is_ours { live.at("spec.replicas").clone() } else { Value::Null }));
+        }
+        Ok(kept)
+    }
+
     async fn try_on_live(&self, place: &Place, object: &Object, held: bool) -> Result<Trial> {
-        let (mut kept, seen) = (Vec::new(), self.cluster.get(place).await?);
-        if let Some(live) = &seen {
-            let written = manifest(object);
-            let ignored = self.ignored_fields(object).filter(|pointer| written.pointer(pointer).is_some());
-            kept.extend(ignored.map(|pointer| (pointer.clone(), live.pointer(pointer).cloned().unwrap_or_default())));
-            if is_scalable(object) && self.is_autoscaled(object).await? {
-                // While we alone own the field, leaving it out would reset it to 1.
-                let is_ours = ownership::owned_fields(live, &self.manager)
-                    .is_some_and(|owned| !owned["f:spec"]["f:replicas"].is_null());
-                kept.push((
-                    "/spec/replicas".into(),
-                    if is_ours { live.at("spec.replicas").clone() } else { Value::Null },
-                ));
+        match self.cluster.get(place).await? {
+            Some(live) if is_left_alone(object, &live) => {
+                Ok(Trial { result: live.clone(), seen: Some(live), kept: Vec::new(), removals: None })
+            }
+            Some(live) => self.try_over(place, object, live, held).await,
+            None => {
+                let result = self.cluster.dry_run(place, &manifest(object), &self.manager).await?;
+                Ok(Trial { result, seen: None, kept: Vec::new(), removals: None })
             }
         }
-        let manifest = with_kept(manifest(object), &kept);
-        let result = match seen.as_ref().filter(|live| is_left_alone(object, live)) {
-            Some(live) => live.clone(),
-            None if held && seen.as_ref().is_some_and(|live| rollout::is_held(&object.key, live)) => {
-                self.cluster.dry_run(place, &rollout::as_held(&object.key, manifest), &self.manager).await?
-            }
-            None => self.cluster.dry_run(place, &manifest, &self.manager).await?,
+    }
+
+    async fn try_over(&self, place: &Place, object: &Object, live: Value, held: bool) -> Result<Trial> {
+        let kept = self.kept(place, object, &live).await?;
+        let mut manifest = with_kept(manifest(object), &kept);
+        if held && rollout::is_held(&object.key, &live) {
+            manifest = rollout::as_held(&object.key, manifest, &live);
+        }
+        let refusal = match self.cluster.dry_run(place, &manifest, &self.manager).await {
+            Err(refusal) if refusal.code() == Some(422) => refusal,
+            result => return Ok(Trial { result: result?, seen: Some(live), kept, removals: None }),
         };
-        Ok(Trial { result, seen, kept })
+        let flaws = refusal.clone().into_flaws(false)?;
+        let removals = manifest::removals(&manifest, &live, ownership::owned_fields(&live, &self.manager), &flaws);
+        match self.cluster.merge_content(place, &manifest::with_removals(manifest, &removals), true).await {
+            Ok(result) => Ok(Trial { result, seen: Some(live), kept, removals: Some(removals) }),
+            Err(Error::Refused(_)) => Err(refusal),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The live object, and what Git would make of it whatever its annotations say. `None` if the kind is not served.
+    pub async fn live_and_wanted(&self, object: &Object, held: bool) -> Result<Option<(Option<Value>, Value)>> {
+        let Some(resource) = self.own.resource(object.api_version(), object.key.kind()).await? else { return Ok(None) };
+        let place = resource.of(&object.key);
+        Ok(Some(match self.cluster.get(&place).await? {
+            Some(live) => self.try_over(&place, object, live, held).await.map(|trial| (trial.seen, trial.result))?,
+            None => (None, self.cluster.dry_run(&place, &manifest(object), &self.manager).await?),
+        }))
     }
 
     /// As JSON pointers.
@@ -238,29 +280,43 @@ impl Scope {
             let target = autoscaler.at("spec.scaleTargetRef");
             target.text("kind") == object.key.kind() && target.text("name") == object.key.name()
         };
-        match self.cluster.list(&Resource::AUTOSCALER, object.key.namespace(), "").await {
-            Err(Error::Refused(_)) => Ok(false),
-            listed => Ok(listed?.iter().any(scales)),
-        }
+        // With lockstep's own rights, since an account that may not list them does not make them go away.
+        Ok(self.own.list(&Resource::AUTOSCALER, object.key.namespace(), "").await?.iter().any(scales))
     }
 
     /// Fails with a conflict if the object has changed since its dry run. Returns the fingerprint of what was written.
-    pub async fn write(&self, examined: &Examined, manifest: Value) -> Result<Option<Digest>> {
-        let (place, mut expect, adopts) = (&examined.place, &examined.expect, !directives::shares_fields(&manifest));
-        if let (true, Expect::Version { uid, version }) = (examined.is_replaced, expect) {
-            self.cluster.delete_if(place, json!({"uid": uid, "resourceVersion": version})).await?;
-            expect = &Expect::Absent;
+    pub async fn write(
+        &self,
+        examined: &Examined,
+        manifest: Value,
+        approved: &BTreeSet<Key>,
+    ) -> Result<Option<Digest>> {
+        let (place, mut expect, adopts) =
+            (&examined.place, examined.expect.clone(), !directives::shares_fields(&manifest));
+        let seen = match &expect {
+            Expect::Version { uid, version } => json!({"metadata": {"uid": uid, "resourceVersion": version}}),
+            Expect::Absent => Value::Null,
+        };
+        if let Some(deletion) = examined.deletion.as_ref().filter(|_| !seen.is_null()) {
+            let cleared = self.clear(std::slice::from_ref(deletion), approved).await?;
+            let clearance = cleared.map_err(|objection| Error::refusal(&objection.to_string()))?;
+            if deletion.means == Means::Replace {
+                self.delete(&clearance, place, &seen).await?;
+                expect = Expect::Absent;
+            }
         }
-        let written = self.cluster.apply(place, manifest, &self.manager, Some(expect)).await?;
+        if let Some(removals) = &examined.removals {
+            let mut patch = manifest::with_removals(manifest.clone(), removals);
+            patch.set("metadata.resourceVersion", seen.version());
+            expect = Expect::like(Some(&self.cluster.merge_content(place, &patch, false).await?));
+        }
+        let written = self.cluster.apply(place, manifest, &self.manager, Some(&expect)).await?;
         let mut live = Some(written.clone());
         // Its controller may write its status in between.
         while let Some(now) = live.take() {
-            let earlier = ownership::predecessors(&now, &self.manager).into_iter().filter(|_| adopts);
-            match self
-                .cluster
-                .disown(place, &now, &earlier.chain(examined.lapsed.iter().map(String::as_str)).collect::<Vec<_>>())
-                .await
-            {
+            let mut managers = ownership::without_predecessors(&now, &self.manager, adopts);
+            managers.retain(|entry| !examined.lapsed.iter().any(|lapsed| entry["manager"] == **lapsed));
+            match self.cluster.set_managers(place, &now, managers).await {
                 Err(error) if error.is_conflict() => live = self.cluster.get_metadata(place).await?,
                 other => other?,
             }
@@ -273,6 +329,7 @@ impl Scope {
         &self,
         object: &Object,
         mut examined: Option<Examined>,
+        approved: &BTreeSet<Key>,
     ) -> Result<std::result::Result<Option<Digest>, Refusal>> {
         for _ in 0..5 {
             let current = match examined.take() {
@@ -285,7 +342,7 @@ impl Scope {
             if current.is_left_alone {
                 return Ok(Ok(None));
             }
-            match self.write(&current, current.manifest(object)).await {
+            match self.write(&current, current.manifest(object), approved).await {
                 Err(error) if error.is_conflict() => {}
                 Err(error) => return Refusal::of(error, object).map(Err),
                 Ok(print) => return Ok(Ok(print)),

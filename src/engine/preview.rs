@@ -1,17 +1,18 @@
 //! The plans of the commits that wait, made as the engine makes them. Nothing is written.
 
 use super::check::Checker;
-use super::follow::{missing_branch, resolve};
+use super::fix::{self, Later, Situation};
+use super::follow::{ambiguity, missing_branch, resolve};
 use super::neighbours::Neighbours;
+use super::prepare::{Ground, reorderings};
 use super::source::Source;
-use super::survey::survey;
 use super::{Result, Scope, windows};
 use crate::api::{self, Change, Fate, Problem, Remembered, Time};
-use crate::git::{self, CommitId, Remotes};
-use crate::ledger::{Head, Stored};
+use crate::git::{self, CommitId, History, Refs, Remotes};
+use crate::ledger::{Head, Restored, Stored};
 use crate::object::{Key, Objects};
 use crate::ops::Driver;
-use crate::plan::{self, Desired, Input, Inventory, Step};
+use crate::plan::{self, Desired, Inventory, Step};
 use crate::text;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -43,6 +44,36 @@ fn refuse(message: String) -> git::Error {
     git::Error::Refused(message)
 }
 
+fn find(history: &History, refs: &Refs, rev: &str) -> git::Result<CommitId> {
+    match ambiguity(history, refs, rev) {
+        Some(problem) => Err(refuse(format!("{}. {}", problem.message, problem.hint))),
+        None => resolve(history, refs, rev).ok_or_else(|| refuse(format!("there is no commit {rev}"))),
+    }
+}
+
+/// The commits of a branch that forked off before `tip`, each with its merge into that.
+fn onto(history: &History, tip: CommitId, goal: CommitId) -> git::Result<Vec<(CommitId, CommitId)>> {
+    let base = history
+        .merge_base(tip, goal)
+        .ok_or_else(|| refuse(format!("{} shares no history with the branch", goal.short())))?;
+    let mut line = Vec::new();
+    for commit in history.after(Some(base), goal)?.unwrap_or_default() {
+        match history.merge(tip, commit)? {
+            Ok(merged) => line.push((commit, merged)),
+            Err(files) if commit == goal => {
+                return Err(refuse(format!(
+                    "{} conflicts with the branch in {}; rebase it",
+                    goal.short(),
+                    text::list(files)
+                )));
+            }
+            // A later commit resolves it.
+            Err(_) => {}
+        }
+    }
+    Ok(line)
+}
+
 /// Plans up to `rev`, or as far as the queue would go. `from` is that of a first sync.
 pub async fn preview(scope: &Scope, remotes: &Remotes, rev: Option<&str>, from: Option<&str>) -> Result<Vec<Preview>> {
     let source = Source::new(scope, remotes);
@@ -55,42 +86,137 @@ pub async fn preview(scope: &Scope, remotes: &Remotes, rev: Option<&str>, from: 
     }
     let is_first = head.applied.is_none();
     let line = remote.read(|history| {
-        let find = |rev: &str| resolve(history, &refs, rev).ok_or_else(|| refuse(format!("there is no commit {rev}")));
+        let find = |rev: &str| find(history, &refs, rev);
         let tip =
             refs.tip(scope.spec.branch.as_deref()).ok_or_else(|| refuse(missing_branch(scope, &refs).to_string()));
-        let goal = rev.or(scope.spec.up_to.as_deref()).map_or(tip, find)?;
+        let mut goal = rev.or(scope.spec.up_to.as_deref()).map_or(tip.clone(), find)?;
+        let mut side = Vec::new();
+        if let Some(tip) = tip.ok().filter(|_| rev.is_some() && !is_first)
+            && !history.contains(tip, goal)?
+            && !history.contains(goal, tip)?
+        {
+            side = onto(history, tip, std::mem::replace(&mut goal, tip))?;
+        }
         let first = match from.filter(|_| is_first) {
             Some("root") => None,
             Some(from) => Some(find(from)?),
             None => head.open.as_ref().map(|open| open.commit).or((is_first && !head.from_root).then_some(goal)),
         };
         let first = first.filter(|first| history.contains(goal, *first) == Ok(true));
-        Ok(match history.after(first.or(head.applied), goal)? {
+        let line: Vec<_> = match history.after(first.or(head.applied), goal)? {
             Some(rest) => first.into_iter().chain(rest).collect(),
             None if head.applied.is_some_and(|applied| history.contains(applied, goal) == Ok(true)) => Vec::new(),
             None => {
                 return Err(refuse(format!("{} does not descend from the applied commit; rebase it", goal.short())));
             }
-        })
+        };
+        Ok((line, side))
     });
-    let mut line: Vec<CommitId> = line.await?;
-    line.extend(head.applied.filter(|_| line.is_empty() && head.settings != Some(scope.settings())));
+    let (mut line, side) = line.await?;
     let mut rehearsal = Rehearsal::new(scope, remotes, source, stored).await?;
-
+    let merged: Vec<_> = side.iter().map(|(_, merged)| *merged).collect();
+    let mut halt = rehearsal.source.misses_folder(&head, &[&line[..], &merged].concat()).await?;
+    if halt.is_none() && head.restored == Some(Restored::Unexamined) {
+        halt = super::restored::doubt(scope, &mut rehearsal.source, &line).await?;
+    }
+    if let Some(problem) = halt {
+        return Err(refuse(format!("the queue would halt: {problem}. {}", problem.hint)).into());
+    }
+    line.extend(head.applied.filter(|_| line.is_empty() && head.settings != Some(scope.settings().digest())));
+    let line: Vec<_> = line.into_iter().map(|commit| (commit, commit)).chain(side).collect();
     let mut previews = Vec::new();
-    for (i, &commit) in line.iter().enumerate() {
+    for (i, &(shown, commit)) in line.iter().enumerate() {
         let is_start = i == 0 && is_first && from != Some("root") && !rehearsal.head.from_root;
         if rehearsal.inventory.is_empty() && i + 1 < line.len() && rehearsal.source.folder(commit).await?.is_none() {
             continue;
         }
-        let preview = rehearsal.plan(commit, is_start.then_some(from.is_some())).await?;
+        let mut preview = rehearsal.plan(commit, is_start.then_some(from.is_some())).await?;
+        if shown != commit {
+            (preview.commit, preview.subject) = (shown.to_string(), rehearsal.source.commit(shown).await?.subject);
+        }
         let is_rejected = !preview.problems.is_empty();
         previews.extend((is_rejected || !preview.steps.is_empty()).then_some(preview));
         if is_rejected {
             break;
         }
     }
+    if let Some((last, rev)) = previews.last_mut().zip(rev).filter(|_| !is_first) {
+        last.warnings.extend(warn_of_merge(scope, remotes, &refs, rev).await?);
+    }
     Ok(previews)
+}
+
+/// A branch is planned commit by commit, and a merge commit would bring it as one.
+async fn warn_of_merge(scope: &Scope, remotes: &Remotes, refs: &Refs, rev: &str) -> Result<Vec<String>> {
+    let mut source = Source::new(scope, remotes);
+    let merged = source.remote.read(|history| {
+        let Some((tip, goal)) = refs.tip(scope.spec.branch.as_deref()).zip(resolve(history, refs, rev)) else {
+            return Ok(None);
+        };
+        Ok(if history.contains(tip, goal)? { None } else { history.merge(tip, goal)?.ok().map(|merged| (tip, merged)) })
+    });
+    let Some((tip, merged)) = merged.await? else { return Ok(Vec::new()) };
+    let (before, after) =
+        (source.desired(tip, &Default::default()).await?, source.desired(merged, &Default::default()).await?);
+    let (mut inventory, all) = (Inventory::new(), BTreeSet::new());
+    before.objects.values().for_each(|object| inventory.entry(object.key.clone()).or_default().settle(object));
+    let plan = plan::plan(&plan::Input::new(&inventory, &before.objects, &after, &all, 0), &Default::default());
+    let problems = reorderings(&mut source, merged, &plan, &before, &after).await?;
+    Ok(problems
+        .iter()
+        .map(|it| format!("a merge commit would be rejected, and a squash would change the order: {it}. {}", it.hint))
+        .collect())
+}
+
+/// The open commit's plan once `rev` has moved up into it, and what of the commits between comes along.
+pub async fn preview_expedite(scope: &Scope, remotes: &Remotes, rev: &str) -> Result<(Preview, Option<String>)> {
+    let source = Source::new(scope, remotes);
+    let refs = source.remote.fetch_once(scope.spec.branch.as_deref()).await?;
+    let stored = Stored::read(&scope.own, &scope.namespace, &scope.name).await?;
+    let open = stored.head().open.as_ref().map(|open| open.commit).ok_or_else(|| refuse("no commit is open".into()))?;
+    let line = source.remote.read(|history| {
+        let (goal, mut line) = (find(history, &refs, rev)?, Vec::new());
+        for id in refs
+            .tip(scope.spec.branch.as_deref())
+            .map(|tip| history.after(Some(open), tip))
+            .transpose()?
+            .flatten()
+            .unwrap_or_default()
+        {
+            line.push(history.commit(id)?);
+            if line.last().is_some_and(|commit| commit.ids.contains(&goal)) {
+                return Ok(line);
+            }
+        }
+        Err(refuse(format!("{} is not waiting behind an open commit", goal.short())))
+    });
+    let (line, mut queue) = (line.await?, Vec::new());
+    let mut rehearsal = Rehearsal::new(scope, remotes, source, stored).await?;
+    for commit in line {
+        queue.push(Later { delta: rehearsal.source.delta(&commit).await?.into(), commit });
+    }
+    let (pins, index) = (&mut rehearsal.head.pins, queue.len() - 1);
+    let wanted = rehearsal.source.desired(open, pins).await?;
+    let situation = Situation {
+        applied: &rehearsal.previous.objects,
+        wanted: &wanted.objects,
+        pins,
+        operations: Vec::new(),
+        unknown: Vec::new(),
+        keys_at_fault: &BTreeSet::new(),
+        suspects: &BTreeMap::new(),
+        files_at_fault: &BTreeSet::new(),
+        in_checks: false,
+    };
+    let lift = situation.whole(&queue, index, true);
+    let carried = fix::carried(&queue, index, &lift, pins);
+    let carried = (!carried.is_empty()).then(|| fix::describe_carried(&carried));
+    lift.pin(pins, queue[index].commit.id);
+    let mut preview = rehearsal.plan(open, None).await?;
+    preview
+        .warnings
+        .extend(carried.iter().map(|what| format!("this also applies {what}, so `expedite` needs --with-earlier")));
+    Ok((preview, carried))
 }
 
 /// What merging a pull request would do.
@@ -135,10 +261,7 @@ pub async fn propose(scope: &Scope, remotes: &Remotes, tip: CommitId, head: Comm
 impl<'a> Rehearsal<'a> {
     async fn new(scope: &'a Scope, remotes: &'a Remotes, mut source: Source, stored: Stored) -> Result<Self> {
         let mut head = stored.head().clone();
-        let previous = match head.applied {
-            Some(applied) => source.desired(applied, head.applied_pins()).await?,
-            None => Desired::default(),
-        };
+        let previous = source.applied(&head).await?.unwrap_or_default();
         head.open = None;
         Ok(Self {
             scope,
@@ -188,25 +311,25 @@ impl<'a> Rehearsal<'a> {
     async fn plan(&mut self, id: CommitId, start: Option<bool>) -> Result<Preview> {
         let commit = self.source.commit(id).await?;
         self.head.pins.reach(id);
-        self.head.pins.end_changed(&*self.source.tree_with(id, &self.head.pins.files.clone()).await?);
-        let mut wanted = self.source.desired(id, &self.head.pins).await?;
-        if wanted.tree.files.is_empty() && self.source.folder(id).await?.is_none() {
-            wanted.problems.push(self.source.missing_folder());
+        let mut ground = Ground { head: &mut self.head, inventory: &self.inventory, previous: &self.previous };
+        let wanted = ground.render(self.scope, &mut self.source, id).await?;
+        if wanted.desired.is_outage {
+            return Err(git::Error::Away(text::list(&wanted.desired.problems)).into());
         }
-        if start == Some(true) {
-            wanted.objects.keys().filter(|key| key.is_request()).for_each(|key| self.finish(key, Fate::Skipped, id));
+        for key in wanted.desired.objects.keys().filter(|key| key.is_request() && start == Some(true)) {
+            self.finished.insert(key.clone(), finished(self.scope, key, Fate::Skipped, id));
         }
-        let no_limit = BTreeSet::new();
-        let input = Input::new(&self.inventory, &self.previous.objects, &wanted, &no_limit, usize::MAX);
         let neighbours = Neighbours { scope: self.scope, remotes: self.remotes, commit: id };
-        let mut facts = survey(&neighbours, &input, &self.head).await?;
-        facts.remembered.extend(self.finished.clone());
-        let mut plan = plan::plan(&input, &facts);
+        let remember = |facts: &mut plan::Facts| facts.remembered.extend(self.finished.clone());
+        let (facts, mut plan) = ground.plan(&neighbours, &mut self.source, &wanted, usize::MAX, remember).await?;
+        self.head.note_applied(id, wanted.rendering);
+        let wanted = wanted.desired;
+        plan.warnings.extend(self.moved_away(&plan, id).await?);
         self.pending.extend(plan.objects().map(|object| (object.key.clone(), object.clone())));
         if plan.problems.is_empty() {
             plan.problems =
                 Checker { scope: self.scope, neighbours: &neighbours, facts: &facts, pending: &self.pending }
-                    .check(&plan)
+                    .check(&mut plan)
                     .await?
                     .problems;
         }
@@ -221,7 +344,7 @@ impl<'a> Rehearsal<'a> {
                 "a first sync halts on operations ({names}) until it is given --from root or --from REV"
             ));
         }
-        requests.iter().for_each(|key| self.finish(key, Fate::Succeeded, id));
+        self.finished.extend(requests.iter().map(|key| (key.clone(), finished(self.scope, key, Fate::Succeeded, id))));
         plan.objects()
             .chain(wanted.objects.values().filter(|it| !it.hook.is_empty()))
             .for_each(|object| self.inventory.entry(object.key.clone()).or_default().settle(object));
@@ -242,17 +365,31 @@ impl<'a> Rehearsal<'a> {
         Ok(Preview { commit: id.to_string(), subject: commit.subject, steps, changes, warnings, problems })
     }
 
-    fn finish(&mut self, key: &Key, state: Fate, commit: CommitId) {
-        let (namespace, name, git_sync) = (key.namespace().into(), key.name().into(), self.scope.name.clone());
-        let memo = Remembered {
-            namespace,
-            name,
-            state,
-            git_sync,
-            commit: commit.to_string(),
-            run: String::new(),
-            at: Time::now(),
+    /// A file that only moves out of the path may be meant for a GitSync that is not there yet.
+    async fn moved_away(&self, plan: &plan::Plan, id: CommitId) -> Result<Vec<String>> {
+        let pruned = plan
+            .deletions
+            .iter()
+            .filter(|it| it.means == plan::Means::Prune)
+            .filter_map(|it| self.previous.objects.get(&it.key));
+        let files: BTreeMap<_, _> =
+            pruned.filter_map(|object| Some((object.origin.blob?, object.origin.file.clone()))).collect();
+        if files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let all = self.source.remote.read(|history| history.list(id, "")).await?.files;
+        let moves =
+            all.iter().filter_map(|(path, blob)| Some((files.get(blob).filter(|old| !all.contains_key(*old))?, path)));
+        let warn = |(old, new)| {
+            format!(
+                "{old} moves to {new}, which no GitSync applies. If one does by this commit's turn, its objects are handed over instead of deleted"
+            )
         };
-        self.finished.insert(key.clone(), memo);
+        Ok(moves.take(5).map(warn).collect())
     }
+}
+
+fn finished(scope: &Scope, key: &Key, state: Fate, commit: CommitId) -> Remembered {
+    let (namespace, name, git_sync) = (key.namespace().into(), key.name().into(), scope.name.clone());
+    Remembered { namespace, name, state, git_sync, commit: commit.to_string(), run: String::new(), at: Time::now() }
 }

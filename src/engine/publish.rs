@@ -154,10 +154,10 @@ async fn announce(cluster: &Cluster, sync: &ObjectMeta, status: &GitSyncStatus) 
 }
 
 /// For a GitSync that no worker can start on.
-pub async fn report_unusable(cluster: &Cluster, sync: &GitSync, problem: Problem) {
+pub async fn report_unusable(cluster: &Cluster, sync: &ObjectMeta, problem: Problem) {
     let status = json!({
         "phase": Phase::Halted, "message": problem.to_string(), "problems": [to_json(&problem)], "waysOn": [],
-        "observedGeneration": sync.metadata.generation, "observedRefresh": sync.annotations().get(api::REFRESH),
+        "observedGeneration": sync.generation, "observedRefresh": sync.annotations.as_ref().and_then(|it| it.get(api::REFRESH)),
     });
-    drop(cluster.merge_status(&place(&sync.metadata), &json!({"status": status})).await);
+    drop(cluster.merge_status(&place(sync), &json!({"status": status})).await);
 }

@@ -1,4 +1,4 @@
-//! The ledger against its notes: halting when it is behind them, taking it back from them, and letting old records go.
+//! The ledger against its notes: halting when it is behind them, taking it back from them, and packing old records.
 
 use super::intervene::Answer;
 use super::jump::requests_on;
@@ -56,13 +56,24 @@ impl Worker {
         Some(self.scope.spec.keep_records.unwrap_or(KEPT_RECORDS)).filter(|kept| *kept > 0).unwrap_or(u64::MAX)
     }
 
-    /// They go a tenth at a time. With notes, a record stays until it is in them.
-    pub async fn expire_records(&mut self) -> Result<()> {
+    /// Whether the GitSync asks for old records to be left to the notes.
+    fn drops_records(&self) -> bool {
+        self.scope.spec.notes && self.scope.spec.keep_records.is_some()
+    }
+
+    /// Old records are packed a tenth at a time. One that is left to the notes stays until it is in them.
+    pub async fn tidy_records(&mut self) -> Result<()> {
         let (head, kept) = (&self.ledger.head, self.kept_records());
-        let noted = self.noting.scribe.as_ref().map_or(0, |scribe| scribe.progress().noted);
-        let last = head.sequence.saturating_sub(kept).min(if self.scope.spec.notes { noted } else { u64::MAX });
-        if last > head.expired.sequence.saturating_add(kept / 10) {
-            self.ledger.expire(last).await?;
+        let last = head.sequence.saturating_sub(kept);
+        if self.drops_records() {
+            let last = last.min(self.noting.scribe.as_ref().map_or(0, |scribe| scribe.progress().noted));
+            if last > head.expired.sequence.saturating_add(kept / 10) {
+                self.ledger.expire(last).await?;
+            }
+            return Ok(());
+        }
+        while last > self.ledger.head.packed.max(self.ledger.head.expired.sequence).saturating_add(kept / 10) {
+            self.ledger.pack(last).await?;
         }
         Ok(())
     }
@@ -136,7 +147,7 @@ impl Worker {
         self.adopt_chain(&notes).await?;
         let head = &mut self.ledger.head;
         (head.open, head.settings, head.suspended, head.pins) = (None, None, None, notes.state.pins);
-        (head.moved, head.releases) = Default::default();
+        (head.moved, head.releases, head.restored) = Default::default();
         head.ticket += 1;
         if let Some(commit) = commit {
             head.begin(&commit);
@@ -167,18 +178,23 @@ impl Worker {
 
     async fn adopt_chain(&mut self, notes: &Notes) -> Result<()> {
         let (end, known, store) = (notes.state.end.clone(), self.ledger.head.sequence, self.scope.records());
-        let is_wanted = |spec: &&serde_json::Value| {
-            records::sequence(spec) > known.max(end.sequence.saturating_sub(self.kept_records()))
-        };
-        let specs: Vec<_> = notes.specs.iter().filter(is_wanted).cloned().collect();
-        let before = specs
-            .first()
-            .map(|first| Anchor { sequence: records::sequence(first) - 1, hash: first.text("previous").into() });
-        each(specs, |spec| store.create(spec)).await.into_iter().collect::<crate::cluster::Result<()>>()?;
-        let head = &mut self.ledger.head;
-        if let Some(before) = before.filter(|before| before.sequence > known) {
-            head.expired = before;
+        let new: Vec<_> = notes.specs.iter().filter(|spec| records::sequence(spec) > known).cloned().collect();
+        let (old, recent) =
+            new.split_at(new.len().saturating_sub(usize::try_from(self.kept_records()).unwrap_or(usize::MAX)));
+        let old = if self.drops_records() { &[] } else { old };
+        for pack in old.chunks(100) {
+            store.pack(pack).await?;
         }
+        let created = each(recent.to_vec(), |spec| store.create(spec)).await;
+        if created.into_iter().collect::<crate::cluster::Result<Vec<_>>>()?.contains(&false) {
+            let cause = "the cluster has other records than the notes; delete its CommitRecords, and restore again";
+            return Err(crate::cluster::Error::refusal(cause).into());
+        }
+        let head = &mut self.ledger.head;
+        if let Some(first) = old.first().or(recent.first()).filter(|first| records::sequence(first) > known + 1) {
+            head.expired = Anchor { sequence: records::sequence(first) - 1, hash: first.text("previous").into() };
+        }
+        head.packed = old.last().filter(|_| head.packed >= known).map_or(head.packed, records::sequence);
         (head.sequence, head.hash) = (end.sequence, end.hash);
         Ok(())
     }

@@ -3,9 +3,9 @@
 use super::Result;
 use crate::api::GitSyncSpec;
 use crate::cluster::{self, Cluster, Resource, ownership};
-use crate::digest::Digest;
+
 use crate::git::{self, Access, Credentials, Remote, Remotes};
-use crate::ledger::{Memory, Records};
+use crate::ledger::{Memory, Records, Settings};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -32,6 +32,13 @@ impl Scope {
         if is_tenant && git::local_path(&spec.repo).is_some() {
             return Err(git::Error::Refused(format!("only a GitSync in namespace {home} may name a local path")).into());
         }
+        if spec.prune_limit.as_ref().is_some_and(|limit| limit.of(1).is_none()) {
+            return Err(cluster::Error::refusal(
+                "pruneLimit is neither a number from 0 nor a percentage; 100% lifts the limit",
+            )
+            .into());
+        }
+        let own = own.apart();
         let cluster = match spec.service_account_name.as_deref().or(is_tenant.then_some("default")) {
             Some(account) => own.acting_as(namespace, account)?,
             None => own.clone(),
@@ -54,11 +61,14 @@ impl Scope {
         self.spec.health_timeout_seconds.unwrap_or(600)
     }
 
-    /// Of the settings that decide what a commit renders to.
-    pub fn settings(&self) -> Digest {
-        let mut settings = vec![json!(self.path()), json!(self.target_namespace()), json!(self.spec.upstream)];
-        settings.extend((self.spec.helm != Default::default()).then(|| json!(self.spec.helm)));
-        Digest::of(&settings.into())
+    pub fn settings(&self) -> Settings {
+        let (upstream, helm) = (self.spec.upstream, self.spec.helm.clone());
+        Settings { path: self.path(), target_namespace: self.target_namespace().into(), upstream, helm }
+    }
+
+    /// The same, for side work whose requests must not hold up the queue's.
+    pub fn aside(&self) -> Self {
+        Self { own: self.own.apart(), cluster: self.cluster.apart(), ..self.clone() }
     }
 
     /// Whether it may use what this process has of its own, such as an SSH agent or an age key.

@@ -4,6 +4,7 @@ use super::fix::Delta;
 use super::{Result, Scope};
 use crate::api::{Problem, Upstream};
 use crate::git::{self, Commit, CommitId, History, Listing, Remote, Remotes};
+use crate::ledger::{Head, Rendering, Settings};
 use crate::locked::Locked;
 use crate::object::group_of;
 use crate::plan::{Desired, Pins, is_within};
@@ -13,7 +14,8 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 type FilePins = BTreeMap<String, CommitId>;
-type TreeId = (Option<Oid>, FilePins);
+/// The last is whether a chart was built as an upgrade.
+type TreeId = (Option<Oid>, FilePins, bool);
 /// The applied tree, the open one, and a fix with its parent.
 const KEPT_TREES: usize = 4;
 
@@ -23,7 +25,9 @@ pub struct Source {
     path: String,
     pass_through: bool,
     /// Whether a chart is built as an upgrade of its release.
-    is_upgrade: bool,
+    pub is_upgrade: bool,
+    /// With the settings of the applied commit, while the GitSync has others.
+    former: Option<Box<Self>>,
     pub keeper: Arc<Keeper>,
     renderer: Renderer,
     recent: VecDeque<(TreeId, Arc<Rendered>)>,
@@ -77,19 +81,94 @@ impl Tree for View<'_> {
 
 impl Source {
     pub fn new(scope: &Scope, remotes: &Remotes) -> Self {
+        Self::through(scope, scope.remote(remotes))
+    }
+
+    pub fn through(scope: &Scope, remote: Arc<Remote>) -> Self {
+        Self::on(scope, remote, Arc::new(Keeper::new(scope.own.clone(), &scope.namespace, &scope.name)))
+    }
+
+    fn on(scope: &Scope, remote: Arc<Remote>, keeper: Arc<Keeper>) -> Self {
         let path = scope.path();
         Self {
-            remote: scope.remote(remotes),
+            remote,
             scope: scope.clone(),
             pass_through: scope.spec.upstream == Some(Upstream::PassThrough),
             renderer: Renderer::new(&path, scope.target_namespace()),
             recent: VecDeque::new(),
             is_upgrade: false,
-            keeper: Arc::new(Keeper::new(scope.own.clone(), &scope.namespace, &scope.name)),
+            former: None,
+            keeper,
             folders: Locked::default(),
             listed: Locked::default(),
             path,
         }
+    }
+
+    /// Tells it how the applied commit was rendered.
+    pub fn stand_at(&mut self, head: &Head) {
+        let former = head.rendering.as_ref().map(|it| &it.settings).filter(|it| **it != self.scope.settings());
+        if self.former.as_ref().map(|it| it.scope.settings()).as_ref() != former {
+            let source = |settings: &Settings| {
+                let mut scope = self.scope.clone();
+                settings.put_into(&mut scope.spec);
+                Box::new(Self::on(&scope, self.remote.clone(), self.keeper.clone()))
+            };
+            self.former = former.map(source);
+        }
+    }
+
+    /// A new path takes effect at the commit that brings its folder. Those before it are read where they were.
+    async fn is_former(&self, commit: CommitId) -> Result<bool> {
+        Ok(match &self.former {
+            Some(former) => self.own_folder(commit).await?.is_none() && former.own_folder(commit).await?.is_some(),
+            None => false,
+        })
+    }
+
+    /// How a commit is rendered as things stand.
+    pub async fn rendering(&self, commit: CommitId) -> Result<Rendering> {
+        let is_former = self.is_former(commit).await?;
+        let settings = self.former.as_deref().filter(|_| is_former).unwrap_or(self).scope.settings();
+        Ok(Rendering { settings, is_upgrade: self.is_upgrade })
+    }
+
+    /// What was applied, as it was rendered then. `None` if the clone lacks it, as a new one does after a force-push.
+    pub async fn applied(&mut self, head: &Head) -> Result<Option<Desired>> {
+        self.stand_at(head);
+        let Some(applied) = head.applied else { return Ok(Some(Desired::default())) };
+        let mut commits = head.applied_pins().files.values().copied().chain([applied]);
+        if !self.remote.read(|history| Ok(commits.all(|commit| history.has(commit)))).await? {
+            return Ok(None);
+        }
+        let source = if let Some(former) = &mut self.former { former } else { self };
+        let mode = std::mem::replace(&mut source.is_upgrade, head.rendering.as_ref().is_some_and(|it| it.is_upgrade));
+        let desired = source.desired(applied, head.applied_pins()).await;
+        source.is_upgrade = mode;
+        desired.map(Some)
+    }
+
+    /// Why the queue cannot go on under a new path, if no commit leads there.
+    pub async fn misses_folder(&mut self, head: &Head, queue: &[CommitId]) -> Result<Option<Problem>> {
+        self.stand_at(head);
+        let Some(applied) = head.applied.filter(|_| head.settings != Some(self.scope.settings().digest())) else {
+            return Ok(None);
+        };
+        let is_known = head.rendering.is_some();
+        let reached = if is_known { queue.last() } else { queue.first() };
+        let has_moved =
+            self.former.as_ref().map_or(!is_known && head.settings.is_some(), |former| former.path != self.path);
+        if !has_moved
+            || self.own_folder(applied).await?.is_some()
+            || self.own_folder(*reached.unwrap_or(&applied)).await?.is_some()
+        {
+            return Ok(None);
+        }
+        let hint = match is_known {
+            true => "Correct the GitSync's path, or push the commit that brings the folder.",
+            false => "Set the path back until the queue has reached the commit that brings the folder.",
+        };
+        Ok(Some(Problem::new("the path has changed, and there is no such folder yet", hint).in_file(&self.path, None)))
     }
 
     pub async fn commit(&self, id: CommitId) -> Result<Commit> {
@@ -98,6 +177,13 @@ impl Source {
 
     /// Stands for all that a commit's objects are made from. `None` if it lacks the folder of manifests.
     pub async fn folder(&self, commit: CommitId) -> Result<Option<Oid>> {
+        match (self.own_folder(commit).await?, &self.former) {
+            (None, Some(former)) => former.own_folder(commit).await,
+            (own, _) => Ok(own),
+        }
+    }
+
+    async fn own_folder(&self, commit: CommitId) -> Result<Option<Oid>> {
         if let Some((_, id)) = self.folders.lock().iter().find(|(known, _)| *known == commit) {
             return Ok(*id);
         }
@@ -134,6 +220,7 @@ impl Source {
     /// For when the kinds that the cluster serves may have changed.
     pub fn forget(&mut self) {
         self.recent.clear();
+        self.former.iter_mut().for_each(|former| former.forget());
     }
 
     pub async fn tree(&mut self, commit: CommitId) -> Result<Arc<Rendered>> {
@@ -141,14 +228,25 @@ impl Source {
     }
 
     pub async fn tree_with(&mut self, commit: CommitId, pins: &FilePins) -> Result<Arc<Rendered>> {
-        let id = (self.folder(commit).await?, pins.clone());
-        let known = self.recent.iter().position(|(other, _)| *other == id).and_then(|i| self.recent.remove(i));
+        if self.is_former(commit).await?
+            && let Some(former) = &mut self.former
+        {
+            former.is_upgrade = self.is_upgrade;
+            return Box::pin(former.tree_with(commit, pins)).await;
+        }
+        let id = (self.own_folder(commit).await?, pins.clone(), self.is_upgrade);
+        let is_it = |(other, tree): &(TreeId, Arc<Rendered>)| {
+            (other.0, &other.1) == (id.0, &id.1) && (other.2 == id.2 || tree.build.release.is_none())
+        };
+        let known = self.recent.iter().position(is_it).and_then(|i| self.recent.remove(i));
         let tree = match known {
             Some((_, tree)) => tree,
             None => Arc::new(Box::pin(self.render(commit, pins)).await?),
         };
-        self.recent.push_front((id, tree.clone()));
-        self.recent.truncate(KEPT_TREES);
+        if !tree.build.is_outage {
+            self.recent.push_front((id, tree.clone()));
+            self.recent.truncate(KEPT_TREES);
+        }
         Ok(tree)
     }
 
@@ -243,13 +341,18 @@ impl Source {
     }
 
     pub async fn desired(&mut self, commit: CommitId, pins: &Pins) -> Result<Desired> {
+        let tree = self.tree_with(commit, &pins.files).await?;
+        self.overlay(tree, pins).await
+    }
+
+    pub async fn overlay(&mut self, tree: Arc<Rendered>, pins: &Pins) -> Result<Desired> {
         let mut sources = HashMap::new();
         for source in pins.sources() {
             if !sources.contains_key(&source) && self.remote.read(|history| Ok(history.has(source))).await? {
                 sources.insert(source, self.tree(source).await?);
             }
         }
-        Ok(pins.overlay(self.tree_with(commit, &pins.files).await?, &sources))
+        Ok(pins.overlay(tree, &sources))
     }
 
     /// What a commit changes of its first parent.
@@ -259,7 +362,13 @@ impl Source {
             Some(parent) => self.tree(parent).await?,
             None => Arc::default(),
         };
-        Ok(Delta::between(&before, &*self.tree(commit.id).await?))
+        let mut delta = Delta::between(&before, &*self.tree(commit.id).await?);
+        // A folder that has gone may only have moved.
+        delta.is_unsure |= self.folder(commit.id).await?.is_none();
+        if let Some(parent) = commit.parent {
+            delta.is_unsure |= self.is_former(parent).await? != self.is_former(commit.id).await?;
+        }
+        Ok(delta)
     }
 
     /// How often a file has this name in a commit, even if it does not parse there.

@@ -44,10 +44,23 @@ impl Worker {
         let Standing { phase, message, problems, ways_on } = standing;
         let (reason, message) = (format!("{phase:?}"), text::head(&message, 500));
         let condition = |kind, holds| Condition::new(kind, holds, &reason, &message, &old.conditions);
+        let mut drift = self.drift.remarks.clone();
+        drift.extend(
+            self.drift
+                .unrepaired
+                .iter()
+                .chain(&self.upkeep.unwell)
+                .take(LISTED)
+                .map(|(key, why)| (key.clone(), why.clone())),
+        );
+        let drift: Vec<_> =
+            drift.iter().take(LISTED).map(|(key, why)| format!("{key}: {}", text::head(why, 500))).collect();
+        let (drift_reason, first_drift) = drift.first().map_or(("AsInGit", ""), |first| ("Unrepaired", first));
         let conditions = vec![
             condition("Ready", phase == Phase::Synced),
             condition("Reconciling", matches!(phase, Phase::Applying | Phase::Waiting)),
             condition("Stalled", phase == Phase::Halted),
+            Condition::new("Drifted", !drift.is_empty(), drift_reason, first_drift, &old.conditions),
         ];
         let (scribe, notes) = (self.noting.scribe.as_ref(), self.noting.scribe.as_ref().map(Scribe::progress));
         let has_looked = is_settled
@@ -64,17 +77,10 @@ impl Worker {
             problems,
             ways_on,
             pins: head.pins.describe().take(LISTED).collect(),
-            drift: self
-                .drift
-                .unrepaired
-                .iter()
-                .chain(&self.upkeep.unwell)
-                .take(LISTED)
-                .map(|(key, why)| format!("{key}: {why}"))
-                .collect(),
+            drift,
             records: self.ledger.published(),
             noted: notes.as_ref().map_or(old.noted, |notes| notes.noted),
-            warnings: notes.into_iter().flat_map(|notes| notes.error).collect(),
+            warnings: notes.into_iter().flat_map(|notes| notes.error).chain(self.warnings.clone()).collect(),
             reports: Default::default(),
             holder: self.host.lease.holder(),
             ticket: head.ticket,
@@ -137,7 +143,10 @@ impl Worker {
                     .map(|_| self.way(Verb::Cancel, "", "stops trying"));
                 return Standing {
                     ways_on: cancel.collect(),
-                    ..Standing::new(Phase::Applying, format!("{error}; trying again"))
+                    ..Standing::new(
+                        Phase::Applying,
+                        format!("{}; trying again since {}", text::head(&error.to_string(), 440), self.trouble_since),
+                    )
                 };
             }
             _ => {}
@@ -152,7 +161,8 @@ impl Worker {
                 vec![],
             ),
             (_, _, Some(error)) => {
-                Standing::new(Phase::Applying, format!("cannot fetch {repo}: {error}; trying again"))
+                let since = self.branch.failing_since.unwrap_or(self.branch.since);
+                Standing::new(Phase::Applying, format!("cannot fetch {repo}: {error}; trying again since {since}"))
             }
             (None, None, None) => {
                 match head.applied.filter(|_| self.branch.is_located() && self.branch.queue().len() == 0) {
@@ -175,6 +185,15 @@ impl Worker {
         let tip = self.branch.refs.tip(self.scope.spec.branch.as_deref()).map(|tip| tip.short()).unwrap_or_default();
         match block {
             Block::Setting(problem) => Standing::halted(problem.clone(), Vec::new()),
+            Block::Restored(problem) => {
+                let last = self.branch.queue().last().map(|last| last.short()).unwrap_or_default();
+                let way = |flag, effect| self.way(Verb::Resume, &format!("--at {last} {flag}"), effect);
+                let ways_on = vec![
+                    way("--skip-ops", "if the cluster had all these commits"),
+                    way("--run-ops", "if it had none of their operations"),
+                ];
+                Standing::halted(problem.clone(), ways_on)
+            }
             Block::Lost(commit) => Standing::halted(
                 Problem::new(
                     format!("a force-push removed {}, which the cluster has had changes from", commit.short()),
@@ -270,7 +289,7 @@ impl Worker {
                 .stuck
                 .iter()
                 .take(LISTED)
-                .map(|it| Problem { key: None, blob: None, ..it.clone() })
+                .map(|it| Problem { key: None, blob: None, suspect: Default::default(), ..it.clone() })
                 .collect(),
             ways_on: [approve, (!wait.stuck.is_empty()).then_some(skip), Some(cancel), blocked_fix]
                 .into_iter()

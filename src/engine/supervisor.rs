@@ -1,8 +1,8 @@
 //! One process's part: a Lease, and a worker for each GitSync that it serves.
 
-use super::publish::Backlog;
+use super::publish::{Backlog, report_unusable};
 use super::{Outside, Result, worker};
-use crate::api::GitSync;
+use crate::api::{GitSync, Problem};
 use crate::backoff::Backoff;
 use crate::cluster::{Cluster, Lease, Resource, Watches};
 use crate::git::Remotes;
@@ -130,6 +130,13 @@ async fn supervise(host: &Arc<Host>, serving: &Serving, roster: &Roster) {
                     Ok(sync) => Arc::new(sync),
                     Err(error) => {
                         tracing::warn!(gitsync = object.name_any(), %error, "cannot read this GitSync");
+                        // Its worker would go on with settings that it no longer has.
+                        workers.remove(&id(&object));
+                        let (problem, cluster) = (
+                            Problem::new(format!("cannot read the GitSync: {error}"), "Correct it."),
+                            host.cluster.clone(),
+                        );
+                        tokio::spawn(async move { report_unusable(&cluster, &object.metadata, problem).await });
                         continue;
                     }
                 };

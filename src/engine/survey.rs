@@ -37,7 +37,7 @@ pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head)
         let is_uncounted =
             object.component.is_some() && entry.is_none_or(|entry| entry.members.is_none() && entry.digest.is_some());
         if (is_new || is_uncounted)
-            && let Some(live) = scope.cluster.get(&Workload::place(key)).await.or_else(unless_refused)?
+            && let Some(live) = scope.own.get(&Workload::place(key)).await?
         {
             facts.adopted.extend(is_new.then(|| key.clone()));
             facts
@@ -70,11 +70,6 @@ fn vital(scope: &Scope) -> Vec<Key> {
     [&scope.namespace, &scope.home].map(|name| Key::new("", "Namespace", "", name)).into_iter().chain(crds).collect()
 }
 
-/// The dry run reports a refusal, with the file and line.
-fn unless_refused<T>(error: crate::cluster::Error) -> crate::cluster::Result<Option<T>> {
-    if error.code().is_some() { Ok(None) } else { Err(error) }
-}
-
 pub async fn recall(scope: &Scope, requests: Vec<Key>) -> Result<BTreeMap<Key, Remembered>> {
     let recall = |key: Key| async move { scope.memory().recall(&key).await.map(|found| found.map(|it| (key, it))) };
     Ok(each(requests, recall)
@@ -90,7 +85,9 @@ async fn definition(scope: &Scope, input: &Input<'_>, user: &Key, name: &str) ->
         let key = Key::new(api::GROUP, "OpsDefinition", namespace, name);
         let spec = match input.wanted.objects.get(&key) {
             Some(object) => object.spec(),
-            None => match cluster.get(&Resource::OPS_DEFINITION.of(&key)).await.or_else(unless_refused)? {
+            // One that the GitSync may not read is not absent, so the daemon's of that name must not run in its place.
+            None if scope.own.get_metadata(&Resource::OPS_DEFINITION.of(&key)).await?.is_none() => continue,
+            None => match cluster.get(&Resource::OPS_DEFINITION.of(&key)).await? {
                 Some(mut live) => serde_json::from_value(live["spec"].take()).ok(),
                 None => continue,
             },

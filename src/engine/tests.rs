@@ -242,6 +242,7 @@ fn play(story: &Story, seed: u64) -> bool {
                 unknown: Vec::new(),
                 applied: &live,
                 keys_at_fault,
+                suspects: &failure.suspects,
                 files_at_fault,
                 in_checks,
             };

@@ -15,7 +15,7 @@ use crate::text;
 impl Worker {
     /// Returns whether there is a commit to open.
     pub async fn open_next(&mut self) -> Result<bool> {
-        let is_stale = self.ledger.head.settings != Some(self.scope.settings());
+        let is_stale = self.ledger.head.settings != Some(self.scope.settings().digest());
         let applied = self.ledger.head.applied;
         let folder = match applied {
             Some(applied) if self.branch.queue().len() > 0 => self.source.folder(applied).await?,
@@ -48,11 +48,15 @@ impl Worker {
                 return Ok(false);
             }
         }
+        // Under other settings, the applied commit may hold operations that never had a turn here.
+        let is_new_ground = match applied.filter(|_| is_stale && self.ledger.head.settings.is_some()) {
+            Some(applied) => applied == next || !self.unfinished_requests(applied).await?.is_empty(),
+            None => false,
+        };
         let commit = self.commit(next).await?;
         let head = &mut self.ledger.head;
         head.begin(&commit);
-        let is_unknown_ground =
-            (applied.is_none() && !head.from_root) || (applied == Some(next) && head.settings.is_some());
+        let is_unknown_ground = (applied.is_none() && !head.from_root) || is_new_ground;
         head.open.iter_mut().filter(|_| is_unknown_ground).for_each(|open| open.stance = Stance::Ask);
         self.active = None;
         Ok(true)
@@ -68,7 +72,11 @@ impl Worker {
 
     pub fn fail(&mut self, failure: Failure) {
         let head = &mut self.ledger.head;
-        let Some(open) = head.open.as_mut().filter(|open| open.failure.as_ref() != Some(&failure)) else { return };
+        let Some(open) = &mut head.open else { return };
+        open.story.has_halted = true;
+        if let Some(earlier) = open.failure.as_mut().filter(|earlier| earlier.is_like(&failure)) {
+            return *earlier = failure;
+        }
         let cause = failure.problems.first().map(Problem::to_string).unwrap_or_default();
         tracing::info!(gitsync = self.scope.name, commit = open.commit.short(), cause, "halted");
         open.failure = Some(failure);
@@ -86,9 +94,15 @@ impl Worker {
         if let Some(open) = head.open.as_mut().filter(|open| !open.urgent.is_empty()) {
             return open.urgent.clear();
         }
+        let Some(active) = active else { return };
         let Some(open) = head.open.take() else { return };
         let story = &open.story;
-        if open.written || story.skipped || !story.moved_up.is_empty() || !head.interventions.is_empty() {
+        if open.written
+            || story.skipped
+            || story.has_halted
+            || !story.moved_up.is_empty()
+            || !head.interventions.is_empty()
+        {
             let outcome = if story.skipped { Outcome::Skipped } else { Outcome::Applied };
             tracing::info!(gitsync = self.scope.name, commit = open.commit.short(), ?outcome, "finished");
             head.append(&self.scope.name, open.record(outcome));
@@ -96,16 +110,15 @@ impl Worker {
         head.pins.reach(open.commit);
         head.releases.clear();
         head.ticket += 1;
-        (head.applied, head.settings) = (Some(open.commit), Some(self.scope.settings()));
-        for hook in
-            active.iter().flat_map(|active| active.desired.objects.values()).filter(|object| !object.hook.is_empty())
-        {
+        head.note_applied(open.commit, active.rendering);
+        self.source.stand_at(head);
+        for hook in active.desired.objects.values().filter(|object| !object.hook.is_empty()) {
             let mut entry = Entry::default();
             entry.settle(hook);
             self.ledger.set(&hook.key, Some(entry));
         }
         // A jump's own pins end here, so what it wanted is not quite what goes with the commit.
-        self.baseline = active.map(|active| active.desired).filter(|_| open.order.is_empty());
+        self.baseline = Some(active.desired).filter(|_| open.order.is_empty());
         self.branch.pass(open.commit);
         self.vetting.forget(open.commit);
         self.branch.passed = None;

@@ -4,7 +4,7 @@
 use super::worker::Worker;
 use super::{Result, Scope};
 use crate::api::{self, ComponentDefinitionSpec};
-use crate::cluster::{Error, Resource, Trigger};
+use crate::cluster::{Resource, Trigger};
 use crate::component::{ROLE_PROBE, keep_roles_labelled};
 use crate::object::{Key, Object, of_kind};
 use crate::plan::Component;
@@ -18,6 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// A module that goes while its pod stays shows in no watch.
 const PERIOD: Duration = Duration::from_secs(10);
+/// How long a commit that waits is kept by a base pod that is slow to answer.
+const WHILE_QUEUED: Duration = Duration::from_secs(5);
 const WHILE_UNWELL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
@@ -53,23 +55,31 @@ impl Worker {
             self.upkeep.probes.clear();
             return Ok(());
         }
-        let baseline = self.baseline().await?;
+        let baseline = self.baseline().await.unwrap_or_default();
         let is_writing = self.ledger.head.open.as_ref().is_some_and(|open| open.written);
         let open = self.active.iter().filter(|_| is_writing).flat_map(|active| Component::all(&active.desired.objects));
         let all =
             Component::all(&baseline.objects).chain(open).filter(|it| self.ledger.inventory().contains_key(it.key()));
         let mut components: BTreeMap<_, _> = all.map(|component| (component.key().clone(), component)).collect();
+        // Without Git, the cluster has all that a probe needs.
+        let unknown = of_kind(self.ledger.inventory(), "apps", "StatefulSet").filter(|_| self.baseline.is_none());
+        for (key, _) in unknown.filter(|(key, _)| !components.contains_key(key)).collect::<Vec<_>>() {
+            if let Some(live) = self.scope.cluster.get(&Resource::STATEFUL_SET.of(key)).await? {
+                components.extend(self.component(key, &live).await?.map(|component| (key.clone(), component)));
+            }
+        }
         components.retain(|_, component| component.has(ROLE_PROBE));
         self.upkeep
             .probes
             .retain(|key, (definition, _)| components.get(key).is_some_and(|it| it.definition == *definition));
         for (key, component) in components {
             if self.upkeep.is_refreshing {
-                Box::pin(self.label_roles(&component)).await?;
+                // The probe that follows tries again.
+                drop(Box::pin(self.label_roles(&component)).await);
             }
             let (Scope { cluster, own, .. }, definition) = (&self.scope, component.definition);
             self.upkeep.probes.entry(key.clone()).or_insert_with(|| {
-                let probe = keep_roles_labelled(cluster.clone(), own.clone(), key, definition.clone());
+                let probe = keep_roles_labelled(cluster.apart(), own.clone(), key, definition.clone());
                 (definition, AbortOnDropHandle::new(tokio::spawn(probe)))
             });
         }
@@ -78,25 +88,28 @@ impl Worker {
     }
 
     /// Returns how soon it is due again.
-    pub async fn keep_up(&mut self) -> Result<Option<Duration>> {
+    pub async fn keep_up(&mut self) -> Option<Duration> {
         if let Some(left) = self.upkeep.next.and_then(|next| next.checked_duration_since(Instant::now())) {
-            return Ok(Some(left).filter(|_| !self.upkeep.triggers.is_empty() || !self.upkeep.unwell.is_empty()));
+            return Some(left).filter(|_| !self.upkeep.triggers.is_empty() || !self.upkeep.unwell.is_empty());
         }
         let keys: Vec<_> =
             of_kind(self.ledger.inventory(), api::GROUP, "ModuleDeployment").map(|(key, _)| key.clone()).collect();
         self.upkeep.triggers.retain(|key, _| keys.contains(key));
         self.upkeep.unwell.clear();
+        let is_moving = self.branch.queue().len() > 0
+            && self.block.is_none()
+            && self.ledger.head.open.as_ref().is_none_or(|it| it.failure.is_none());
         for key in &keys {
-            match Box::pin(self.keep_modules(key)).await {
-                Err(super::Error::Cluster(error @ Error::Refused(_))) if !error.is_conflict() => {
-                    self.upkeep.unwell.insert(key.clone(), error.to_string());
-                }
-                other => other?,
-            }
+            let patience = if is_moving { WHILE_QUEUED } else { Duration::MAX };
+            let trouble = match tokio::time::timeout(patience, Box::pin(self.keep_modules(key))).await {
+                Ok(result) => result.err().map(|error| error.to_string()),
+                Err(_) => Some("its base pods are slow to answer".into()),
+            };
+            self.upkeep.unwell.extend(trouble.map(|why| (key.clone(), why)));
         }
         let pause = if self.upkeep.unwell.is_empty() { PERIOD } else { WHILE_UNWELL };
         self.upkeep.next = Some(Instant::now() + pause);
-        Ok(Some(pause).filter(|_| !keys.is_empty()))
+        Some(pause).filter(|_| !keys.is_empty())
     }
 
     async fn keep_modules(&mut self, key: &Key) -> Result<()> {

@@ -15,9 +15,11 @@ use crate::api::{GitSync, Problem, Refusal, Time};
 use crate::backoff::Backoff;
 use crate::clock::Clock;
 use crate::cluster::{self, Inbox};
-use crate::ledger::{Ledger, Stored};
+use crate::ledger::{Ledger, Rendering, Stored};
 use crate::plan::Desired;
+use futures::FutureExt;
 use kube::ResourceExt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::watch;
@@ -61,10 +63,36 @@ pub struct Worker {
     pub refusals: Vec<Refusal>,
     /// Why the last turn failed.
     pub trouble: Option<Error>,
+    pub trouble_since: Time,
+    /// The side work that failed in the last turn.
+    pub warnings: Vec<String>,
 }
 
-/// Serves one GitSync until the task is dropped, stepping aside whenever another process holds its ledger.
-pub async fn work(host: Arc<Host>, mut syncs: watch::Receiver<Arc<GitSync>>) {
+/// Serves one GitSync until the task is dropped. A panic is a crash of this worker alone, and the ledger outlives it.
+pub async fn work(host: Arc<Host>, syncs: watch::Receiver<Arc<GitSync>>) {
+    let tell = || async {
+        let hint = "Its log has the cause. It starts again by itself; please report this.";
+        let sync = syncs.borrow().metadata.clone();
+        super::publish::report_unusable(
+            &host.cluster,
+            &sync,
+            Problem::new("lockstep broke off with an internal error", hint),
+        )
+        .await;
+    };
+    restarting(|| serve_one(host.clone(), syncs.clone()), tell).await;
+}
+
+async fn restarting<F: Future<Output = ()>, G: Future<Output = ()>>(start: impl Fn() -> F, on_panic: impl Fn() -> G) {
+    let mut backoff = Backoff::up_to(Duration::from_secs(60));
+    while AssertUnwindSafe(Box::pin(start())).catch_unwind().await.is_err() {
+        on_panic().await;
+        tokio::time::sleep(backoff.pause()).await;
+    }
+}
+
+/// Steps aside whenever another process holds the ledger.
+async fn serve_one(host: Arc<Host>, mut syncs: watch::Receiver<Arc<GitSync>>) {
     let (mut backoff, mut is_first) = (Backoff::up_to(Duration::from_secs(10)), true);
     loop {
         let sync = syncs.borrow_and_update().clone();
@@ -76,7 +104,7 @@ pub async fn work(host: Arc<Host>, mut syncs: watch::Receiver<Arc<GitSync>>) {
                 tracing::warn!(gitsync = sync.name_any(), %error, "cannot start");
                 if error.needs_a_person() {
                     let problem = Problem::new(error.to_string(), "");
-                    super::publish::report_unusable(&host.cluster, &sync, problem).await;
+                    super::publish::report_unusable(&host.cluster, &sync.metadata, problem).await;
                 }
                 drop(tokio::time::timeout(backoff.pause(), syncs.changed()).await);
             }
@@ -107,9 +135,15 @@ impl Worker {
             return Ok(None);
         }
         let scope = Scope::new(host.cluster.clone(), &host.namespace, &namespace, &name, sync.spec.clone())?;
-        let mut ledger = Ledger::take(host.cluster.clone(), &namespace, &name, stored, host.lease.holder());
+        let mut ledger = Ledger::take(scope.own.clone(), &namespace, &name, stored, host.lease.holder());
+        ledger.notice_later_records(sync.status.as_ref().map_or(0, |status| status.records)).await?;
+        if ledger.head.settings == Some(scope.settings().digest()) {
+            // Format 1 began with only the digest, and built each chart as an install.
+            ledger.head.rendering.get_or_insert(Rendering { settings: scope.settings(), is_upgrade: false });
+        }
 
-        let (source, inbox) = (Source::new(&scope, &host.remotes), host.watches.inbox(&scope.manager));
+        let (mut source, inbox) = (Source::new(&scope, &host.remotes), host.watches.inbox(&scope.manager));
+        source.stand_at(&ledger.head);
         // What acts beside the queue must not begin before this process is sure to be the writer.
         let acts_aside = sync.spec.notes
             || sync.spec.forge.is_some()
@@ -137,6 +171,8 @@ impl Worker {
             baseline: None,
             active: None,
             trouble: None,
+            trouble_since: Time::now(),
+            warnings: Vec::new(),
             host,
             sync,
             scope,
@@ -174,7 +210,9 @@ impl Worker {
                 }
                 Err(error) => {
                     tracing::warn!(gitsync = self.scope.name, %error, "will try again");
-                    self.trouble = Some(error);
+                    if self.trouble.replace(error).is_none() {
+                        self.trouble_since = Time::now();
+                    }
                     Pace::Rest(Some(backoff.pause()))
                 }
             };
@@ -206,37 +244,57 @@ impl Worker {
             // A short wait for the first fetch is not worth a write.
             let left =
                 self.branch.since.left_of(BRIEF_FETCH_SECONDS, Time::now()).filter(|_| !self.branch.is_current());
-            if left.is_none() {
-                self.ledger.claim().await?;
-            }
-            return Ok(Pace::Rest(left));
+            return if left.is_some() { Ok(Pace::Rest(left)) } else { self.turn_without_git().await };
         }
 
         self.look_at_notes().await?;
         self.take_notes();
-        if let Some(pace) = self.take_requests().await? {
+        if let Some(pace) = self.take_requests(true).await? {
             return Ok(pace);
         }
         if self.lag_behind_notes().is_some() {
             return Ok(Pace::Rest(None));
         }
-        self.keep_probing().await?;
-        if self.ledger.head.suspended.is_some() {
-            return Ok(Pace::Rest(None));
-        }
-        let (repair_in, upkeep_in) = (self.repair_drift().await?, self.keep_up().await?);
-        let pace = if self.block.is_some() { Pace::Rest(None) } else { self.advance().await? };
+        let may_go_on = self.examine_restore().await?;
+        let side_work_in = self.side_work().await;
+        let is_held = !may_go_on || self.block.is_some() || self.ledger.head.suspended.is_some();
+        let pace = if is_held { Pace::Rest(None) } else { self.advance().await? };
         if !self.is_briefly_waiting() {
             self.ledger.claim().await?;
         }
         self.take_notes();
-        if matches!(pace, Pace::Rest(_)) {
-            self.expire_records().await?;
+        let Pace::Rest(pause) = pace else { return Ok(pace) };
+        if let Err(error) = self.tidy_records().await {
+            self.warnings.push(format!("cannot pack the old records: {error}"));
         }
-        Ok(match pace {
-            Pace::Rest(pause) => Pace::Rest(pause.into_iter().chain(repair_in).chain(upkeep_in).min()),
-            Pace::Busy => Pace::Busy,
-        })
+        Ok(Pace::Rest(pause.into_iter().chain(side_work_in).min()))
+    }
+
+    async fn turn_without_git(&mut self) -> Result<Pace> {
+        self.ledger.claim().await?;
+        if let Some(pace) = self.take_requests(false).await? {
+            return Ok(pace);
+        }
+        // The plan tells a repair what to spare. A clone from before may hold enough for one.
+        if self.baseline().await.is_ok() && self.baseline.is_some() {
+            drop(self.prepare().await);
+        }
+        let pause = self.side_work().await;
+        self.ledger.save().await?;
+        Ok(Pace::Rest(pause))
+    }
+
+    /// Each kind fails on its own, and holds up no commit. Returns how soon any is due again.
+    async fn side_work(&mut self) -> Option<Duration> {
+        self.warnings =
+            Vec::from_iter(self.keep_probing().await.err().map(|error| format!("cannot probe the roles: {error}")));
+        let again = Some(Duration::from_secs(5)).filter(|_| !self.warnings.is_empty());
+        if self.ledger.head.suspended.is_some() {
+            self.drift.interrupt(|_| true);
+            return again;
+        }
+        let upkeep_in = if self.ledger.head.restored.is_none() { self.keep_up().await } else { None };
+        [again, self.repair_drift().await, upkeep_in].into_iter().flatten().min()
     }
 
     /// A short wait for health is not worth a write. A successor would only apply the same objects again, as it does
@@ -254,6 +312,8 @@ impl Worker {
             let Scope { own, home, namespace, name, .. } = &self.scope;
             self.scope = Scope::new(own.clone(), home, namespace, name, self.sync.spec.clone())?;
             self.source = Source::new(&self.scope, &self.host.remotes);
+            self.source.stand_at(&self.ledger.head);
+            self.drift.interrupt(|_| true);
             self.branch = Branch::new(&self.scope, &self.source, &self.sync);
             (self.baseline, self.active, self.companions) = (None, None, None);
             (self.vetting, self.noting) = Default::default();
@@ -286,12 +346,11 @@ impl Worker {
         if let Some(baseline) = &self.baseline {
             return Ok(baseline.clone());
         }
-        let head = &self.ledger.head;
-        let desired = match head.applied {
-            Some(applied) if self.has_commits(applied).await? => {
-                self.source.desired(applied, head.applied_pins()).await?
-            }
-            _ => Desired::default(),
+        let desired = match self.source.applied(&self.ledger.head).await? {
+            Some(desired) => desired,
+            // A clone that is not fetched yet has lost nothing.
+            None if !self.branch.is_located() => return Ok(Arc::default()),
+            None => Desired::default(),
         };
         // What could not be rendered just now, for want of a key or a tool, is tried again.
         if !desired.problems.is_empty() {
@@ -300,10 +359,18 @@ impl Worker {
         }
         Ok(self.baseline.insert(Arc::new(desired)).clone())
     }
+}
 
-    /// After a force-push, a new clone lacks what was applied.
-    async fn has_commits(&self, applied: crate::git::CommitId) -> Result<bool> {
-        let mut commits = self.ledger.head.applied_pins().files.values().copied().chain([applied]);
-        Ok(self.source.remote.read(|history| Ok(commits.all(|commit| history.has(commit)))).await?)
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::Cell;
+
+    #[tokio::test]
+    async fn a_panic_is_told_and_the_work_starts_again() {
+        let (starts, told) = (Cell::new(0), Cell::new(0));
+        let work = || async { assert!(starts.replace(starts.get() + 1) > 0, "the first start panics") };
+        restarting(work, || async { told.set(told.get() + 1) }).await;
+        assert_eq!((starts.get(), told.get()), (2, 1));
     }
 }

@@ -1,7 +1,7 @@
 //! Where a queue stands. It moves by compare-and-swap, and holds all that a successor needs to carry on.
 
-use super::{FORMAT, Story};
-use crate::api::{BatchRolloutSpec, Intervention, Move, OpsPhase, Outcome, Problem, Record, Time};
+use super::{FORMAT, Rendering, Story};
+use crate::api::{BatchRolloutSpec, Intervention, Move, OpsPhase, Outcome, Problem, Record, Suspect, Time};
 use crate::component::Firing;
 use crate::digest::Digest;
 use crate::directives::HookPhase;
@@ -21,6 +21,12 @@ pub struct Head {
     pub from_root: bool,
     /// The GitSync's settings that `applied` was rendered with. `None` once the cluster may hold something else.
     pub settings: Option<Digest>,
+    pub rendering: Option<Rendering>,
+    /// The Helm releases that are being installed, from the first write of their commit to its end.
+    pub installing: Option<BTreeSet<String>>,
+    /// The objects whose reconcile is on record as disabled.
+    pub freed: BTreeSet<Key>,
+    pub restored: Option<Restored>,
     pub open: Option<Open>,
     pub pins: Pins,
     /// Operations that have begun and are not finished. These and the next two outlive a force-pushed commit.
@@ -43,8 +49,18 @@ pub struct Head {
     pub hash: String,
     /// The newest record that has left the cluster.
     pub expired: Anchor,
+    /// The newest record that has gone into a pack.
+    pub packed: u64,
     /// Records that are part of the chain, and may not be objects of their own yet.
     pub outbox: Vec<Record>,
+}
+
+/// The head was put back from a backup, so the cluster may have had commits that it does not know.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Restored {
+    Unexamined,
+    /// Those up to this one can be applied again without harm. Until they are, drift may be their doing.
+    Replaying(CommitId),
 }
 
 /// A place in the hash chain.
@@ -70,6 +86,9 @@ pub struct Open {
     /// The objects whose pods cannot start.
     #[serde(default)]
     pub stuck: BTreeSet<Key>,
+    /// What of each is at fault, where that is not anything.
+    #[serde(default)]
+    pub suspects: BTreeMap<Key, Suspect>,
     /// A person asked to stop waiting.
     #[serde(default)]
     pub cancelled: bool,
@@ -117,6 +136,8 @@ pub struct Failure {
     pub problems: Vec<Problem>,
     /// The objects at fault.
     pub keys: BTreeSet<Key>,
+    #[serde(default)]
+    pub suspects: BTreeMap<Key, Suspect>,
     /// The files at fault, where they hold no object to blame.
     pub files: BTreeSet<String>,
 }
@@ -194,12 +215,34 @@ impl Operation {
     }
 }
 
+fn suspects(problems: &[Problem]) -> BTreeMap<Key, Suspect> {
+    let narrow = problems.iter().filter(|problem| problem.suspect != Suspect::Anything);
+    narrow.filter_map(|problem| Some((problem.key.clone()?, problem.suspect.clone()))).collect()
+}
+
 impl Failure {
     pub fn new(problems: Vec<Problem>, in_checks: bool) -> Self {
+        let suspects = suspects(&problems);
         let keys = problems.iter().filter_map(|problem| problem.key.clone()).collect();
         let files = problems.iter().filter(|it| it.object.is_none()).filter_map(|it| it.file.clone()).collect();
-        let shown = problems.into_iter().take(50).map(|problem| Problem { key: None, blob: None, ..problem });
-        Self { in_checks, problems: shown.collect(), keys, files }
+        let shown = problems.into_iter().take(50).map(|problem| Problem {
+            key: None,
+            blob: None,
+            suspect: Suspect::Anything,
+            ..problem
+        });
+        Self { in_checks, problems: shown.collect(), keys, suspects, files }
+    }
+
+    /// A server's words may differ each time, as when they hold a time or a request's id.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let places = |it: &Self| {
+            it.problems
+                .iter()
+                .map(|it| (it.file.clone(), it.line, it.object.clone(), it.field.clone()))
+                .collect::<Vec<_>>()
+        };
+        self == other || (self.in_checks && other.in_checks && places(self) == places(other))
     }
 
     pub fn is_skippable(&self) -> bool {
@@ -208,6 +251,11 @@ impl Failure {
 }
 
 impl Open {
+    pub fn note_stuck(&mut self, problems: &[Problem]) {
+        self.stuck = problems.iter().filter_map(|problem| problem.key.clone()).collect();
+        self.suspects = suspects(problems);
+    }
+
     pub fn outcome_of_failure(&self) -> Outcome {
         if self.written { Outcome::Failed } else { Outcome::Rejected }
     }
@@ -272,6 +320,7 @@ impl Head {
             written: false,
             failure: None,
             stuck: BTreeSet::new(),
+            suspects: BTreeMap::new(),
             cancelled: false,
             urgent: BTreeSet::new(),
             recreate: BTreeSet::new(),
@@ -283,6 +332,11 @@ impl Head {
             admitted: None,
             timing: Timing::Unchecked,
         });
+    }
+
+    pub fn note_applied(&mut self, commit: CommitId, rendering: Rendering) {
+        (self.applied, self.settings) = (Some(commit), Some(rendering.settings.digest()));
+        (self.rendering, self.installing) = (Some(rendering), None);
     }
 
     /// The pins that go with `applied`.

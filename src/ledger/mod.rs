@@ -1,17 +1,21 @@
 //! What lockstep stores in the cluster: each queue's head and inventory, its records, and the operations that have run.
 
+mod encoding;
 mod head;
 mod memory;
 mod newcomers;
 pub mod notes;
+mod packs;
 pub mod records;
+mod settings;
 mod store;
 mod story;
 
-pub use head::{Anchor, Failure, Head, Held, HookRun, HookState, Open, Operation, Rolling, Stance, Timing};
+pub use head::{Anchor, Failure, Head, Held, HookRun, HookState, Open, Operation, Restored, Rolling, Stance, Timing};
 pub use memory::Memory;
 pub use newcomers::Newcomers;
 pub use records::Records;
+pub use settings::{Rendering, Settings};
 pub use store::{Ledger, Stored};
 pub use story::{RECORDED_CHANGES, Story};
 

@@ -28,6 +28,9 @@ pub struct State {
     pub applied: Option<CommitId>,
     pub pins: Pins,
     pub operations: Vec<Remembered>,
+    /// The last link of the chain: a record's kind of hash over the rest of this, which holds the newest record's.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub hash: String,
 }
 
 /// All that the ref holds.
@@ -38,6 +41,7 @@ pub struct Notes {
     texts: BTreeMap<String, String>,
     /// Where the ref's first commit says that the chain starts.
     first_start: Anchor,
+    is_state_altered: bool,
 }
 
 pub fn reference(git_sync: &str) -> String {
@@ -99,8 +103,9 @@ impl State {
 
     /// A commit on `tip` that adds these records, and stores this state.
     pub fn commit(&self, history: &History, tip: Option<CommitId>, specs: &[Value]) -> git::Result<CommitId> {
-        let mut files =
-            BTreeMap::from([(STATE.into(), format!("{:#}\n", to_json(&Self { format: FORMAT, ..self.clone() })))]);
+        let mut state = to_json(&Self { format: FORMAT, ..self.clone() });
+        state.set("hash", records::hash(&state));
+        let mut files = BTreeMap::from([(STATE.into(), format!("{state:#}\n"))]);
         for spec in specs {
             let sequence = records::sequence(spec);
             files.insert(format!("records/{:03}/{sequence:06}.json", sequence / 1000), format!("{spec:#}\n"));
@@ -119,9 +124,16 @@ impl State {
 
 impl Notes {
     pub fn read(history: &History, tip: CommitId) -> git::Result<Self> {
-        let first = history.after(None, tip)?.and_then(|line| line.first().copied()).unwrap_or(tip);
+        let line = history.after(None, tip)?.unwrap_or_default();
+        let first = line.first().copied().unwrap_or(tip);
         let (state, first_start) = (State::read(history, tip)?, State::read(history, first)?.start);
-        let mut notes = Self { state, specs: Vec::new(), texts: BTreeMap::new(), first_start };
+        let stored: Value = serde_json::from_str(&read_text(history, tip, STATE)?).unwrap_or_default();
+        let is_state_altered = match &*state.hash {
+            // Notes that never had the hash have none to lose.
+            "" => line.iter().any(|it| State::read(history, *it).is_ok_and(|earlier| !earlier.hash.is_empty())),
+            hash => hash != records::hash(&stored),
+        };
+        let mut notes = Self { state, specs: Vec::new(), texts: BTreeMap::new(), first_start, is_state_altered };
         for (path, id) in history.list(tip, "")?.files.into_iter().filter(|(path, _)| &**path != STATE) {
             let bytes = history.blob(id, MAX_FILE_BYTES)?.unwrap_or_default();
             match path.starts_with("records/") {
@@ -141,7 +153,7 @@ impl Notes {
         CommitId::try_from(last.text("commit").to_string()).ok()
     }
 
-    /// The state is outside the chain, so an operation that a record shows as finished counts even if the state lacks it.
+    /// An operation that a record shows as finished counts even if the state lacks it.
     pub fn add_recorded_operations(&mut self) {
         let finished: BTreeSet<_> = self
             .state
@@ -185,6 +197,9 @@ impl Notes {
             .map_err(|fault| format!("in the notes, {fault}"))?;
         if self.specs.last().is_some_and(|last| records::sequence(last) > self.state.end.sequence) {
             return Err(format!("in the notes, record {} was inserted", self.state.end.sequence + 1));
+        }
+        if self.is_state_altered {
+            return Err(format!("in the notes, {STATE} was altered"));
         }
         let mut expected = BTreeMap::<&str, String>::new();
         for spec in self.specs.iter().filter(|spec| !spec.text("commit").is_empty()) {

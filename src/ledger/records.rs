@@ -45,13 +45,14 @@ impl Records<'_> {
         format!("{GIT_SYNC_LABEL}={}", self.git_sync)
     }
 
-    pub async fn create(&self, spec: Value) -> Result<()> {
+    /// Returns false if another record has its number.
+    pub async fn create(&self, spec: Value) -> Result<bool> {
         let place = self.place(sequence(&spec));
         let mut object = place.manifest();
         object.put("metadata.labels", GIT_SYNC_LABEL, self.git_sync);
         object.put("metadata.labels", COMMIT_LABEL, spec.text("commit"));
         object.set("spec", spec);
-        self.cluster.create_or_adopt(&place, &object).await.map(drop)
+        Ok(self.cluster.create_or_adopt(&place, &object).await?.at("spec.hash") == object.at("spec.hash"))
     }
 
     /// Oldest first.
@@ -62,18 +63,41 @@ impl Records<'_> {
         Ok(specs)
     }
 
+    /// The packed ones too. A record that is being packed is read first where it leaves, and then where it goes.
+    async fn with_packed(
+        &self,
+        mut specs: Vec<Value>,
+        wanted: RangeInclusive<u64>,
+        commit: Option<&str>,
+    ) -> Result<Vec<Value>> {
+        specs.extend(self.packed(wanted, |spec| commit.is_none_or(|id| spec["commit"] == id)).await?);
+        specs.sort_by_key(sequence);
+        specs.dedup();
+        Ok(specs)
+    }
+
     /// Those that have expired are left out.
     pub async fn specs(&self, range: RangeInclusive<u64>) -> Result<Vec<Value>> {
         let read = async |sequence| self.cluster.get(&self.place(sequence)).await;
-        Ok(try_join_all(range.map(read)).await?.into_iter().flatten().map(|mut object| object["spec"].take()).collect())
+        let objects = try_join_all(range.clone().map(read)).await?;
+        let is_whole = objects.iter().all(Option::is_some);
+        let specs = objects.into_iter().flatten().map(|mut object| object["spec"].take()).collect();
+        if is_whole { Ok(specs) } else { self.with_packed(specs, range, None).await }
+    }
+
+    async fn all_specs(&self) -> Result<Vec<Value>> {
+        self.with_packed(self.list(&self.selector()).await?, 0..=u64::MAX, None).await
     }
 
     pub async fn all(&self) -> Result<Vec<Record>> {
-        self.list(&self.selector()).await?.iter().map(parse).collect()
+        self.all_specs().await?.iter().map(parse).collect()
     }
 
+    /// The packs are searched only if the commit has no record outside them.
     pub async fn of_commit(&self, id: &str) -> Result<Vec<Record>> {
-        self.list(&format!("{},{COMMIT_LABEL}={id}", self.selector())).await?.iter().map(parse).collect()
+        let specs = self.list(&format!("{},{COMMIT_LABEL}={id}", self.selector())).await?;
+        let specs = if specs.is_empty() { self.with_packed(specs, 0..=u64::MAX, Some(id)).await? } else { specs };
+        specs.iter().map(parse).collect()
     }
 
     pub async fn read(&self, range: RangeInclusive<u64>) -> Result<Vec<Record>> {
@@ -103,7 +127,7 @@ impl Records<'_> {
     /// The records that have not expired, if their chain is whole. Otherwise, what is wrong with the first that is not.
     /// `published` is the newest that is known to have been an object.
     pub async fn verify(&self, head: &Head, published: u64) -> Result<std::result::Result<Vec<Value>, String>> {
-        let mut specs = self.list(&self.selector()).await?;
+        let mut specs = self.all_specs().await?;
         specs.retain(|spec| sequence(spec) > head.expired.sequence || sequence(spec) == 0);
         // The head keeps its last records, which a writer that died may not have made objects of.
         let stored = specs.last().map_or(0, sequence).max(published);

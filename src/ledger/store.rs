@@ -2,24 +2,24 @@
 //!
 //! The inventory is immutable pages plus an overlay of changes in the head, so one write moves both.
 
-use super::{Anchor, FORMAT, Head, Records, check_format, unreadable};
-use crate::api::{GIT_SYNC_LABEL, LedgerSpec, Record};
+use super::encoding::{decode, encode};
+use super::{Anchor, Head, Records, Restored, unreadable};
+use crate::api::{GIT_SYNC_LABEL, Record};
 use crate::cluster::{Cluster, Error, Place, Resource, Result};
 use crate::json::{Json, to_json};
 use crate::object::Key;
 use crate::plan::{Entry, Inventory};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+
 use futures::future::try_join_all;
-use serde::de::DeserializeOwned;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::io::{Read, Write};
 
 /// With names of the greatest length and no likeness, a page still fits in an object.
 const PAGE_ENTRIES: usize = 2500;
 const OVERLAY_ENTRIES: usize = 300;
+const RECORDS_A_PACK: u64 = 200;
 const PAGE_LABEL: &str = "lockstep.dev/page-of";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,9 @@ struct Root {
     holder: String,
     /// Tells this writer's own lost answers from a successor's writes.
     session: u64,
+    /// The UID and `metadata.generation` of the object that this was written to. A copy that is put back has others.
+    uid: String,
+    writes: i64,
     generation: u64,
     pages: Vec<String>,
     /// `None` removes an entry of the pages.
@@ -64,26 +67,31 @@ fn head_place(namespace: &str, name: &str) -> Place {
     Resource::LEDGER.at(namespace, &format!("head.{name}"))
 }
 
-fn encode(value: &impl Serialize) -> String {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
-    let bytes = encoder.write_all(&serde_json::to_vec(value).unwrap_or_default()).and_then(|()| encoder.finish());
-    BASE64_STANDARD.encode(bytes.unwrap_or_default())
-}
+impl Root {
+    fn is_restored(&self, object: &Value) -> bool {
+        let generation = object.int("metadata.generation").unwrap_or(0);
+        match self.writes {
+            // Without a count: no head is made with objects applied already.
+            0 => generation == 1 && self.head.applied.is_some() && !(self.overlay.is_empty() && self.pages.is_empty()),
+            writes => writes != generation || !(self.uid.is_empty() || self.uid == object.uid()),
+        }
+    }
 
-fn decode<T: DeserializeOwned>(object: &Value) -> Result<T> {
-    let name = object.name();
-    let spec = LedgerSpec::deserialize(&object["spec"]).map_err(|error| unreadable(name, error))?;
-    check_format(name, spec.format)?;
-    let (bytes, mut json) = (BASE64_STANDARD.decode(spec.data).map_err(|error| unreadable(name, error))?, Vec::new());
-    GzDecoder::new(&*bytes).take(256 << 20).read_to_end(&mut json).map_err(|error| unreadable(name, error))?;
-    serde_json::from_slice(&json).map_err(|error| unreadable(name, error))
+    fn note_object(&mut self, object: &Value) {
+        (self.uid, self.writes) = (object.uid().into(), object.int("metadata.generation").unwrap_or(0));
+    }
 }
 
 impl Stored {
     /// The head alone, without the inventory.
     pub async fn read_head(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self> {
         let Some(object) = cluster.get(&head_place(namespace, name)).await? else { return Ok(Self::default()) };
-        Ok(Self { root: decode(&object)?, version: object.version().into(), inventory: Inventory::new() })
+        let mut root: Root = decode(&object)?;
+        if root.is_restored(&object) {
+            (root.head.restored, root.session) = (Some(Restored::Unexamined), 0);
+        }
+        root.note_object(&object);
+        Ok(Self { root, version: object.version().into(), inventory: Inventory::new() })
     }
 
     pub async fn read(cluster: &Cluster, namespace: &str, name: &str) -> Result<Self> {
@@ -150,6 +158,10 @@ impl Ledger {
         &self.inventory
     }
 
+    pub fn head_and_inventory(&mut self) -> (&mut Head, &Inventory) {
+        (&mut self.head, &self.inventory)
+    }
+
     pub fn set(&mut self, key: &Key, entry: Option<Entry>) {
         let old = match &entry {
             Some(entry) => self.inventory.insert(key.clone(), entry.clone()),
@@ -202,7 +214,10 @@ impl Ledger {
             }
         }
         for record in &self.head.outbox {
-            self.records().create(to_json(record)).await?;
+            if !self.records().create(to_json(record)).await? {
+                self.rejoin().await?;
+                return Box::pin(self.save()).await;
+            }
         }
         // The stored head keeps them until its next write. Creating one again is harmless.
         self.head.outbox.drain(..).for_each(|record| (self.on_record)(&record));
@@ -210,8 +225,45 @@ impl Ledger {
         Ok(())
     }
 
+    /// The cluster has records that this head does not know, so the head is an old one. Its chain goes on after theirs.
+    async fn rejoin(&mut self) -> Result<()> {
+        let stored = self.records().specs(self.published() + 1..=self.head.sequence).await?;
+        (self.head.sequence, self.head.hash) = self.records().end_of_chain().await?;
+        for record in std::mem::take(&mut self.head.outbox) {
+            if stored.iter().all(|spec| spec.text("hash") != record.hash) {
+                self.head.append_aside(&self.name, record);
+            }
+        }
+        self.head.restored = Some(Restored::Unexamined);
+        Ok(())
+    }
+
+    /// For a writer that takes over. `shown` is the newest record by the GitSync's status, which never leads the head.
+    pub async fn notice_later_records(&mut self, shown: u64) -> Result<()> {
+        let next = self.head.sequence + 1;
+        if self.is_stored() && (shown >= next || self.head.restored.is_some()) {
+            if !self.records().specs(next..=next).await?.is_empty() {
+                return self.rejoin().await;
+            }
+            if shown >= next {
+                self.head.restored = Some(Restored::Unexamined);
+            }
+        }
+        Ok(())
+    }
+
     pub fn records(&self) -> Records<'_> {
         Records { cluster: &self.cluster, namespace: &self.namespace, git_sync: &self.name }
+    }
+
+    /// Puts the oldest records into a pack, up to this one at most, and deletes their own objects.
+    pub async fn pack(&mut self, last: u64) -> Result<()> {
+        let first = self.head.packed.max(self.head.expired.sequence) + 1;
+        let last = last.min(first + RECORDS_A_PACK - 1);
+        self.records().pack(&self.records().specs(first..=last).await?).await?;
+        self.head.packed = last;
+        self.save().await?;
+        self.records().delete_up_to(last).await
     }
 
     /// Takes the records up to this one out of the cluster. The head keeps its hash, so that the rest can be verified.
@@ -221,20 +273,23 @@ impl Ledger {
         let Some(next) = next else { return Ok(()) };
         self.head.expired = Anchor { sequence: last, hash: next.previous };
         self.save().await?;
+        self.records().delete_packs_up_to(last).await?;
         self.records().delete_up_to(last).await
     }
 
     fn object(&self, place: &Place, data: &impl Serialize) -> Value {
         let mut object = place.manifest();
         object.put("metadata.labels", GIT_SYNC_LABEL, self.name.as_str());
-        object.set("spec", to_json(&LedgerSpec { format: FORMAT, data: encode(data), operation: None }));
+        object.set("spec", encode(data));
         object
     }
 
     async fn write_head(&mut self) -> Result<()> {
         let place = head_place(&self.namespace, &self.name);
-        let mut object = self.object(&place, &self.root);
         loop {
+            self.root.writes += 1;
+            let mut object = self.object(&place, &self.root);
+            self.root.writes -= 1;
             let written = if self.version.is_empty() {
                 self.cluster.create(&place, &object).await
             } else {
@@ -246,12 +301,16 @@ impl Ledger {
             match written {
                 Ok(written) => {
                     self.version = written.version().into();
+                    self.root.note_object(&written);
                     return Ok(());
                 }
                 Err(error) if error.is_conflict() || (error.is_not_found() && !self.version.is_empty()) => {
                     let now = Stored::read_head(&self.cluster, &self.namespace, &self.name).await?;
                     match now.root.session == self.root.session {
-                        true if now.version != self.version => self.version = now.version,
+                        true if now.version != self.version => {
+                            (self.version, self.root.uid, self.root.writes) =
+                                (now.version, now.root.uid, now.root.writes)
+                        }
                         false if now.version != self.version => return Err(Error::Deposed),
                         _ => return Err(error),
                     }

@@ -26,6 +26,10 @@ pub struct Story {
     pub moved_up: Vec<Move>,
     /// Whether a person gave up a step.
     pub skipped: bool,
+    /// It has a record of a halt, which must not be the last word on it.
+    pub has_halted: bool,
+    /// By title, the identity of the last step that was told.
+    pub identities: std::collections::BTreeMap<String, String>,
 }
 
 impl Story {
@@ -51,8 +55,13 @@ impl Story {
     }
 
     /// A step that is run again takes the place of its earlier telling.
-    pub fn add_step(&mut self, mut step: Step) {
-        self.steps.retain(|old| old.title != step.title && old.state != StepState::Failed);
+    pub fn add_step(&mut self, mut step: Step, identity: &str) {
+        let is_repeated =
+            self.identities.insert(step.title.clone(), identity.into()).is_none_or(|last| last == identity);
+        if let Some(earlier) = self.steps.iter().rposition(|old| old.title == step.title).filter(|_| is_repeated) {
+            self.steps.remove(earlier);
+        }
+        self.steps.retain(|old| old.state != StepState::Failed);
         let mut bytes =
             RECORDED_DIFF_BYTES.saturating_sub(self.steps.iter().flat_map(|it| &it.log).map(String::len).sum());
         bytes = bytes.max(if step.state == StepState::Failed { 16 << 10 } else { 0 });
@@ -65,5 +74,23 @@ impl Story {
         step.log.drain(..step.log.len() - kept);
         self.steps.push(step);
         self.steps.drain(..self.steps.len().saturating_sub(RECORDED_STEPS));
+        self.identities.retain(|title, _| self.steps.iter().any(|step| step.title == *title));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_step_that_is_run_again_replaces_its_earlier_telling() {
+        let mut story = Story::default();
+        for (identity, detail) in [("a", "first"), ("b", "second"), ("b", "again")] {
+            story.add_step(
+                Step { title: "wait for 2 objects".into(), detail: detail.into(), ..Step::default() },
+                identity,
+            );
+        }
+        assert_eq!(story.steps.iter().map(|step| &step.detail).collect::<Vec<_>>(), ["first", "again"]);
     }
 }

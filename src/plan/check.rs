@@ -21,7 +21,17 @@ struct Findings {
 
 impl Findings {
     fn flaws(&mut self, object: &Object, flaws: impl IntoIterator<Item = Flaw>) {
-        self.problems.extend(flaws.into_iter().map(|flaw| object.problem(flaw)));
+        // A flaw may quote a value.
+        let withheld = |flaw: Flaw| {
+            Flaw::new(
+                flaw.field,
+                "this is not valid; the cause is withheld because it may quote a secret",
+                "Correct it in a new commit.",
+            )
+        };
+        let tell =
+            |flaw: Flaw| if object.is_decrypted && flaw.message.contains(['"', '`']) { withheld(flaw) } else { flaw };
+        self.problems.extend(flaws.into_iter().map(|flaw| object.problem(tell(flaw))));
     }
 
     fn warn(&mut self, object: &Object, message: impl Into<String>) {
@@ -53,6 +63,13 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
         }
         if let Some(request) = native_request(object) {
             warn_of_shared_wave(&mut found, object, &request, changed, input);
+        }
+        let has_count = |object: &Object| object.body.int("spec.replicas").is_some();
+        if object.key.is_workload()
+            && !has_count(object)
+            && input.previous.get(&object.key).is_some_and(|it| has_count(it))
+        {
+            found.warn(object, "Git no longer sets replicas, so it keeps the count that it has");
         }
         rollouts.extend(rollouts_for(wanted, &object.key).map(|rollout| &rollout.key));
     }

@@ -1,45 +1,249 @@
-//! Deletions that wait for a person.
+//! The gate that every deletion passes: does data go with it, and is it within the limit? Pure.
 
-use super::{Facts, Input, Step};
-use crate::api::Amount;
-use crate::directives::{has_option, is_never_pruned};
+use super::{Facts, Input, Plan, Step};
+use crate::api::{Change, ChangeAction};
+use crate::directives::{deletes_hook, has_option, is_never_pruned};
 use crate::json::Json;
 use crate::object::{Key, Object};
 use crate::text;
+use serde_json::Value;
+use std::collections::BTreeSet;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Means {
+    Prune,
+    /// It is made anew, since it cannot be changed.
+    Replace,
+    /// The same for a workload whose pods were to go in batches.
+    ReplaceAtOnce,
+    /// A hook's object is cleaned up.
+    Hook,
+    /// A StatefulSet stays, but Kubernetes deletes these claims of the members that it loses.
+    Shrink(Vec<Key>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Deletion {
+    /// What an approval names.
+    pub key: Key,
+    /// The live object's, which differs for a hook with a `generateName`.
+    pub name: String,
+    pub api_version: String,
+    pub means: Means,
+}
+
+/// What a deletion would cost, as the cluster stands.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stake {
+    /// The object is gone, or would be left where it is.
+    Nothing,
+    Harmless,
+    /// It needs a person. `with` is what holds data and goes with it.
+    Data {
+        with: Vec<Key>,
+        doubt: Option<String>,
+    },
+}
+
+/// Something that holds data, with all that leads to it.
+pub struct Holder {
+    pub key: Key,
+    /// The UIDs of its owners, and of theirs.
+    pub ancestors: BTreeSet<String>,
+    pub label_values: Vec<String>,
+}
+
+/// Deletions that wait for a person.
+pub struct Objection {
+    pub reason: String,
+    pub keys: Vec<Key>,
+}
+
+impl std::fmt::Display for Objection {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{}, which nobody has approved", self.reason)
+    }
+}
 
 pub fn holds_data(key: &Key) -> bool {
-    key.is("", "Namespace") || key.is_crd() || key.is("", "PersistentVolumeClaim") || key.is("", "PersistentVolume")
+    let is_snapshot = key.group() == "snapshot.storage.k8s.io" && key.kind() != "VolumeSnapshotClass";
+    key.is("", "Namespace")
+        || key.is_crd()
+        || key.is("", "PersistentVolumeClaim")
+        || key.is("", "PersistentVolume")
+        || is_snapshot
 }
 
-fn is_precious(key: &Key, before: Option<&Object>) -> bool {
-    let takes_claims =
-        |object: &Object| object.body.text("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete";
-    holds_data(key) || before.is_some_and(|object| takes_claims(object) || has_option(&object.body, "Prune=confirm"))
+fn is_operators(key: &Key) -> bool {
+    key.group().contains('.')
+        && !key.group().ends_with(".k8s.io")
+        && key.group() != crate::api::GROUP
+        && !key.is_request()
 }
 
-pub fn gate(input: &Input, facts: &Facts) -> Option<Step> {
-    let before = |key: &Key| input.previous.get(key).map(|object| &**object);
-    let is_lasting = |key: &&Key| !key.is_request() && before(key).is_none_or(|object| object.hook.is_empty());
-    let is_deleted = |key: &&Key| !facts.keeps(key) && !before(key).is_some_and(|object| is_never_pruned(&object.body));
-    let deleted: Vec<_> = input.dropped().map(|(key, _)| key).filter(is_lasting).filter(is_deleted).cloned().collect();
-    if deleted.iter().all(|key| facts.approved.contains(key)) {
+/// A finalizer lets a controller delete anything, and lockstep cannot tell what. Those of Kubernetes itself, and those
+/// that release an address, keep no data.
+fn foreign_finalizer<'a>(key: &Key, live: &'a Value) -> Option<&'a str> {
+    let is_foreign = |name: &&str| {
+        !["foregroundDeletion", "orphan", "batch.kubernetes.io/job-tracking"].contains(name)
+            && !name.starts_with("lockstep.dev/")
+    };
+    let is_harmless = key.is("", "Service") || key.group().ends_with("networking.k8s.io") || key.is_request();
+    live.list("metadata.finalizers").iter().filter_map(Value::as_str).find(is_foreign).filter(|_| !is_harmless)
+}
+
+impl Deletion {
+    pub fn new(key: &Key, api_version: &str, means: Means) -> Self {
+        Self { key: key.clone(), name: key.name().into(), api_version: api_version.into(), means }
+    }
+
+    pub fn of(object: &Object, means: Means) -> Self {
+        Self::new(&object.key, object.api_version(), means)
+    }
+
+    /// `holders` is all that holds data and could be this object's, or why that is not known.
+    pub fn stake(&self, live: &Value, holders: Result<&[Holder], &str>) -> Stake {
+        let key = &self.key;
+        let (with, doubt) = match (&self.means, holders) {
+            (Means::Shrink(claims), _) => (claims.clone(), None),
+            _ if holds_data(key) => return Stake::Data { with: Vec::new(), doubt: None },
+            (_, Err(cause)) => (Vec::new(), Some(format!("it is not known what goes with it: {cause}"))),
+            (_, Ok(holders)) => {
+                // Many operators set no owner on a claim, and delete it by its label.
+                let is_its = |it: &&Holder| {
+                    it.ancestors.contains(live.uid())
+                        || (is_operators(key) && it.label_values.iter().any(|value| value == live.name()))
+                };
+                (holders.iter().filter(is_its).map(|it| it.key.clone()).collect(), None)
+            }
+        };
+        let takes_claims = live.text("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete";
+        let doubt = doubt
+            .or((self.means == Means::ReplaceAtOnce).then(|| "all its pods go at once, not in batches".into()))
+            .or(foreign_finalizer(key, live).map(|name| format!("its finalizer {name} may delete data")))
+            .or((takes_claims && with.is_empty()).then(|| "its claims go with it".into()));
+        if with.is_empty() && doubt.is_none() && !has_option(live, "Prune=confirm") {
+            Stake::Harmless
+        } else {
+            Stake::Data { with, doubt }
+        }
+    }
+
+    fn describe(&self, stake: &Stake) -> String {
+        let (key, Stake::Data { with, doubt }) = (&self.key, stake) else { return self.key.to_string() };
+        let what = match self.means {
+            Means::Shrink(_) => return format!("{} as {key} shrinks", text::list(with)),
+            Means::Replace | Means::ReplaceAtOnce => format!("{key} to make it anew"),
+            Means::Prune | Means::Hook => key.to_string(),
+        };
+        let with = (!with.is_empty()).then(|| format!("with {}", text::list(with)));
+        let notes: Vec<_> = with.into_iter().chain(doubt.clone()).collect();
+        if notes.is_empty() { what } else { format!("{what} ({})", notes.join("; ")) }
+    }
+}
+
+/// How many objects a commit may prune unasked, of how many.
+#[derive(Clone, Default)]
+pub struct Limit {
+    most: usize,
+    total: usize,
+    /// The dropped objects that count. Requests and hooks do not.
+    counted: BTreeSet<Key>,
+}
+
+/// What the plan's own steps delete. A dry run may find more.
+pub(super) fn planned(input: &Input, facts: &Facts, steps: &[Step]) -> (Vec<Deletion>, Limit) {
+    let before = |key: &Key| input.previous.get(key);
+    let is_lasting = |key: &Key| !key.is_request() && before(key).is_none_or(|object| object.hook.is_empty());
+    let pruned = input
+        .dropped()
+        .filter(|(key, _)| !facts.keeps(key) && !before(key).is_some_and(|it| is_never_pruned(&it.body)));
+    let mut deletions: Vec<_> =
+        pruned.map(|(key, entry)| Deletion::new(key, &entry.api_version, Means::Prune)).collect();
+    let counted: BTreeSet<_> = deletions.iter().map(|it| it.key.clone()).filter(is_lasting).collect();
+    // Without what this commit adds, which is in the inventory from its first write on.
+    let is_applied = |(key, entry): &(&Key, &super::Entry)| entry.digest.is_some() && is_lasting(key);
+    let total = if counted.is_empty() { 0 } else { input.inventory.iter().filter(is_applied).count() };
+    let most = facts.prune_limit.as_ref().and_then(|limit| limit.of(u32::try_from(total).ok()?));
+
+    let hooks = steps.iter().filter(|step| matches!(step, Step::Hooks { .. })).flat_map(Step::writes);
+    let spent = hooks.filter(|hook| hook.runs_once() || deletes_hook(&hook.body, "HookSucceeded"));
+    deletions.extend(spent.map(|hook| Deletion::of(hook, Means::Hook)));
+    (deletions, Limit { most: most.map_or((total / 2).max(5), |most| most as usize), total, counted })
+}
+
+/// `None` if all of these may go.
+pub fn objection(staked: &[(Deletion, Stake)], limit: &Limit, approved: &BTreeSet<Key>) -> Option<Objection> {
+    let real = || staked.iter().filter(|(_, stake)| *stake != Stake::Nothing);
+    let is_precious = |(_, stake): &&(Deletion, Stake)| *stake != Stake::Harmless;
+    let counted: Vec<_> = real().filter(|(it, _)| limit.counted.contains(&it.key)).collect();
+    let is_over = counted.len() > limit.most;
+    let mut gated: Vec<_> = real().filter(is_precious).collect();
+    gated.extend(counted.iter().filter(|it| is_over && !is_precious(it)));
+    if gated.iter().all(|(it, _)| approved.contains(&it.key)) {
         return None;
     }
-    // Without what this commit adds, which is in the inventory from its first write on.
-    let total = input.inventory.iter().filter(|(key, entry)| is_lasting(key) && entry.digest.is_some()).count();
-    let limit = facts.prune_limit.as_ref().and_then(|limit: &Amount| limit.of(u32::try_from(total).ok()?));
-    let precious: Vec<_> = deleted.iter().filter(|key| is_precious(key, before(key))).collect();
-    let reason = match () {
-        () if deleted.len() > limit.map_or((total / 2).max(5), |limit| limit as usize) => {
-            format!(
-                "it deletes {} of {}: {}",
-                deleted.len(),
-                text::count(total, "object"),
-                text::list(precious.into_iter().chain(deleted.iter().filter(|key| !is_precious(key, before(key)))))
-            )
+    let names = text::list(gated.iter().map(|(deletion, stake)| deletion.describe(stake)));
+    let share =
+        if is_over { format!("{} of {}: ", counted.len(), text::count(limit.total, "object")) } else { String::new() };
+    Some(Objection {
+        reason: format!("it deletes {share}{names}"),
+        keys: gated.iter().map(|(it, _)| it.key.clone()).collect(),
+    })
+}
+
+impl Plan {
+    /// Lists each deletion among the changes, and has the commit wait for a person where one needs that.
+    pub fn guard(&mut self, staked: &[(Deletion, Stake)], approved: &BTreeSet<Key>) {
+        let mut deleted = Vec::new();
+        for (deletion, stake) in staked {
+            let is_shown = match deletion.means {
+                Means::Replace | Means::ReplaceAtOnce => true,
+                Means::Hook => matches!(stake, Stake::Data { .. }),
+                Means::Prune | Means::Shrink(_) => false,
+            };
+            deleted.extend(is_shown.then_some(&deletion.key));
+            if let Stake::Data { with, .. } = stake {
+                deleted.extend(with);
+            }
         }
-        () if !precious.is_empty() => format!("it deletes {}", text::list(precious)),
-        () => return None,
-    };
-    Some(Step::Approval { reason, deleted })
+        let change = |key: &Key| Change { action: ChangeAction::Delete, object: key.to_string(), ..Change::default() };
+        self.changes.splice(..0, deleted.into_iter().map(change));
+        if let Some(Objection { reason, keys }) = objection(staked, &self.limit, approved) {
+            let first_write =
+                self.steps.iter().take_while(|step| matches!(step, Step::Withdraw(_) | Step::Unwind(_))).count();
+            self.steps.insert(first_write, Step::Approval { reason, deleted: keys });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn data_goes_directly_by_cascade_by_label_or_by_a_finalizer_and_what_is_unknown_asks() {
+        let claim = Key::new("", "PersistentVolumeClaim", "a", "data");
+        let holders =
+            [Holder { key: claim, ancestors: ["owner".into()].into(), label_values: vec!["labelled".into()] }];
+        let told = |group, kind, metadata: Value, holders| {
+            let deletion = Deletion::new(&Key::new(group, kind, "a", "b"), "v1", Means::Prune);
+            let stake = deletion.stake(&json!({"metadata": metadata}), holders);
+            objection(&[(deletion, stake)], &Limit::default(), &BTreeSet::new()).map(|it| it.reason).unwrap_or_default()
+        };
+        let (known, with_claim) = (Ok(&holders[..]), "(with PersistentVolumeClaim a/data)");
+        assert_eq!(told("example.com", "Database", json!({"uid": "other"}), known), "");
+        assert!(told("", "ConfigMap", json!({"uid": "owner"}), known).ends_with(with_claim));
+        assert!(told("example.com", "Database", json!({"name": "labelled"}), known).ends_with(with_claim));
+        assert_eq!(told("apps", "Deployment", json!({"name": "labelled"}), known), "");
+        let finalized = json!({"finalizers": ["example.com/clean"]});
+        assert!(told("example.com", "Database", finalized.clone(), known).contains("finalizer example.com/clean"));
+        assert_eq!(told("", "Service", finalized, known), "");
+        assert!(told("", "ConfigMap", json!({}), Err("forbidden")).contains("not known what goes with it"));
+        assert_eq!(
+            told("snapshot.storage.k8s.io", "VolumeSnapshot", json!({}), known),
+            "it deletes VolumeSnapshot a/b"
+        );
+    }
 }

@@ -5,25 +5,29 @@ mod deletion;
 mod diff;
 mod hooks;
 mod lifecycle;
+mod merge;
 mod order;
 mod pins;
 mod references;
 mod step;
 
 pub use check::{check_offline, pending_need};
-pub use deletion::holds_data;
+pub use deletion::{Deletion, Holder, Limit, Means, Objection, Stake, holds_data, objection};
 pub use diff::{diff, masked};
 pub use hooks::of_phase as hooks_of_phase;
 pub use lifecycle::{Component, wanted_members};
+pub use merge::BranchOrder;
 pub use order::tier;
 pub use pins::{Content, Desired, Pin, Pins, Until, is_within};
-pub use references::{defines, definition_name, references, rollout_for};
+pub use references::{defines, definition_name, references, rollout_for, scale_target};
 pub use step::{Definition, Step};
 
 use crate::api::{self, BatchRolloutSpec, Change, ModuleDeploymentSpec, OpsRequestSpec, Problem, Remembered};
 use crate::cluster::pod;
 use crate::component::Event;
 use crate::digest::Digest;
+use crate::directives::is_never_pruned;
+use crate::json::Json;
 use crate::object::{Key, Object, Objects, beside};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -100,8 +104,13 @@ pub struct Facts {
     pub begun: BTreeSet<Key>,
     /// Whether the commit has written already.
     pub is_written: bool,
-    /// Dropped objects that another GitSync takes over.
-    pub moving: BTreeSet<Key>,
+    /// Dropped objects, each with the GitSync that takes it over.
+    pub moving: BTreeMap<Key, String>,
+    /// The Helm releases that the commit installs. It upgrades the others.
+    pub installs: BTreeSet<String>,
+    pub uninstall_hooks: Vec<Arc<Object>>,
+    /// How the GitSync's settings differ from those of the applied commit.
+    pub new_settings: Option<String>,
     /// Objects that would take the ledger with them.
     pub vital: Vec<Key>,
     pub never_prunes: bool,
@@ -132,6 +141,9 @@ pub struct Plan {
     /// With any, the commit is rejected.
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
+    /// Not gated until [`Self::guard`] has been told what each would cost.
+    pub deletions: Vec<Deletion>,
+    pub limit: Limit,
 }
 
 impl<'a> Input<'a> {
@@ -177,7 +189,7 @@ impl Facts {
     pub fn reason_to_keep(&self, key: &Key) -> Option<&'static str> {
         let reasons = [
             (self.never_prunes, "prune is off"),
-            (self.moving.contains(key), "it moves to another GitSync"),
+            (self.moving.contains_key(key), "it moves to another GitSync"),
             (self.vital.contains(key), "it holds the ledger"),
         ];
         reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
@@ -202,9 +214,16 @@ pub fn plan(input: &Input, facts: &Facts) -> Plan {
         return Plan { problems, ..Plan::default() };
     }
     let changes = diff::changes(input, facts, &changed);
+    let unscaled = unscaled(input, facts);
+    for (_, workload) in &unscaled {
+        changed.extend((!changed.iter().any(|it| it.key == workload.key)).then(|| workload.clone()));
+    }
     let mut hooks = hooks::plan(input, facts, &mut changed);
     let mut steps = clearing_steps(input, facts);
-    steps.extend(deletion::gate(input, facts).into_iter().chain(hooks.before));
+    steps.extend(facts.new_settings.clone().map(Step::Settings).into_iter().chain(hooks.before));
+    steps.extend(
+        (!unscaled.is_empty()).then(|| Step::Prune(vec![unscaled.iter().map(|(key, _)| key.clone()).collect()])),
+    );
     let (mut waves, mut actions) =
         (order::waves(&changed, &facts.order), BTreeMap::<i32, (Vec<Step>, Vec<Step>)>::new());
     for component in Component::all(&input.wanted.objects).filter(|component| input.covers(component.key())) {
@@ -225,13 +244,31 @@ pub fn plan(input: &Input, facts: &Facts) -> Plan {
             hooks.during.remove(&wave),
         ));
     }
-    steps.extend(lifecycle::before_pruning(input, facts));
-    let dropped = order::prune_groups(input.dropped());
-    if !dropped.is_empty() {
-        steps.push(Step::Prune(dropped));
-    }
+    steps.extend(hooks.before_pruning.into_iter().chain(lifecycle::before_pruning(input, facts)));
+    steps.extend(dropping_steps(input, facts, |key| unscaled.iter().all(|(autoscaler, _)| autoscaler != key)));
     steps.extend(hooks.after);
-    Plan { steps, changes, problems, warnings }
+    let (deletions, limit) = deletion::planned(input, facts, &steps);
+    Plan { steps, changes, problems, warnings, deletions, limit }
+}
+
+/// The autoscalers that Git drops, each with the workload whose count it sets instead. They go first, or that count
+/// would be left to them.
+fn unscaled(input: &Input, facts: &Facts) -> Vec<(Key, Arc<Object>)> {
+    let with_workload = |(key, _): (&Key, _)| {
+        let workload = input.wanted.objects.get(&scale_target(input.previous.get(key)?)?)?;
+        (workload.body.int("spec.replicas").is_some() && !facts.keeps(key)).then(|| (key.clone(), workload.clone()))
+    };
+    input.dropped().filter_map(with_workload).collect()
+}
+
+fn dropping_steps(input: &Input, facts: &Facts, is_due: impl Fn(&Key) -> bool) -> Vec<Step> {
+    let stays = |key: &Key| facts.keeps(key) || input.previous.get(key).is_some_and(|it| is_never_pruned(&it.body));
+    let (kept, pruned): (Vec<_>, Vec<_>) =
+        input.dropped().filter(|(key, _)| is_due(key)).partition(|(key, _)| stays(key));
+    let mut by_heir = BTreeMap::<_, Vec<_>>::new();
+    kept.into_iter().for_each(|(key, _)| by_heir.entry(facts.moving.get(key).cloned()).or_default().push(key.clone()));
+    let pruning = (!pruned.is_empty()).then(|| Step::Prune(order::prune_groups(pruned.into_iter())));
+    by_heir.into_iter().map(|(heir, keys)| Step::Leave { keys, heir }).chain(pruning).collect()
 }
 
 /// Stops the operations that were given up, and takes back their restarts.

@@ -16,6 +16,8 @@ pub fn tier(key: &Key) -> u8 {
         "Namespace" | "CustomResourceDefinition" => 0,
         "ConfigMap" | "Secret" | "ServiceAccount" | "Role" | "ClusterRole" | "StorageClass" | "PriorityClass" => 1,
         "ResourceQuota" | "LimitRange" | "NetworkPolicy" | "PersistentVolume" | "PodDisruptionBudget" => 1,
+        // A workload leaves its count to an autoscaler only if that is there.
+        "HorizontalPodAutoscaler" => 2,
         "RoleBinding" | "ClusterRoleBinding" | "Service" | "PersistentVolumeClaim" => 2,
         "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "Pod" | "Job" | "CronJob" => 3,
         // Once these exist the API server calls a backend that may not be up yet.

@@ -59,6 +59,8 @@ pub struct Desired {
     pub objects: Arc<Objects>,
     pub untouched: BTreeSet<Key>,
     pub problems: Vec<Problem>,
+    /// The problems are those of something that is away, and not the commit's.
+    pub is_outage: bool,
 }
 
 pub fn is_within(file: &str, path: &str) -> bool {
@@ -110,6 +112,7 @@ impl Pins {
         let mut desired = Desired {
             objects: tree.objects.clone(),
             problems: tree.problems.clone(),
+            is_outage: tree.build.is_outage,
             untouched: tree.ignored.keys().cloned().collect(),
             tree,
         };
@@ -122,6 +125,10 @@ impl Pins {
                 Content::Untouched => drop(desired.untouched.insert(key.clone())),
                 Content::From(commit) => match sources.get(&commit).and_then(|source| source.objects.get(key)) {
                     Some(object) => drop(objects.insert(key.clone(), object.clone())),
+                    None if sources.get(&commit).is_some_and(|source| source.build.is_outage) => {
+                        desired.is_outage = true;
+                        desired.problems.extend(sources[&commit].problems.clone());
+                    }
                     None => {
                         let message = format!("{key} is pinned to {}, which does not hold it", commit.short());
                         desired

@@ -27,6 +27,19 @@ pub fn rollout_target(rollout: &Object) -> Option<Key> {
     Some(rollout.key.sibling("apps", target.text("kind"), target.text("name")))
 }
 
+/// What an autoscaler scales.
+pub fn scale_target(autoscaler: &Object) -> Option<Key> {
+    let target = autoscaler
+        .key
+        .is("autoscaling", "HorizontalPodAutoscaler")
+        .then(|| autoscaler.body.at("spec.scaleTargetRef"))?;
+    Some(autoscaler.key.sibling(
+        crate::object::group_of(target.text("apiVersion")),
+        target.text("kind"),
+        target.text("name"),
+    ))
+}
+
 pub fn rollouts_for<'a>(objects: &'a Objects, workload: &Key) -> impl Iterator<Item = &'a Arc<Object>> {
     let first = workload.sibling(api::GROUP, "BatchRollout", "");
     let rollouts = objects.range(first.clone()..).take_while(move |(key, _)| key.as_str().starts_with(first.as_str()));

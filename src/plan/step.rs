@@ -57,6 +57,13 @@ pub enum Step {
         definition: Option<Definition>,
         finished: Option<Remembered>,
     },
+    /// Puts a change of the GitSync's settings on record.
+    Settings(String),
+    /// Gives up objects that Git has dropped, and that stay in the cluster or go to another GitSync.
+    Leave {
+        keys: Vec<Key>,
+        heir: Option<String>,
+    },
     /// Each group is gone before the next is deleted.
     Prune(Vec<Vec<Key>>),
 }
@@ -72,7 +79,7 @@ impl Step {
     pub fn writes(&self) -> &[Arc<Object>] {
         match self {
             Self::Apply { objects, .. } | Self::Hooks { hooks: objects, .. } => objects,
-            Self::Approval { .. } | Self::DropHooks(_) => &[],
+            Self::Approval { .. } | Self::DropHooks(_) | Self::Settings(_) | Self::Leave { .. } => &[],
             Self::Rollout { workload: object, .. } | Self::Operation { request: object, .. } => {
                 std::slice::from_ref(object)
             }
@@ -125,10 +132,30 @@ impl Step {
                 format!("remove {pod} of {}", component.key())
             }
             Self::Lifecycle { component, event, .. } => event.title(component.key()),
-            Self::Health(objects) => format!("wait for {}", name_or_count(objects.iter().map(|it| &it.key))),
+            Self::Health(objects) => {
+                let wave = objects.first().map(|it| it.wave()).filter(|wave| *wave != 0 && objects.len() > 1);
+                let wave: String = wave.iter().map(|wave| format!(" in wave {wave}")).collect();
+                format!("wait for {}{wave}", name_or_count(objects.iter().map(|it| &it.key)))
+            }
+            Self::Settings(_) => "take up the GitSync's new settings".into(),
+            Self::Leave { keys, heir: Some(heir) } => format!("hand {} over to GitSync {heir}", name_or_count(keys)),
+            Self::Leave { keys, heir: None } => format!("leave {} in the cluster", name_or_count(keys)),
             Self::Operation { request, .. } => format!("run {}", request.key),
             Self::Prune(groups) => format!("prune {}", name_or_count(groups.iter().flatten())),
         }
+    }
+
+    /// Tells a step from others of its title, and is the same when a later plan has that step again.
+    pub fn identity(&self) -> String {
+        let keys: Vec<_> = match self {
+            Self::Apply { objects, .. } | Self::Hooks { hooks: objects, .. } | Self::Health(objects) => {
+                objects.iter().map(|it| it.key.as_str()).collect()
+            }
+            Self::Prune(groups) => groups.iter().flatten().map(Key::as_str).collect(),
+            Self::Approval { deleted: keys, .. } => keys.iter().map(Key::as_str).collect(),
+            _ => return String::new(),
+        };
+        crate::digest::Digest::of_text(&keys.join(" ")).short()
     }
 
     /// What a reviewer wants to know before it runs.
@@ -151,7 +178,7 @@ impl Step {
                     spec.after_batch.iter().map(|check| format!(", each checked by {}", check.ops_definition_name));
                 format!("in batches {sizes}{gates}{}", check.collect::<String>())
             }
-            Self::Approval { reason, .. } => reason.clone(),
+            Self::Approval { reason, .. } | Self::Settings(reason) => reason.clone(),
             Self::Lifecycle { image, .. } if !image.is_empty() => format!("in image {image}"),
             Self::Operation { finished: Some(Remembered { state, commit, .. }), .. } => {
                 let fate = if *state == Fate::Skipped { "was skipped" } else { "ran" };
@@ -164,6 +191,9 @@ impl Step {
 }
 
 fn describe_request(request: &Object) -> String {
+    if request.is_decrypted {
+        return String::new();
+    }
     let Some(spec) = native_request(request) else { return "passed through to its own controller".into() };
     let Some(custom) = spec.custom.as_ref().filter(|_| spec.kind == RequestType::Custom) else {
         return format!("{:?} of {}/{}", spec.kind, spec.cluster_name, spec.component_names().join(", "));

@@ -49,3 +49,18 @@ fn each_wave_applies_rolls_waits_and_operates_and_pruning_comes_last() {
     assert_eq!(titles(&before, &before), [""; 0]);
     assert_eq!(titles(&before, &["a: [".into()]), [""; 0]);
 }
+
+#[test]
+fn a_decrypted_value_shows_in_no_label_or_annotation() {
+    let manifest =
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a, labels: {a: hunter1}, annotations: {b: hunter2}}\n";
+    let object = Object::clone(desired(&[manifest.into()]).objects.values().next().unwrap());
+    let decrypted = Object { is_decrypted: true, ..object.clone() };
+    for told in [
+        diff(None, &decrypted),
+        diff(Some(&decrypted), &object.renamed("b")),
+        diff(Some(&object), &decrypted.renamed("b")),
+    ] {
+        assert!(told.contains("name: ") && !told.contains("hunter"), "{told}");
+    }
+}

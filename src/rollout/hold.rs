@@ -20,7 +20,7 @@ pub struct Hold {
 
 fn held_fields(key: &Key) -> Value {
     match key.kind() {
-        "StatefulSet" => json!({"updateStrategy": {"type": "OnDelete"}}),
+        "StatefulSet" => json!({"updateStrategy": null}),
         _ => json!({
             "minReadySeconds": NEVER_AVAILABLE,
             "progressDeadlineSeconds": NEVER_AVAILABLE + 1,
@@ -34,15 +34,16 @@ fn entries(fields: &Value) -> impl Iterator<Item = (&String, &Value)> {
     fields.as_object().into_iter().flatten()
 }
 
+/// A StatefulSet's hold has no mark, and is renewed at each look.
 pub fn is_held(key: &Key, workload: &Value) -> bool {
-    match key.kind() {
-        "StatefulSet" => workload.text("spec.updateStrategy.type") == "OnDelete",
-        _ => workload.int("spec.minReadySeconds") == Some(NEVER_AVAILABLE),
-    }
+    key.kind() == "StatefulSet" || workload.int("spec.minReadySeconds") == Some(NEVER_AVAILABLE)
 }
 
-pub fn as_held(key: &Key, mut manifest: Value) -> Value {
-    entries(&held_fields(key)).for_each(|(field, value)| manifest.put("spec", field, value.clone()));
+/// A StatefulSet's strategy stays as `live` has it.
+pub fn as_held(key: &Key, mut manifest: Value, live: &Value) -> Value {
+    for (field, value) in entries(&held_fields(key)) {
+        manifest.put("spec", field, if value.is_null() { &live["spec"][field] } else { value }.clone());
+    }
     manifest
 }
 

@@ -1,7 +1,7 @@
 //! The batch state machine. It is pure: told what a target looks like, it says what happens next.
 
 use super::targets;
-use crate::api::{Condition, OperationStrategy, ReleaseProgress, ReleaseStatus, RolloutStatus, Time};
+use crate::api::{Condition, OperationStrategy, ReleaseProgress, ReleaseStatus, RolloutStatus, Suspect, Time};
 use crate::clock::Clock;
 use crate::digest::Digest;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,8 @@ pub struct Census {
     pub old: u32,
     /// Why an updated member cannot start, if one has shown that it cannot.
     pub trouble: Option<String>,
+    /// What that says against the manifest.
+    pub suspect: Suspect,
     /// What last kept the batch from going on, such as a disruption budget.
     pub obstacle: Option<String>,
 }
@@ -41,6 +43,9 @@ pub struct Release {
     pub since: Time,
     /// Why the release is being, or has been, rolled back.
     pub abandoned: Option<String>,
+    /// What was shown to be at fault then.
+    #[serde(default)]
+    pub suspect: Suspect,
     pub conditions: Vec<Condition>,
     pub log: Vec<String>,
 }
@@ -72,6 +77,10 @@ pub enum Next {
 }
 
 impl Census {
+    pub fn shown_fault(&self) -> Suspect {
+        if self.trouble.is_some() { self.suspect.clone() } else { Suspect::Nothing }
+    }
+
     fn has_reached(&self, target: u32) -> bool {
         self.ready >= target && self.ready == self.updated && self.old <= self.replicas.saturating_sub(target)
     }
@@ -80,7 +89,17 @@ impl Census {
 impl Release {
     pub fn new(goal: Digest, gated: bool, now: Time) -> Self {
         let (conditions, log) = (Vec::new(), Vec::new());
-        Self { goal, gated, batch: 1, stage: Stage::Updating, since: now, abandoned: None, conditions, log }
+        Self {
+            goal,
+            gated,
+            batch: 1,
+            stage: Stage::Updating,
+            since: now,
+            abandoned: None,
+            suspect: Suspect::default(),
+            conditions,
+            log,
+        }
     }
 
     /// How many members are updated at the end of the current batch, and how many batches there are.
@@ -109,9 +128,9 @@ impl Release {
                 let deadline =
                     rules.deadline_seconds.unwrap_or(600).max(if self.abandoned.is_some() { 600 } else { 0 });
                 // Else a series of short `sync` runs would never roll back a version that cannot start.
-                let left = match census.trouble {
-                    Some(_) => self.since.left_of(deadline, now),
-                    None => clock.left_of(self.since, deadline, now),
+                let left = match census.shown_fault() {
+                    Suspect::Nothing => clock.left_of(self.since, deadline, now),
+                    _ => self.since.left_of(deadline, now),
                 };
                 if let Some(left) = left {
                     return Next::Update(target, left);
@@ -121,7 +140,7 @@ impl Release {
                 self.fail(format!("batch {} of {count} was not done in {deadline} s: {cause}", self.batch), now);
             }
             Stage::Checking => return Next::Check,
-            Stage::Gate | Stage::Gray if complete => self.finish(now),
+            Stage::Gray if complete => self.finish(now),
             Stage::Gate => return Next::Gate,
             Stage::Gray => match self.since.left_of(rules.strategy.gray_time_between_batch_seconds, now) {
                 Some(left) => return Next::Pause(left),
@@ -161,7 +180,8 @@ impl Release {
     }
 
     /// Turns a failed release into the way back.
-    pub fn roll_back(&mut self, cause: String, now: Time) {
+    pub fn roll_back(&mut self, cause: String, suspect: Suspect, now: Time) {
+        self.suspect = suspect;
         self.say("rolling back".into());
         (self.abandoned, self.gated, self.batch) = (Some(cause), false, 1);
         self.enter(Stage::Updating, now);
@@ -293,6 +313,15 @@ mod tests {
         let end = std::iter::repeat_with(|| release.next(&rules, &census, &Clock::starting_at(start), later))
             .find(|next| *next != Next::Changed);
         assert_eq!(end, Some(Next::Failed("batch 1 of 1 was not done in 60 s: no room".into())));
+    }
+
+    #[test]
+    fn only_an_approval_opens_a_gate() {
+        let strategy = OperationStrategy { batch_count: 2, need_confirm: true, ..Default::default() };
+        let rules = Rules { strategy: &strategy, deadline_seconds: None, checked: false };
+        let mut release = Release { stage: Stage::Gate, ..Release::new(Digest::of_text(""), true, Time::default()) };
+        let all_updated = Census { replicas: 2, updated: 2, ready: 2, ..Census::default() };
+        assert_eq!(release.next(&rules, &all_updated, &Clock::default(), Time::default()), Next::Gate);
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! A held StatefulSet or Deployment.
 
 use super::hold::STAMP;
-use super::{Census, Hold, as_held, deployment, is_held, stateful_set};
-use crate::api::{Member, Time};
+use super::line::{Line, Moves, partitioned};
+use super::{Census, Hold, as_held, deployment, stateful_set};
+use crate::api::{Member, Suspect, Time};
 use crate::cluster::{Cluster, Error, Place, Resource, Result, pod};
 use crate::json::Json;
 use crate::object::{Flaw, Key};
@@ -20,6 +21,10 @@ pub fn check_workload(manifest: &Value) -> Option<Flaw> {
     Some(Flaw::new("spec.workloadRef", message, "Remove that, or this BatchRollout."))
 }
 
+pub(super) fn is_running_on(pod: &Value) -> bool {
+    !pod.is_terminating() && !matches!(pod.text("status.phase"), "Succeeded" | "Failed")
+}
+
 /// One look at a workload and its pods.
 pub struct Workload<'a> {
     pub(super) cluster: &'a Cluster,
@@ -31,6 +36,9 @@ pub struct Workload<'a> {
     pub old: Vec<Value>,
     /// The names of the pods that go last. The pods' labels tell, unless a probe has since.
     pub primaries: Vec<String>,
+    /// A StatefulSet's members that are on their way out.
+    pub(super) leaving: Vec<Value>,
+    pub moves: Moves,
     /// A Deployment's ReplicaSets of earlier templates.
     pub(super) superseded: Vec<Value>,
 }
@@ -44,28 +52,36 @@ impl<'a> Workload<'a> {
     pub async fn look(cluster: &'a Cluster, key: &'a Key) -> Result<Option<Self>> {
         let place = Self::place(key);
         let Some(live) = cluster.get(&place).await? else { return Ok(None) };
-        let mut pods = cluster.list(&Resource::POD, key.namespace(), &pod::selector(&live)).await?;
-        pods.retain(|pod| !pod.is_terminating() && !matches!(pod.text("status.phase"), "Succeeded" | "Failed"));
-        let primaries = pods.iter().filter(|pod| pod::is_primary(pod)).map(|pod| pod.name().into()).collect();
-        let mut workload =
-            Self { primaries, cluster, key, place, live, updated: vec![], old: vec![], superseded: vec![] };
+        let pods = cluster.list(&Resource::POD, key.namespace(), &pod::selector(&live)).await?;
+        let running = || pods.iter().filter(|pod| is_running_on(pod));
+        let primaries = running().filter(|pod| pod::is_primary(pod)).map(|pod| pod.name().into()).collect();
+        let (updated, old, leaving, superseded, moves) = Default::default();
+        let mut workload = Self { primaries, cluster, key, place, live, updated, old, leaving, superseded, moves };
         match key.kind() {
             "StatefulSet" => stateful_set::sort(&mut workload, pods),
-            _ => deployment::sort(&mut workload, pods).await?,
+            _ => deployment::sort(&mut workload, running().cloned().collect()).await?,
         }
         Ok(Some(workload))
+    }
+
+    pub(super) fn line(&self) -> Line<'_> {
+        let Self { live: set, updated, old, leaving, primaries, moves, .. } = self;
+        Line { set, updated, old, leaving, primaries, moves }
     }
 
     pub async fn census(&self, min_ready_seconds: u64) -> Result<Census> {
         let now = Time::now();
         let ready = self.updated.iter().filter(|pod| pod::is_available(pod, min_ready_seconds, now));
-        let refused = self.live.condition("ReplicaFailure", "True").map(|condition| condition.text("message").into());
+        let refused =
+            self.live.condition("ReplicaFailure", "True").map(|it| (it.text("message").into(), Suspect::Nothing));
+        let (trouble, suspect) = self.cluster.hindrance(self.key.namespace(), &self.updated).await?.or(refused).unzip();
         Ok(Census {
             replicas: pod::replicas(&self.live),
             updated: self.updated.len() as u32,
             ready: ready.count() as u32,
             old: self.old.len() as u32,
-            trouble: self.cluster.trouble(self.key.namespace(), &self.updated).await?.or(refused),
+            trouble,
+            suspect: suspect.unwrap_or_default(),
             obstacle: None,
         })
     }
@@ -93,11 +109,11 @@ impl<'a> Workload<'a> {
 
     /// The pods of a StatefulSet that [`Self::advance`] would replace now.
     pub fn due(&self, census: &Census, target: u32) -> Vec<&Value> {
-        stateful_set::choose(&self.old, &self.primaries, census, target)
+        self.line().due(census, target, Time::now())
     }
 
     /// Takes a step towards `target` updated pods. Returns what stands in the way, if anything does.
-    pub async fn advance(&self, census: &Census, target: u32) -> Result<Option<String>> {
+    pub async fn advance(&mut self, census: &Census, target: u32) -> Result<Option<String>> {
         match self.key.kind() {
             "StatefulSet" => stateful_set::advance(self, census, target).await,
             _ => deployment::advance(self, census, target).await.map(|()| None),
@@ -110,11 +126,21 @@ impl<'a> Workload<'a> {
         self.cluster.merge(&self.place, &patch).await
     }
 
-    /// Holds a StatefulSet, which an apply cannot. A Deployment is held by the write that brings its template.
-    pub async fn prepare(&mut self) -> Result<()> {
-        if self.key.kind() == "StatefulSet" && !is_held(self.key, &self.live) {
-            let strategy = json!({"type": "OnDelete", "rollingUpdate": null});
-            self.live = self.patch(json!({"spec": {"updateStrategy": strategy}})).await?;
+    /// Keeps all members of a StatefulSet back from the template that is about to be written. Returns whether that took
+    /// a write, which its controller must see first. A Deployment is held by the write that brings its template.
+    pub async fn hold_all(&mut self) -> Result<bool> {
+        let strategy = partitioned(pod::replicas(&self.live));
+        Ok(self.key.kind() == "StatefulSet" && stateful_set::set_strategy(self, strategy).await?)
+    }
+
+    /// Has each member of a StatefulSet come back at the version that it has now.
+    pub async fn renew_hold(&mut self, moves: &mut Moves) -> Result<()> {
+        if self.key.kind() == "StatefulSet" {
+            self.moves = moves.clone();
+            moves.all = self.line().moved();
+            self.moves = moves.clone();
+            let strategy = self.line().strategy(None);
+            stateful_set::set_strategy(self, strategy).await?;
         }
         Ok(())
     }
@@ -129,7 +155,7 @@ impl<'a> Workload<'a> {
             return Err(Error::refusal(&format!("{} has the strategy Recreate, which rules out batches", self.key)));
         }
         let patch = json!({"spec": {"template": {"metadata": {"annotations": {STAMP: stamp}}}}});
-        self.patch(if held { as_held(self.key, patch) } else { patch }).await.map(drop)
+        self.patch(if held { as_held(self.key, patch, &self.live) } else { patch }).await.map(drop)
     }
 
     /// Hands the workload back to Kubernetes. Call it only when every pod runs the template.

@@ -9,7 +9,7 @@ use sha2::Digest;
 const NOTES: &str = "refs/notes/lockstep/app";
 
 /// What a backup of these kinds would hold.
-fn back_up(world: &World, kinds: &str) -> String {
+pub fn back_up(world: &World, kinds: &str) -> String {
     let mut list = world.kubectl(&["get", kinds, "-o", "json"], "").ok().json();
     for item in list["items"].as_array_mut().unwrap() {
         item["metadata"].as_object_mut().unwrap().retain(|field, _| ["name", "labels"].contains(&&**field));
@@ -17,7 +17,7 @@ fn back_up(world: &World, kinds: &str) -> String {
     list.to_string()
 }
 
-fn wipe(world: &World, kinds: &str) {
+pub fn wipe(world: &World, kinds: &str) {
     world.kubectl(&["delete", kinds, "--all"], "").ok();
 }
 
@@ -93,6 +93,16 @@ fn a_clone_tells_the_story_and_any_tampering_shows() {
         world.ask("verify", &[]).exits(1).says(fault);
         world.shell(&format!("{git} update-ref {NOTES} {tip}"));
     }
+    world.shell(&format!("git -C clone checkout -q {tip}"));
+    let forge = |edit: &str| {
+        let git = git.replace("fleet.git", "clone");
+        world.shell(&format!(
+            "sed -i '{edit}' clone/state.json; {git} commit -qam Edit; {git} push -qf origin HEAD:{NOTES}"
+        ));
+        world.ask("verify", &[]).exits(1).says("state.json was altered");
+    };
+    forge(&format!("s/{third}/{second}/"));
+    forge(r#"/^  "hash"/d"#);
 }
 
 #[test]

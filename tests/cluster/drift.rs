@@ -47,7 +47,8 @@ fn the_daemon_repairs_during_a_halt_but_not_when_suspended_or_disabled() {
     assert_eq!(world.value("a"), "edited");
     world.ask("resume", &[]).ok();
     until("the repair", || world.value("a") == "1");
-    assert_eq!(world.story(), ["Rejected Bad", "Suspended incident", "Resumed "]);
+    let freed = format!("Suspended the reconcile of ConfigMap {}/b is disabled", world.namespace);
+    assert_eq!(world.story(), ["Rejected Bad", &freed, "Suspended incident", "Resumed "]);
 }
 
 #[test]
@@ -96,4 +97,27 @@ fn what_a_controller_writes_during_a_comparison_is_no_difference() {
     });
     run(world.command(&["diff", "app"]).env("KUBECONFIG", &proxy.kubeconfig), "").ok().says("as Git has it");
     assert_eq!(world.get("configmaps", "a")["metadata"]["annotations"]["example.com/seen"], "yes");
+}
+
+#[test]
+fn what_was_done_with_the_glass_broken_shows_and_is_on_record() {
+    let world = World::with(&[("web.yaml", &workload("Deployment", "web", 0, V1, ""))]);
+    let _daemon = world.daemon();
+    let by_hand = |arguments: &[&str]| world.kubectl(arguments, "").ok();
+    by_hand(&["annotate", "deployment/web", "lockstep.dev/reconcile=disabled"]);
+    by_hand(&["set", "image", "deployment/web", &format!("main={V3}")]);
+    by_hand(&["set", "env", "deployment/web", "DEBUG=1"]);
+    world.await_status("the report", |status| status.text("drift.0").contains("reconcile is disabled"));
+    world.ask("diff", &[]).exits(1).says("reconcile is disabled").says(&format!("image: {V3}")).says("DEBUG");
+
+    by_hand(&["annotate", "deployment/web", "lockstep.dev/reconcile-"]);
+    let added = "kubectl-set added spec.template.spec.containers[main].env";
+    world.await_status("the report", |status| status.text("drift.0").ends_with(added));
+    assert_eq!(world.image("deployments", "web"), V1);
+    world.ask("diff", &[]).exits(1).says("DEBUG").hides(V3);
+    world.ask("log", &[]).ok().says("is disabled (changed by kubectl-annotate)").says("is enabled again");
+
+    by_hand(&["set", "env", "deployment/web", "DEBUG-"]);
+    world.await_status("the report to end", |status| status.list("drift").is_empty());
+    world.ask("diff", &[]).ok();
 }

@@ -3,10 +3,6 @@
 use crate::support::manifests::*;
 use crate::support::{Json, World, until};
 
-fn image(world: &World, plural: &str, name: &str) -> String {
-    world.get(plural, name).text("spec.template.spec.containers.0.image").into()
-}
-
 /// A goes wrong, B is unrelated, and `fix` makes C.
 fn a_b_c(a: &str, phase: &str, cause: &str, fix: impl Fn(&World, &str) -> String) -> World {
     // A's timeout is far longer than the test waits.
@@ -43,7 +39,7 @@ fn a_corrected_image_moves_up_alone() {
         world.commit("C", &[("web.yaml", &web(V2)), ("c.yaml", &config("c", 1))])
     });
     assert_eq!(world.records()[3].each("changes", "file"), ["c.yaml"]);
-    assert_eq!(image(&world, "deployments", "web"), V2);
+    assert_eq!(world.image("deployments", "web"), V2);
 }
 
 #[test]
@@ -70,7 +66,7 @@ fn a_missing_config_map_moves_up() {
 #[test]
 fn a_revert_moves_up() {
     let world = a_b_c(&web(BAD), "Applying", "cannot pull image", |world, a| world.repo.revert(a));
-    assert_eq!(image(&world, "deployments", "web"), V1);
+    assert_eq!(world.image("deployments", "web"), V1);
 }
 
 #[test]
@@ -119,12 +115,12 @@ fn a_failed_backup_holds_the_upgrade_until_retry() {
         .says("Upgrade");
     world.flag("fail", false);
     world.sync().exits(1);
-    assert_eq!((image(&world, "statefulsets", "db"), world.journal().len()), (V1.into(), 1));
+    assert_eq!((world.image("statefulsets", "db"), world.journal().len()), (V1.into(), 1));
     world.ask("approve", &[]).exits(1).says("not at a gate");
     world.ask("retry", &["--reason", "disk was full"]).ok().says("the next `lockstep sync");
     world.ask("retry", &[]).ok();
     world.sync().ok();
-    assert_eq!((image(&world, "statefulsets", "db"), world.journal().len()), (V2.into(), 2));
+    assert_eq!((world.image("statefulsets", "db"), world.journal().len()), (V2.into(), 2));
     assert_eq!(world.story(), ["Failed Backup", "Applied Backup", "Applied Upgrade"]);
     let interventions = world.records()[2]["interventions"].clone();
     assert_eq!((interventions.each("", "reason"), interventions.text("0.action")), (vec!["disk was full"], "retry"));
@@ -165,7 +161,7 @@ fn a_workload_does_not_pass_a_backup_unless_expedited() {
         let v3 = world.push("v3", &[("web.yaml", &web(V3))]);
         let expedite = format!("lockstep expedite app -n {} {}", world.namespace, &v3[..7]);
         world.await_status("the offer", |status| status.each("waysOn", "command").contains(&&*expedite));
-        assert_eq!((image(&world, "deployments", "web"), world.journal().len()), (V2.into(), round));
+        assert_eq!((world.image("deployments", "web"), world.journal().len()), (V2.into(), round));
         world.flag("hold", true);
         if round == 0 {
             world.flag(flag, true)
@@ -173,7 +169,7 @@ fn a_workload_does_not_pass_a_backup_unless_expedited() {
             drop(world.ask("expedite", &[&v3[..7]]).ok())
         }
         until("the backup", || world.journal().len() > round);
-        assert_eq!(image(&world, "deployments", "web"), [V2, V3][round]);
+        assert_eq!(world.image("deployments", "web"), [V2, V3][round]);
         world.flag("hold", false);
         world.await_synced(&v3);
     }
@@ -188,7 +184,7 @@ fn an_image_that_cannot_be_pulled_is_not_corrected_past_a_backup() {
     world.commit("Backup", &[("backup.yaml", &note("backup", "backup"))]);
     world.push("v3", &[("web.yaml", &web(V3))]);
     world.await_status("the offer", |status| status.each("waysOn", "action").contains(&"expedite"));
-    assert_eq!((image(&world, "deployments", "web"), world.journal().len()), (BAD.into(), 0));
+    assert_eq!((world.image("deployments", "web"), world.journal().len()), (BAD.into(), 0));
 }
 
 #[test]
@@ -223,12 +219,12 @@ fn what_is_skipped_stays_skipped_until_git_changes_it() {
     world.push("Later", &[("b.yaml", &config("b", 2)), ("op.yaml", &note("op", "good"))]);
     world.sync().ok();
     assert_eq!(
-        (image(&world, "deployments", "web"), world.value("a"), world.journal()),
+        (world.image("deployments", "web"), world.value("a"), world.journal()),
         (V1.into(), "1".into(), vec!["bad".into()])
     );
     world.push("Changed", &[("web.yaml", &web(V2))]);
     world.sync().ok().hides("Pinned");
-    assert_eq!(image(&world, "deployments", "web"), V2);
+    assert_eq!(world.image("deployments", "web"), V2);
 }
 
 #[test]

@@ -83,3 +83,18 @@ fn up_to_holds_the_queue_at_a_tag() {
     world.sync_with(&["--up-to", ""]).ok();
     assert_eq!(world.story(), ["Applied Set 1", "Applied Set 2", "Applied Set 3"]);
 }
+
+#[test]
+fn a_tag_does_not_take_the_place_of_the_branch_that_up_to_follows() {
+    let world = World::with(&[("a.yaml", &config("a", 0))]);
+    world.repo.git(&["push", "-q", world.repo.url(), "HEAD:refs/heads/prod"]);
+    world.push("Not promoted", &[("a.yaml", &config("a", 1))]);
+    world.sync_with(&["--up-to", "prod"]).ok();
+    world.repo.git(&["tag", "prod"]);
+    world.repo.push();
+    world.plan(&[]).exits(1).says("prod is ambiguous");
+    world.sync().exits(1).says("prod is ambiguous: it names refs/heads/prod and refs/tags/prod");
+    world.ask("resume", &["--at", "prod"]).exits(1).says("ambiguous");
+    world.sync_with(&["--up-to", "refs/heads/prod"]).ok();
+    assert_eq!(world.value("a"), "0");
+}

@@ -13,7 +13,7 @@ pub fn job(name: &str, annotations: &str, script: &str) -> String {
     )
 }
 
-fn noting(name: &str, annotations: &str, text: &str) -> String {
+pub fn noting(name: &str, annotations: &str, text: &str) -> String {
     job(
         name,
         annotations,

@@ -148,7 +148,7 @@ fn a_conflict_that_does_not_pass_is_shown_and_can_be_cancelled() {
     let last = world.push("Drop", &[("a.yaml", ""), ("b.yaml", &config("b", 0))]);
     world.await_phase("Applying", "turned away; trying again");
     world.ask("cancel", &[]).ok();
-    world.await_phase("Halted", "cancelled while waiting: turned away");
+    world.await_phase("Halted", "cancelled while waiting: request");
     proxy.rule(|_| Fate::Pass);
     world.ask("retry", &[]).ok();
     world.await_synced(&last);

@@ -52,6 +52,9 @@ pub struct Source {
     /// The namespace of objects that name none [default: the GitSync's]
     #[arg(long, requires = "name", value_name = "NAMESPACE")]
     pub target_namespace: Option<String>,
+    /// Make the target namespace if it is missing
+    #[arg(long, requires = "name", value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub create_namespace: Option<bool>,
     /// A tag or commit to stop at
     #[arg(long, requires = "name", value_name = "REV")]
     pub up_to: Option<String>,
@@ -244,6 +247,7 @@ impl Source {
         spec.helm = self.chart.over(spec.helm);
         spec.secret_ref =
             self.secret.clone().map(|name| SecretRef { name }).or(spec.secret_ref).filter(|it| !it.name.is_empty());
+        spec.create_namespace = self.create_namespace.unwrap_or(spec.create_namespace);
         spec.upstream = self.upstream.or(spec.upstream);
         spec.notes = self.is_restore() || self.notes.unwrap_or(spec.notes);
         spec.health_timeout_seconds = self.health_timeout.map(|it| it.as_secs()).or(spec.health_timeout_seconds);

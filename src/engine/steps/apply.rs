@@ -2,7 +2,7 @@
 
 use super::{Flow, Scratch, Wait};
 use crate::api::Time;
-use crate::engine::outgoing::{Examined, Refusal};
+use crate::engine::outgoing::Examined;
 use crate::engine::worker::Worker;
 use crate::engine::{Result, each};
 use crate::object::Object;
@@ -19,8 +19,9 @@ impl Worker {
             let due: Vec<_> = group.iter().filter(|object| !scratch.done.contains(&object.key)).cloned().collect();
             let work: Vec<_> = due.iter().map(|object| (object.clone(), self.take_examined(object))).collect();
             let was_deferred = work.iter().any(|(_, examined)| examined.is_none());
-            let scope = &self.scope;
-            let results = each(work, |(object, examined)| async move { scope.apply(&object, examined).await }).await;
+            let (scope, approved) = (&self.scope, &self.approved());
+            let results =
+                each(work, |(object, examined)| async move { scope.apply(&object, examined, approved).await }).await;
 
             let (mut problems, mut trouble) = (Vec::new(), None);
             for (object, result) in due.iter().zip(results) {
@@ -32,9 +33,7 @@ impl Worker {
                         }
                         scratch.done.insert(object.key.clone());
                     }
-                    Ok(Err(Refusal { flaws, .. })) => {
-                        problems.extend(flaws.into_iter().map(|flaw| object.problem(flaw)))
-                    }
+                    Ok(Err(refusal)) => problems.extend(refusal.problems(object)),
                     Err(error) => trouble = Some(error),
                 }
             }
@@ -64,12 +63,12 @@ impl Worker {
     /// Returns the failure, if the API server refuses the object.
     pub(super) async fn apply_one(&mut self, object: &Object) -> Result<Option<Flow>> {
         let examined = self.take_examined(object);
-        Ok(match self.scope.apply(object, examined).await? {
+        Ok(match self.scope.apply(object, examined, &self.approved()).await? {
             Ok(print) => {
                 self.note_write(object, print);
                 None
             }
-            Err(refusal) => Some(Flow::failed(refusal.flaws.into_iter().map(|flaw| object.problem(flaw)).collect())),
+            Err(refusal) => Some(Flow::failed(refusal.problems(object))),
         })
     }
 

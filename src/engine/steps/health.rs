@@ -1,16 +1,18 @@
 //! Waits until what a wave changed is healthy.
 
 use super::{Flow, Scratch, Wait, blame};
-use crate::api::{HealthCheck, Problem, Time};
+use crate::api::{HealthCheck, Problem, Suspect, Time};
 use crate::cluster::health::Health;
-use crate::cluster::{self, Novelty};
+use crate::cluster::{self, Novelty, Resource, pod};
 use crate::component::ROLE_PROBE;
+use crate::engine::manifest::TIME_TO_LIVE;
 use crate::engine::worker::Worker;
 use crate::engine::{Result, Scope, each};
 use crate::json::Json;
 use crate::object::{Key, Object};
 use crate::{rollout, template, text};
-use serde_json::Value;
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -33,7 +35,7 @@ impl Scope {
             return Some(Health::Failed(format!("its health check does not parse: {error}")));
         }
         // What it says of an earlier spec does not count.
-        let is_current = live.int("status.observedGeneration").is_none() || cluster::pod::is_observed(live);
+        let is_current = !cluster::health::is_stale(live);
         let holds = |expression: &String| is_current && template::holds(expression, live) == Ok(true);
         match (healthy, failed) {
             (_, Some(failed)) if holds(&failed) => Some(Health::Failed(format!("{failed} is true"))),
@@ -53,7 +55,6 @@ impl Scope {
             None => None,
         };
         let Some(live) = live else {
-            // A Job with a time to live may be gone before it is seen to finish, and then nothing says how it did.
             return Ok(Health::Failed("it was deleted before it was seen to be healthy".into()));
         };
         if crate::directives::is_freed(&live) {
@@ -66,7 +67,60 @@ impl Scope {
         if health != Health::Healthy && object.key.is("apps", "StatefulSet") {
             rollout::delete_broken_pods(&self.cluster, &object.key).await?;
         }
-        Ok(health)
+        let is_unfinished = match object.key.kind() {
+            // A queueing controller may have suspended it.
+            "Job" => {
+                live.at("spec.suspend") == true && (object.body.at("spec.suspend") != true || !object.hook.is_empty())
+            }
+            _ => !object.hook.is_empty() && live.text("status.phase") != "Succeeded",
+        };
+        Ok(match health {
+            Health::Healthy if object.runs_once() && is_unfinished => Health::Progressing("not finished yet".into()),
+            Health::Progressing(why) if object.key.is("apps", "DaemonSet") && pod::is_observed(&live) => {
+                self.health_on_ready_nodes(&object.key, &live, why).await?
+            }
+            health => health,
+        })
+    }
+
+    /// A DaemonSet counts the nodes that are down too, and no commit can bring those back.
+    async fn health_on_ready_nodes(&self, key: &Key, live: &Value, why: String) -> cluster::Result<Health> {
+        let pods = self.cluster.list(&Resource::POD, key.namespace(), &pod::selector(live)).await?;
+        let mut down = BTreeSet::new();
+        for pod in pods.iter().filter(|pod| pod::is_owned_by(pod, live) && !pod::is_ready(pod)) {
+            let node = match self.own.get(&Resource::NODE.at("", pod::node_of(pod))).await {
+                Err(cluster::Error::Refused(_)) => None,
+                node => node?,
+            };
+            down.extend(
+                node.filter(|node| node.condition("Ready", "True").is_none()).map(|node| node.name().to_string()),
+            );
+        }
+        if down.is_empty() {
+            return Ok(Health::Progressing(why));
+        }
+        let is_on_delete = live.text("spec.updateStrategy.type") == "OnDelete";
+        let current = if is_on_delete { pods } else { self.cluster.current_pods(key, live).await? };
+        let seconds = live.int("spec.minReadySeconds").unwrap_or(0).unsigned_abs();
+        let available = current.iter().filter(|pod| pod::is_available(pod, seconds, Time::now())).count();
+        Ok(match available > 0 && Some((available + down.len()) as i64) >= live.int("status.desiredNumberScheduled") {
+            true => Health::Healthy,
+            false => Health::Progressing(format!("{why}; nodes that are not ready: {}", text::list(down))),
+        })
+    }
+
+    /// Lets Kubernetes clean a Job up as it was asked to. Call it only once the Job's outcome is stored.
+    pub(super) async fn restore_time_to_live(&self, job: &Key) -> cluster::Result<Option<Value>> {
+        let place = Resource::JOB.of(job);
+        let live = self.cluster.get_metadata(&place).await?.unwrap_or_default();
+        let Some(seconds) = live.annotation(TIME_TO_LIVE).and_then(|it| it.parse::<i64>().ok()) else {
+            return Ok(None);
+        };
+        let patch = json!({"metadata": {"uid": live.uid()}, "spec": {"ttlSecondsAfterFinished": seconds}});
+        match self.cluster.merge(&place, &patch).await {
+            Err(cluster::Error::Refused(_)) => Ok(None),
+            patched => patched.map(Some),
+        }
     }
 }
 
@@ -82,7 +136,7 @@ impl Worker {
     }
 
     pub(super) async fn await_health(&mut self, objects: &[Arc<Object>], scratch: &mut Scratch) -> Result<Flow> {
-        self.watch_inventory().await?;
+        self.watch_inventory().await;
         // A watch tells of a change to an object, but not of trouble in its pods.
         let period = Duration::from_millis(500 + 20 * scratch.unwell.len() as u64);
         let is_late = self.is_late(scratch.began);
@@ -107,8 +161,14 @@ impl Worker {
                     Box::pin(self.label_roles(&component)).await?;
                 }
                 scratch.unwell.remove(&object.key);
-                scratch.done.insert(object.key.clone());
                 self.settle(object);
+                if object.key.is("batch", "Job") {
+                    self.ledger.save().await?;
+                    if let Some(live) = self.scope.restore_time_to_live(&object.key).await? {
+                        self.note_write(object, cluster::ownership::fingerprint(&live, &self.scope.manager));
+                    }
+                }
+                scratch.done.insert(object.key.clone());
             } else {
                 scratch.unwell.insert(object.key.clone(), health);
             }
@@ -118,13 +178,16 @@ impl Worker {
             scratch.last_sweep = Some(Instant::now());
         }
 
-        let those = |pick: fn(&Health) -> Option<&String>| -> Vec<Problem> {
-            objects.iter().filter_map(|it| Some(blame(it, scratch.unwell.get(&it.key).and_then(pick)?))).collect()
-        };
-        let failed = those(|health| if let Health::Failed(why) = health { Some(why) } else { None });
-        let stuck = those(|health| if let Health::Stuck(why) = health { Some(why) } else { None });
-        let mut on = stuck.clone();
-        on.extend(those(|health| if let Health::Progressing(why) = health { Some(why) } else { None }));
+        let (mut failed, mut stuck, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
+        for object in objects {
+            match scratch.unwell.get(&object.key) {
+                Some(Health::Failed(why)) => failed.push(blame(object, why)),
+                Some(Health::Stuck(why, suspect)) => stuck.push(blame(object, why).suspecting(suspect.clone())),
+                Some(Health::Progressing(why)) => waiting.push(blame(object, why).suspecting(Suspect::Nothing)),
+                Some(Health::Healthy) | None => {}
+            }
+        }
+        let mut on: Vec<Problem> = stuck.iter().cloned().chain(waiting).collect();
         let timeout = self.scope.health_timeout();
         Ok(match (on.first(), self.clock.left_of(scratch.began, timeout, Time::now())) {
             _ if !failed.is_empty() => Flow::failed(failed),

@@ -32,19 +32,27 @@ impl Worker {
         }
         let hold = self.hold(course, &workload, rolling).await?;
         let is_written = scratch.written == Some(edit.digest()) && rollout::is_held(key, &workload.live);
-        if !is_written && !release.is_stopped() && release.stage != Stage::Done {
-            self.write_held(&mut workload, edit).await?;
-            scratch.written = Some(edit.digest());
+        let is_due = !is_written && !release.is_stopped() && release.stage != Stage::Done;
+        if is_due && (key.kind() != "StatefulSet" || pod::is_observed(&workload.live)) {
+            if self.write_held(&mut workload, edit, scratch).await? {
+                scratch.written = Some(edit.digest());
+            }
             return Ok(Engaged::Again);
         }
         self.watch(scratch, &Resource::POD, key.namespace(), &pod::selector(&workload.live));
-        self.watch_inventory().await?;
+        self.watch_inventory().await;
         if !pod::is_observed(&workload.live) {
             let look_again_in = Some(Duration::from_millis(200));
             return Ok(Engaged::Over(Flow::Wait(Wait {
                 look_again_in,
                 ..Wait::briefly("waiting for its controller")
             })));
+        }
+        if std::mem::replace(&mut scratch.batch, release.batch) != release.batch {
+            scratch.moves.of_batch.clear();
+        }
+        if release.stage != Stage::Done {
+            workload.renew_hold(&mut scratch.moves).await?;
         }
         let census = workload.census(hold.min_ready_seconds(&workload.live, edit.manifest())).await?;
         Ok(Engaged::With(Target::Workload(Box::new(workload), hold), census))
@@ -79,28 +87,36 @@ impl Worker {
         self.store_release(course.key, rolling).await.map(|()| hold)
     }
 
-    async fn write_held(&mut self, workload: &mut Workload<'_>, edit: &Edit) -> Result<()> {
-        workload.prepare().await?;
+    /// Returns false if the workload had to be held first, and is to be looked at again.
+    async fn write_held(&mut self, workload: &mut Workload<'_>, edit: &Edit, scratch: &mut Scratch) -> Result<bool> {
         let is_held = rollout::is_held(workload.key, &workload.live);
         let object = match edit {
-            Edit::Stamp(stamp) if is_held && workload.stamp() == stamp.as_deref() => return Ok(()),
-            Edit::Stamp(stamp) => return Ok(workload.restamp(stamp.as_deref(), true).await?),
+            Edit::Stamp(stamp) if is_held && workload.stamp() == stamp.as_deref() => return Ok(true),
+            Edit::Stamp(_) if workload.hold_all().await? => return Ok(false),
+            Edit::Stamp(stamp) => {
+                scratch.moves = Default::default();
+                return Ok(workload.restamp(stamp.as_deref(), true).await.map(|()| true)?);
+            }
             Edit::Apply(object) => object,
         };
         let (examined, result) =
             self.scope.dry_run(object, true).await?.ok_or_else(|| Error::refusal("its kind is gone"))?;
-        let mut manifest = rollout::as_held(&object.key, examined.manifest(object));
+        let is_new_template = result.at("spec.template") != workload.live.at("spec.template");
+        if is_new_template {
+            scratch.moves = Default::default();
+            if workload.hold_all().await? {
+                return Ok(false);
+            }
+        }
+        let mut manifest = rollout::as_held(&object.key, examined.manifest(object), &workload.live);
         // A successor must leave a Deployment's split as it is.
-        if is_held
-            && object.key.kind() == "Deployment"
-            && result.at("spec.template") == workload.live.at("spec.template")
-        {
+        if is_held && object.key.kind() == "Deployment" && !is_new_template {
             manifest.set("spec.strategy", workload.live.at("spec.strategy").clone());
         }
         let examined = examined.expecting(&workload.live);
-        let print = self.scope.write(&examined, manifest).await?;
+        let print = self.scope.write(&examined, manifest, &self.approved()).await?;
         self.note_write(object, print);
-        Ok(())
+        Ok(true)
     }
 
     pub(super) async fn lift(&mut self, workload: &Workload<'_>, hold: &Hold, edit: &Edit) -> Result<()> {
@@ -108,7 +124,7 @@ impl Worker {
         if let Edit::Apply(object) = edit {
             let print = self
                 .scope
-                .apply(object, None)
+                .apply(object, None, &self.approved())
                 .await?
                 .map_err(|_| Error::refusal("it was refused once its hold was lifted"))?;
             self.note_write(object, print);

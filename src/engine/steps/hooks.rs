@@ -1,15 +1,16 @@
 //! Runs hooks. Each run marks its object, so a successor tells it from the last commit's and does not start it again.
 
 use super::{Flow, Scratch, Wait, blame};
-use crate::api::StepState;
+use crate::api::{StepState, Suspect};
 use crate::cluster::health::Health;
 use crate::cluster::{Place, Resource, pod};
-use crate::directives::{HookPhase, deletes_hook};
+use crate::directives::{HookPhase, deletes_hook, helm_events};
 use crate::engine::Result;
 use crate::engine::worker::Worker;
 use crate::json::Json;
 use crate::ledger::{HookRun, HookState};
 use crate::object::Object;
+use crate::plan::{Deletion, Means, Objection};
 use crate::{action, text};
 use serde_json::Value;
 use std::sync::Arc;
@@ -62,24 +63,31 @@ impl Worker {
                 HookState::Planned | HookState::Created => self.follow_hook(hook, &mut run, scratch).await?,
             };
             let is_waiting_to_start = run.state == HookState::Planned;
+            let late = |why| format!("not done after {} s: {why}", self.scope.health_timeout());
             match health {
                 Health::Healthy => run.state = HookState::Done,
-                Health::Progressing(why) if !is_late => on.push(blame(hook, why)),
-                Health::Stuck(why) if !is_late => stuck.push(blame(hook, why)),
-                Health::Progressing(why) | Health::Stuck(why) => {
-                    failed.push(blame(hook, format!("not done after {} s: {why}", self.scope.health_timeout())))
-                }
+                Health::Progressing(why) if !is_late => on.push(blame(hook, why).suspecting(Suspect::Nothing)),
+                Health::Stuck(why, suspect) if !is_late => stuck.push(blame(hook, why).suspecting(suspect)),
+                Health::Progressing(why) => failed.push(blame(hook, late(why)).suspecting(Suspect::Nothing)),
+                Health::Stuck(why, suspect) => failed.push(blame(hook, late(why)).suspecting(suspect)),
                 Health::Failed(why) => {
                     failed.push(blame(hook, &why));
                     run.state = HookState::Failed(why);
                 }
             }
             self.store_hook(&run).await?;
-            if matches!(run.state, HookState::Failed(_)) && deletes_hook(&hook.body, "HookFailed") {
-                self.delete_hook(hook, &run).await?;
+            let has_failed = matches!(run.state, HookState::Failed(_));
+            if hook.key.is("batch", "Job") && (has_failed || run.state == HookState::Done) {
+                self.scope.restore_time_to_live(&hook.renamed(&run.name).key).await?;
             }
-            // The rest may need this one.
-            if is_waiting_to_start {
+            if has_failed
+                && deletes_hook(&hook.body, "HookFailed")
+                && let Some(objection) = self.delete_hook(hook, &run).await?
+            {
+                scratch.log.push(format!("kept {}: nobody has approved that {}", hook.key, objection.reason));
+            }
+            // The rest may need this one, and Helm runs its hooks one after another.
+            if is_waiting_to_start || (run.state != HookState::Done && helm_events(&hook.body).is_some()) {
                 break;
             }
         }
@@ -102,15 +110,20 @@ impl Worker {
                 return Ok(Health::Failed("it was deleted before its outcome was read".into()));
             }
             // A Job that is applied again does not run again.
-            let must_go =
-                deletes_hook(&hook.body, "BeforeHookCreation") || hook.key.is("batch", "Job") || hook.key.is("", "Pod");
+            let runs_anew = hook.key.is("batch", "Job") || hook.key.is("", "Pod");
+            let must_go = runs_anew || deletes_hook(&hook.body, "BeforeHookCreation");
             if let Some((place, old)) = live.filter(|_| must_go && !crate::plan::holds_data(&hook.key)) {
-                self.scope.cluster.delete(&place, old.uid()).await?;
-                if self.hook_object(hook, &run.name).await?.is_some() {
-                    return Ok(Health::Progressing("its last run is being deleted".into()));
+                match self.discard_hook(hook, &place, &old).await? {
+                    Some(objection) if runs_anew => return Ok(Health::Failed(objection.to_string())),
+                    // What holds data is applied where it stands.
+                    Some(_) => {}
+                    None if self.hook_object(hook, &run.name).await?.is_some() => {
+                        return Ok(Health::Progressing("its last run is being deleted".into()));
+                    }
+                    None => {}
                 }
             }
-            if let Err(refusal) = self.scope.apply(&instance, None).await? {
+            if let Err(refusal) = self.scope.apply(&instance, None, &self.approved()).await? {
                 return Ok(Health::Failed(
                     refusal
                         .flaws
@@ -122,7 +135,7 @@ impl Worker {
                 ));
             }
             self.drift.note_kind(&hook.key, hook.api_version());
-            self.watch_inventory().await?;
+            self.watch_inventory().await;
             live = self.hook_object(hook, &run.name).await?;
         }
         run.state = HookState::Created;
@@ -150,17 +163,27 @@ impl Worker {
         Ok(text::tail(&task.output, 2048))
     }
 
-    async fn delete_hook(&self, hook: &Object, run: &HookRun) -> Result<()> {
+    async fn discard_hook(&self, hook: &Object, place: &Place, live: &Value) -> Result<Option<Objection>> {
+        let deletion = Deletion { name: place.name.clone(), ..Deletion::of(hook, Means::Hook) };
+        Ok(match self.scope.clear(&[deletion], &self.approved()).await? {
+            Ok(clearance) => self.scope.delete(&clearance, place, live).await.map(|()| None)?,
+            Err(objection) => Some(objection),
+        })
+    }
+
+    async fn delete_hook(&self, hook: &Object, run: &HookRun) -> Result<Option<Objection>> {
         match self.hook_object(hook, &run.name).await?.filter(|(_, live)| live.annotation(RUN) == Some(&run.id)) {
-            Some((place, live)) => Ok(self.scope.cluster.delete(&place, live.uid()).await?),
-            None => Ok(()),
+            Some((place, live)) => self.discard_hook(hook, &place, &live).await,
+            None => Ok(None),
         }
     }
 
     pub(super) async fn drop_hooks(&mut self, hooks: &[Arc<Object>]) -> Result<Flow> {
         for run in self.ledger.head.open.iter().flat_map(|open| open.hooks.clone()).collect::<Vec<_>>() {
-            if let Some(hook) = hooks.iter().find(|hook| hook.key == run.key && run.state == HookState::Done) {
-                self.delete_hook(hook, &run).await?;
+            if let Some(hook) = hooks.iter().find(|hook| hook.key == run.key && run.state == HookState::Done)
+                && let Some(objection) = self.delete_hook(hook, &run).await?
+            {
+                return Ok(self.await_approval(&objection.reason, &objection.keys));
             }
         }
         Ok(Flow::done(""))

@@ -1,7 +1,7 @@
 //! Fires lifecycle actions, and takes a member out of its StatefulSet once it has left.
 
 use super::{Flow, Scratch, Wait, blame};
-use crate::api::{self, Problem, StepState, Time};
+use crate::api::{self, Problem, StepState, Suspect, Time};
 use crate::cluster::{Resource, pod};
 use crate::component::{Event, Firing, Members, Pulse};
 use crate::engine::Result;
@@ -76,7 +76,7 @@ impl Worker {
         }
         if self.scope.cluster.get_metadata(&Resource::POD.at(key.namespace(), leaver)).await?.is_some() {
             let detail = format!("waiting for {leaver} to go");
-            let problems = vec![blame(&component.workload, &detail)];
+            let problems = vec![blame(&component.workload, &detail).suspecting(Suspect::Nothing)];
             let is_late = self.is_late(scratch.began);
             return Ok(if is_late {
                 Flow::failed(problems)
@@ -132,6 +132,7 @@ impl Worker {
             &component.workload,
             if cause.starts_with(event.action()) { cause.into() } else { format!("{}: {cause}", event.action()) },
         )
+        .suspecting(Suspect::Needs)
     }
 
     /// Ends a firing that no step wants any more.
@@ -162,6 +163,6 @@ impl Worker {
             started_at: Some(began),
             finished_at: Some(Time::now()),
         };
-        self.ledger.head.open.iter_mut().for_each(|open| open.story.add_step(step.clone()));
+        self.ledger.head.open.iter_mut().for_each(|open| open.story.add_step(step.clone(), &began.0.to_string()));
     }
 }

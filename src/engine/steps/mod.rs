@@ -14,6 +14,8 @@ mod restart;
 mod roles;
 mod rollout;
 
+pub use prune::reason_to_keep;
+
 use super::Result;
 use super::worker::Worker;
 use crate::api::{Problem, StepState, Time};
@@ -22,7 +24,7 @@ use crate::digest::Digest;
 use crate::object::{Flaw, Key, Object};
 use crate::plan::Step;
 use serde_json::Value;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -79,6 +81,9 @@ pub struct Scratch {
     written: Option<Digest>,
     /// What kept a rollout from going on when it last tried.
     obstacle: Option<String>,
+    moves: crate::rollout::Moves,
+    /// The batch that `moves` has last seen.
+    batch: u32,
     triggers: BTreeMap<String, Trigger>,
     statuses: BTreeMap<Key, Value>,
 }
@@ -97,6 +102,8 @@ impl Default for Scratch {
             log: Vec::new(),
             written: None,
             obstacle: None,
+            moves: Default::default(),
+            batch: 0,
             triggers: BTreeMap::new(),
             statuses: BTreeMap::new(),
         }
@@ -151,6 +158,8 @@ impl Worker {
             Step::Approval { reason, deleted } => Ok(self.await_approval(reason, deleted)),
             Step::Hooks { phase, hooks } => Box::pin(self.run_hooks(*phase, hooks, &mut scratch)).await,
             Step::DropHooks(hooks) => Box::pin(self.drop_hooks(hooks)).await,
+            Step::Settings(changes) => Ok(Flow::done(changes)),
+            Step::Leave { keys, .. } => Box::pin(self.prune(std::slice::from_ref(keys), &mut scratch)).await,
             Step::Prune(groups) => Box::pin(self.prune(groups, &mut scratch)).await,
             Step::Rollout { workload, owner, spec, check } => {
                 Box::pin(self.roll_out(workload, owner.as_ref(), spec, check.as_ref(), &mut scratch)).await
@@ -168,6 +177,11 @@ impl Worker {
             active.scratch = scratch;
         }
         flow
+    }
+
+    /// The deletions that a person has let the open commit make.
+    pub fn approved(&self) -> BTreeSet<Key> {
+        self.ledger.head.open.iter().flat_map(|open| open.approved.clone()).collect()
     }
 
     fn is_late(&self, since: Time) -> bool {

@@ -250,7 +250,7 @@ impl Worker {
             finished_at,
             pods: Vec::new(),
         };
-        self.ledger.head.open.iter_mut().for_each(|open| open.story.add_step(told.clone()));
+        self.ledger.head.open.iter_mut().for_each(|open| open.story.add_step(told.clone(), ""));
         self.ledger.save().await?;
         self.remember_end(key, fate).await?;
         self.ledger.head.operations.remove(key);

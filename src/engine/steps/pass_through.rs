@@ -41,13 +41,13 @@ impl Worker {
             self.ledger.head.operations.insert(key.clone(), operation.clone());
             // Until the apply is tried, nothing has been sent.
             self.ledger.save().await.inspect_err(|_| operation.sent = false)?;
-            match self.scope.apply(request, None).await? {
+            match self.scope.apply(request, None, &self.approved()).await? {
                 Ok(print) => self.note_write(request, print),
                 Err(refusal) => operation
                     .run
                     .end(OpsPhase::Failed, refusal.flaws.into_iter().map(|it| it.message).collect::<String>()),
             }
-            self.watch_inventory().await?;
+            self.watch_inventory().await;
             return Ok(Tick::Changed);
         };
         operation.sent = true;

@@ -1,15 +1,17 @@
 //! Deletes what Git has dropped, if it is still lockstep's to delete.
 
 use super::{Flow, Gate, Scratch, Wait};
-use crate::api::Problem;
+use crate::api::{Problem, Suspect};
 use crate::cluster::{self, ownership};
 use crate::directives;
+use crate::engine::gate::Clearance;
 use crate::engine::worker::Worker;
 use crate::engine::{Result, Scope, each};
 use crate::json::Json;
 use crate::object::{Key, Object};
+use crate::plan::{Deletion, Means};
 use crate::rollout::Fleet;
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +24,7 @@ pub enum Pruned {
 }
 
 /// Why a live object that Git has dropped must stay, if it must.
-pub(super) fn reason_to_keep(live: &Value, manager: &str) -> Option<&'static str> {
+pub fn reason_to_keep(live: &Value, manager: &str) -> Option<&'static str> {
     match () {
         () if ownership::owned_fields(live, manager).is_none() => Some("it is not the object that lockstep applied"),
         () if ownership::owners(live).any(|(owner, _)| owner != manager) => Some("another GitSync applies it"),
@@ -36,6 +38,7 @@ impl Scope {
     /// `reason` is one to keep it that the plan has found. `last` is what Git had of it.
     pub async fn prune(
         &self,
+        clearance: &Clearance,
         key: &Key,
         api_version: &str,
         reason: Option<&'static str>,
@@ -61,7 +64,7 @@ impl Scope {
             }
         }
         if !live.is_terminating() {
-            self.cluster.delete_if(&place, json!({"uid": live.uid(), "resourceVersion": live.version()})).await?;
+            self.delete(clearance, &place, &live).await?;
         }
         let remains = self.cluster.get_metadata(&place).await?.is_some_and(|now| now.uid() == live.uid());
         Ok(if remains { Pruned::Going("its finalizers have yet to let it go".into()) } else { Pruned::Gone })
@@ -93,19 +96,29 @@ impl Worker {
         for group in groups {
             let entry = |key: &Key| Some((key.clone(), self.ledger.inventory().get(key)?.api_version.clone()));
             let due: Vec<_> = group.iter().filter_map(entry).collect();
+            let is_kept = |key: &Key| self.active.as_ref().is_some_and(|active| active.facts.keeps(key));
+            let doomed = due
+                .iter()
+                .filter(|(key, _)| !is_kept(key))
+                .map(|(key, version)| Deletion::new(key, version, Means::Prune));
+            // The commit may have waited long since its checks, and an operator may have made a claim meanwhile.
+            let clearance = &match self.scope.clear(&doomed.collect::<Vec<_>>(), &self.approved()).await? {
+                Ok(clearance) => clearance,
+                Err(objection) => return Ok(self.await_approval(&objection.reason, &objection.keys)),
+            };
             // Dirty, so that an object which comes back to Git before it is seen to be gone is applied again.
             due.iter().for_each(|(key, _)| self.ledger.edit(key, |entry| entry.dirty = true));
             self.ledger.save().await?;
             let (scope, facts) = (&self.scope, self.active.as_ref().map(|active| &active.facts));
             let results = each(due.clone(), |(key, version)| async move {
                 let reason = facts.and_then(|facts| facts.reason_to_keep(&key));
-                scope.prune(&key, &version, reason, baseline.objects.get(&key).map(Arc::as_ref)).await
+                scope.prune(clearance, &key, &version, reason, baseline.objects.get(&key).map(Arc::as_ref)).await
             })
             .await;
             let (mut going, mut refused, mut trouble) = (Vec::new(), Vec::new(), None);
             for ((key, _), result) in due.iter().zip(results) {
                 match result {
-                    Ok(Pruned::Going(why)) => going.push(Problem::new(why, "").about(key)),
+                    Ok(Pruned::Going(why)) => going.push(Problem::new(why, "").about(key).suspecting(Suspect::Nothing)),
                     Ok(pruned) => {
                         if let Pruned::Kept(why) = pruned {
                             scratch.log.push(format!("kept {key}: {why}"));

@@ -62,10 +62,10 @@ impl Worker {
         let is_late = run.started.is_some_and(|at| self.is_late(at));
         Ok(match health {
             Health::Healthy => Flow::done(""),
-            Health::Progressing(why) | Health::Stuck(why) if !is_late => {
+            Health::Progressing(why) | Health::Stuck(why, _) if !is_late => {
                 Flow::Wait(Wait::briefly(format!("{key}: {why}")))
             }
-            Health::Progressing(why) | Health::Stuck(why) | Health::Failed(why) => {
+            Health::Progressing(why) | Health::Stuck(why, _) | Health::Failed(why) => {
                 Flow::failed(vec![blame(request, format!("{key}: {why}"))])
             }
         })

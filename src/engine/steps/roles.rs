@@ -1,7 +1,7 @@
 //! Decisions that rest on roles: which pods of a component go next, and when the primary steps down.
 
 use super::{Flow, Scratch, Wait, blame};
-use crate::api::{self, OpsDefinitionSpec, OpsRequestSpec, Time};
+use crate::api::{self, OpsDefinitionSpec, OpsRequestSpec, Suspect, Time};
 use crate::cluster::{Error, Resource, pod};
 use crate::component::{DEFINITION, Event, Members, SWITCHOVER};
 use crate::engine::Result;
@@ -19,7 +19,7 @@ const DOUBT_SECONDS: u64 = 10;
 
 impl Worker {
     /// The component that a StatefulSet is, as the open commit has it or else as the cluster does.
-    pub(super) async fn component(&self, key: &Key, live: &Value) -> Result<Option<Component>> {
+    pub async fn component(&self, key: &Key, live: &Value) -> Result<Option<Component>> {
         let wanted = self.active.as_ref().map(|active| &active.desired.objects);
         if let Some((workload, objects)) = wanted.and_then(|objects| Some((objects.get(key)?, objects))) {
             return Ok(Component::of(workload, objects));
@@ -98,7 +98,8 @@ impl Worker {
             scratch.first_refusal = None;
             return Ok(None);
         };
-        let problems = vec![blame(&component.workload, format!("the roles cannot be probed: {doubt}"))];
+        let problems =
+            vec![blame(&component.workload, format!("the roles cannot be probed: {doubt}")).suspecting(Suspect::Needs)];
         // A container for the probe's image may take a while to start.
         let patience = if doubt.contains("waiting for image") && !doubt.ends_with("pulled") {
             self.scope.health_timeout()
@@ -173,7 +174,10 @@ impl Worker {
         let is_follower = |pod: &&Value| pod::is_ready(pod) && !pod::role(pod).is_empty() && !pods.is_primary(pod);
         // The lowest ordinal is the last that a scale-in would take.
         let Some(heir) = pods.pods.iter().filter(is_follower).find(|pod| may_lead(pod)) else {
-            let problems = vec![blame(&component.workload, format!("no ready follower can take over from {leader}"))];
+            let problems = vec![
+                blame(&component.workload, format!("no ready follower can take over from {leader}"))
+                    .suspecting(Suspect::Nothing),
+            ];
             let is_late = self.is_late(scratch.began);
             return Ok(Some(if is_late {
                 Flow::failed(problems)
@@ -191,6 +195,7 @@ impl Worker {
         workload: &mut Workload<'_>,
         census: &Census,
         target: u32,
+        rests: bool,
         scratch: &mut Scratch,
     ) -> Result<Option<Flow>> {
         let Some(component) = self.component(workload.key, &workload.live).await? else { return Ok(None) };
@@ -211,6 +216,24 @@ impl Worker {
             pods.pods.iter().filter(|pod| pods.is_primary(pod)).map(|pod| pod.name().to_string()).collect()
         };
         workload.primaries = primaries(&pods);
+        // While a rollout rests, only its highest ordinals are sure to stay new. So the primary moves below them.
+        let lowest_due = workload.due(census, target).into_iter().filter_map(pod::ordinal).min();
+        let is_passed = |pod: &&Value| {
+            rests
+                && workload.primaries.iter().any(|it| it == pod.name())
+                && pod::ordinal(pod) > lowest_due.or(Some(u32::MAX))
+        };
+        if let Some(passed) = workload.old.iter().find(is_passed) {
+            let is_below = |pod: &Value| {
+                pod::ordinal(pod) < pod::ordinal(passed) && workload.old.iter().any(|it| it.uid() == pod.uid())
+            };
+            if workload.old.iter().any(|pod| is_below(pod) && pod::is_ready(pod))
+                && let Some(flow) = self.hand_over(&component, &mut pods, passed.name(), &is_below, scratch).await?
+            {
+                return Ok(Some(flow));
+            }
+            workload.primaries = primaries(&pods);
+        }
         let due = workload
             .due(census, target)
             .into_iter()

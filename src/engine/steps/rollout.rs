@@ -1,7 +1,7 @@
 //! Follows the batch state machine for a StatefulSet, a Deployment or a ModuleDeployment.
 
 use super::{Flow, Gate, Scratch, Wait, blame};
-use crate::api::{BatchRolloutSpec, Member, OnFailure, Problem, StepState, Time};
+use crate::api::{BatchRolloutSpec, Member, OnFailure, Problem, StepState, Suspect, Time};
 use crate::cluster::Resource;
 use crate::digest::Digest;
 use crate::engine::Result;
@@ -95,10 +95,19 @@ impl Course<'_> {
         }
     }
 
+    /// Whether a gate or a pause may follow the batch that ends at `target`.
+    fn rests_after(&self, target: u32, census: &Census) -> bool {
+        let strategy = &self.spec.operation_strategy;
+        self.gated
+            && target < census.replicas
+            && (strategy.need_confirm || strategy.use_beta || strategy.gray_time_between_batch_seconds > 0)
+    }
+
     fn wait(&self, release: &Release, next: &Next, census: Census, headway: Headway) -> Wait {
         let (batch, count) = (release.batch, release.target(&self.rules(), census.replicas).1);
         let way = if release.abandoned.is_some() { "rolling back, " } else { "" };
-        let stuck = census.trouble.iter().map(|trouble| self.problem(trouble)).collect();
+        let stuck =
+            census.trouble.iter().map(|trouble| self.problem(trouble).suspecting(census.shown_fault())).collect();
         let gate = Gate::Batch { owner: self.owner.cloned(), workload: self.key.clone(), batch };
         // No watch tells that a pod has been ready for long enough, or that a module has gone.
         let (why, gate, look_again_in) = match next {
@@ -116,7 +125,10 @@ impl Course<'_> {
         match &release.abandoned {
             None => Flow::Done { state: StepState::Done, detail: String::new(), log },
             Some(cause) => Flow::Failed {
-                problems: vec![self.problem(format!("rolled back, so Git and the cluster differ: {cause}"))],
+                problems: vec![
+                    self.problem(format!("rolled back, so Git and the cluster differ: {cause}"))
+                        .suspecting(release.suspect.clone()),
+                ],
                 log,
             },
         }
@@ -154,7 +166,9 @@ impl Worker {
         };
         match self.roll(&course, scratch).await {
             Err(crate::engine::Error::Cluster(error)) if error.code().is_some_and(|code| code != 409) => {
-                Ok(Flow::failed(error.into_flaws(false)?.into_iter().map(|flaw| workload.problem(flaw)).collect()))
+                Ok(Flow::failed(
+                    error.into_flaws(workload.has_secrets())?.into_iter().map(|flaw| workload.problem(flaw)).collect(),
+                ))
             }
             Ok(flow @ Flow::Done { .. }) if !workload.is_assessed() => {
                 self.settle(workload);
@@ -197,13 +211,15 @@ impl Worker {
             };
             scratch.pods = members.by_batch(&rules, &census);
             let next = rolling.release.next(&rules, &census, &self.clock, Time::now());
+            // A check that failed speaks against the version. A batch that is only late does not.
+            let suspect = if rolling.check.is_some() { Suspect::Anything } else { census.shown_fault() };
             if let Next::Failed(cause) = &next
                 && course.spec.on_failure == OnFailure::Rollback
                 && course.back.is_some()
                 && rolling.release.may_roll_back()
                 && !rolling.check.as_ref().is_some_and(Run::is_unknown)
             {
-                rolling.release.roll_back(cause.clone(), Time::now());
+                rolling.release.roll_back(cause.clone(), suspect, Time::now());
                 self.store_release(key, &rolling).await?;
                 continue;
             }
@@ -220,13 +236,17 @@ impl Worker {
                     // Also between batches, since an autoscaler may change what the share so far comes to.
                     let target = rolling.release.target(&rules, census.replicas).0;
                     if let Target::Workload(workload, _) = &mut members
-                        && let Some(flow) = self.order_by_role(workload, &census, target, scratch).await?
+                        && let Some(flow) = self
+                            .order_by_role(workload, &census, target, course.rests_after(target, &census), scratch)
+                            .await?
                     {
                         return Ok(flow);
                     }
-                    let headway = match &members {
+                    let headway = match &mut members {
                         Target::Workload(workload, _) => {
-                            Headway { moved: false, obstacle: workload.advance(&census, target).await? }
+                            let obstacle = workload.advance(&census, target).await;
+                            scratch.moves.clone_from(&workload.moves);
+                            Headway { moved: false, obstacle: obstacle? }
                         }
                         Target::Modules(fleet) => fleet.advance(Some(target)).await?,
                     };
@@ -251,7 +271,7 @@ impl Worker {
                     self.stop_firing().await?;
                     let log =
                         rolling.release.log.iter().cloned().chain(rolling.check.iter().flat_map(Run::log)).collect();
-                    Flow::Failed { problems: vec![course.problem(message)], log }
+                    Flow::Failed { problems: vec![course.problem(message).suspecting(suspect)], log }
                 }
             });
         }

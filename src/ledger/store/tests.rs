@@ -1,9 +1,10 @@
 use super::*;
 use crate::digest::Digest;
+use crate::ledger::FORMAT;
 use serde_json::json;
 
 fn object(format: u32, data: &impl Serialize) -> Value {
-    json!({"metadata": {"name": "head.shop"}, "spec": {"format": format, "data": encode(data)}})
+    json!({"metadata": {"name": "head.shop"}, "spec": {"format": format, "data": encode(data)["data"]}})
 }
 
 /// A head as format 1 stores it. Every later release must read all of it.
@@ -49,5 +50,18 @@ fn a_page_of_the_longest_names_fits_in_an_object() {
             },
         )
     };
-    assert!(encode(&(0..PAGE_ENTRIES).map(&mut entry).collect::<Vec<_>>()).len() < 1_400_000);
+    assert!(encode(&(0..PAGE_ENTRIES).map(&mut entry).collect::<Vec<_>>()).text("data").len() < 1_400_000);
+}
+
+#[test]
+fn a_head_that_was_put_back_is_told_from_one_that_was_written() {
+    let is_restored =
+        |root: &Root, uid, generation| root.is_restored(&json!({"metadata": {"uid": uid, "generation": generation}}));
+    let written = Root { uid: "a".into(), writes: 7, ..Root::default() };
+    assert_eq!(
+        [("a", 7), ("b", 7), ("b", 1), ("a", 9)].map(|(uid, at)| is_restored(&written, uid, at)),
+        [false, true, true, true]
+    );
+    let of_format_one: Root = serde_json::from_str(include_str!("format-1.json")).unwrap();
+    assert_eq!([7, 1].map(|at| is_restored(&of_format_one, "a", at)), [false, true]);
 }

@@ -241,7 +241,7 @@ impl<'a> Fleet<'a> {
             ready: (latest().filter(|(seat, _)| seat.is_ready).count() as u32).min(updated),
             old: seats.len() as u32 - updated,
             trouble: no_base.or(failure.or(refused).cloned()),
-            obstacle: None,
+            ..Census::default()
         }
     }
 

@@ -16,7 +16,7 @@ impl View<'_> {
                     @let (tone, word, why) = match &object.health {
                         Ok(Some(Health::Healthy)) => ("good", "Healthy", ""),
                         Ok(Some(Health::Progressing(why))) => ("busy", "Progressing", &**why),
-                        Ok(Some(Health::Stuck(why))) => ("bad", "Stuck", &**why),
+                        Ok(Some(Health::Stuck(why, _))) => ("bad", "Stuck", &**why),
                         Ok(Some(Health::Failed(why))) => ("bad", "Failed", &**why),
                         Ok(None) => ("warn", "Missing", ""),
                         Err(why) => ("plain", "Unknown", &**why),

@@ -49,10 +49,12 @@ impl Json for Value {
 
 pub fn collection(namespace: &str, plural: &str) -> String {
     let base = match plural {
-        "deployments" | "statefulsets" | "replicasets" => "/apis/apps/v1",
+        "daemonsets" | "deployments" | "statefulsets" | "replicasets" => "/apis/apps/v1",
         "jobs" => "/apis/batch/v1",
         "leases" => "/apis/coordination.k8s.io/v1",
-        "pods" | "configmaps" | "secrets" | "services" | "events" | "serviceaccounts" => "/api/v1",
+        "persistentvolumeclaims" | "pods" | "configmaps" | "secrets" | "services" | "events" | "serviceaccounts" => {
+            "/api/v1"
+        }
         _ => "/apis/lockstep.dev/v1alpha1",
     };
     format!("{base}/namespaces/{namespace}/{plural}")

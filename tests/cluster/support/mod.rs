@@ -15,7 +15,7 @@ mod world;
 pub use api::Json;
 pub use process::{Daemon, Outcome, run};
 pub use repo::Repo;
-pub use world::World;
+pub use world::{ClusterWide, World};
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};

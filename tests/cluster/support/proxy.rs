@@ -127,7 +127,9 @@ fn relay(mut client: TcpStream, address: &str, (state, released): &(Mutex<State>
         match fate {
             Fate::Pass => server.write_all(&request).ok()?,
             Fate::Refuse(code) => {
-                let body = format!(r#"{{"kind":"Status","status":"Failure","code":{code},"message":"turned away"}}"#);
+                // As many servers do, it tells each refusal from the last.
+                let message = format!("request {}: turned away", fastrand::u32(..));
+                let body = format!(r#"{{"kind":"Status","status":"Failure","code":{code},"message":"{message}"}}"#);
                 write!(
                     client,
                     "HTTP/1.1 {code} No\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",

@@ -163,6 +163,45 @@ impl World {
         );
     }
 
+    /// Makes an object that belongs to no namespace, for as long as the result is kept.
+    pub fn cluster_wide(&self, collection: &str, object: &Value) -> ClusterWide {
+        api::send("POST", collection, object);
+        ClusterWide(format!("{collection}/{}", object.text("metadata.name")))
+    }
+
+    /// A custom kind `Database` in the group that [`Self::database`] writes, with no controller.
+    pub fn define_databases(&self) -> ClusterWide {
+        let group = format!("{}.example.com", self.namespace);
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let crd = json!({
+            "metadata": {"name": format!("databases.{group}")},
+            "spec": {
+                "group": group, "scope": "Namespaced", "names": {"kind": "Database", "plural": "databases"},
+                "versions": [{"name": "v1", "served": true, "storage": true, "subresources": {"status": {}}, "schema": schema}],
+            },
+        });
+        let defined = self.cluster_wide("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", &crd);
+        until("the kind", || api::send("GET", &format!("/apis/{group}/v1"), &Value::Null).is_object());
+        defined
+    }
+
+    pub fn database(&self, name: &str, version: u32) -> String {
+        format!(
+            "apiVersion: {}.example.com/v1\nkind: Database\nmetadata:\n  name: {name}\nspec: {{version: {version}}}\n",
+            self.namespace
+        )
+    }
+
+    pub fn database_path(&self, name: &str) -> String {
+        format!("/apis/{0}.example.com/v1/namespaces/{0}/databases/{name}", self.namespace)
+    }
+
+    /// The image of a pod, or of a workload's template. Empty if there is no such object.
+    pub fn image(&self, plural: &str, name: &str) -> String {
+        let path = if plural == "pods" { "spec.containers.0.image" } else { "spec.template.spec.containers.0.image" };
+        self.get(plural, name).text(path).into()
+    }
+
     /// Merges these fields into the GitSync's spec.
     pub fn configure(&self, spec: Value) {
         self.patch("gitsyncs", "app", json!({"spec": spec}));
@@ -218,5 +257,14 @@ impl Drop for World {
             eprintln!("{}", self.kubectl(&["get", "pods,jobs"], "").text);
         }
         drop(api::try_send("DELETE", &format!("/api/v1/namespaces/{}", self.namespace), &Value::Null));
+    }
+}
+
+/// Its path in the API.
+pub struct ClusterWide(pub String);
+
+impl Drop for ClusterWide {
+    fn drop(&mut self) {
+        drop(api::try_send("DELETE", &self.0, &Value::Null));
     }
 }

@@ -1,0 +1,73 @@
+//! Puts one object back as Git has it, or says why it cannot.
+
+use super::Scope;
+use super::compare::essence;
+use crate::api::{Change, ChangeAction};
+use crate::cluster::{self, health, ownership};
+use crate::digest::Digest;
+use crate::directives;
+use crate::object::{Key, Object};
+use crate::plan::{Deletion, Means};
+use std::collections::BTreeSet;
+
+pub enum Finding {
+    Intact,
+    Repaired(Option<Digest>, Change),
+    /// Its values were Git's, but the fields had changed hands.
+    Reclaimed(Option<Digest>),
+    Left(String),
+}
+
+impl Scope {
+    pub async fn repair(&self, object: &Object, print: Option<Digest>) -> cluster::Result<Finding> {
+        let Some(place) = self.own.place_of(&object.key, object.api_version()).await? else {
+            return Ok(Finding::Left("the cluster no longer serves its kind".into()));
+        };
+        let live = match self.cluster.get(&place).await {
+            Err(error @ cluster::Error::Refused(_)) => return Ok(Finding::Left(error.to_string())),
+            live => live?,
+        };
+        match &live {
+            Some(live) if directives::is_freed(live) => return Ok(Finding::Left(super::hand_work::FREED.into())),
+            Some(live) if ownership::fingerprint(live, &self.manager) == print && print.is_some() => {
+                return Ok(Finding::Intact);
+            }
+            // Kubernetes may clean it up at any moment, and an apply would then have it run again.
+            Some(live) if object.runs_once() && health::outcome(live).is_some() => return Ok(Finding::Intact),
+            None if object.runs_once() => return Ok(Finding::Intact),
+            Some(_) if directives::is_only_created(&object.body) => return Ok(Finding::Intact),
+            _ => {}
+        }
+        if self.spec.self_heal == Some(false) {
+            let is_same = matches!(self.compare(object, false, false).await, Ok(None));
+            return Ok(if is_same { Finding::Intact } else { Finding::Left("it differs, and selfHeal is off".into()) });
+        }
+        let print = match self.apply(object, None, &BTreeSet::new()).await? {
+            Ok(print) => print,
+            Err(refusal) => {
+                return Ok(Finding::Left(
+                    refusal.flaws.into_iter().map(|it| it.message).collect::<Vec<_>>().join("; "),
+                ));
+            }
+        };
+        let after = if live.is_some() { self.cluster.get(&place).await.ok().flatten() } else { None };
+        let by = live.iter().zip(&after).flat_map(|(before, after)| ownership::dispossessed(before, after));
+        let change = Change {
+            action: if live.is_some() { ChangeAction::Update } else { ChangeAction::Create },
+            object: object.key.to_string(),
+            file: object.origin.file.to_string(),
+            by: by.collect::<Vec<_>>().join(", "),
+            ..Change::default()
+        };
+        let is_same = live.is_some() && live.map(essence) == after.map(essence);
+        Ok(if is_same { Finding::Reclaimed(print) } else { Finding::Repaired(print, change) })
+    }
+
+    /// For what a writer that was deposed created after its successor had pruned it.
+    pub async fn prune_late_arrival(&self, key: &Key, api_version: &str) -> cluster::Result<Finding> {
+        match self.clear(&[Deletion::new(key, api_version, Means::Prune)], &BTreeSet::new()).await? {
+            Ok(clearance) => self.prune(&clearance, key, api_version, None, None).await.map(|_| Finding::Intact),
+            Err(objection) => Ok(Finding::Left(format!("Git has dropped it, but {objection}"))),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Only a batch changes a member, and never while another is down.
+
+use crate::support::manifests::*;
+use crate::support::{Json, World, eventually, until};
+use serde_json::json;
+
+/// A pod is ready unless it has the file `/tmp/sick`.
+const PROBE: &str = "          readinessProbe: {exec: {command: [sh, -c, '[ ! -e /tmp/sick ]']}, periodSeconds: 1, failureThreshold: 1}\n";
+
+/// Three members, of which one is updated, at the gate.
+fn at_gate(kind: &str, edit: impl Fn(String) -> String) -> World {
+    let app = |image| edit(workload(kind, "app", 3, image, PROBE));
+    let world = World::with(&[
+        ("app.yaml", &app(V1)),
+        ("rollout.yaml", &batches(kind, "app", "batchCount: 3, needConfirm: true", "")),
+    ]);
+    world.push("Upgrade", &[("app.yaml", &app(V2))]);
+    world.sync().exits(3).says("batch 1 of 3");
+    world
+}
+
+/// As a node's drain would. Returns the image that it comes back with.
+fn replace(world: &World, pod: &str) -> String {
+    let uid = world.get("pods", pod)["metadata"]["uid"].take();
+    world.delete("pods", pod);
+    let back = eventually("the pod to come back", || {
+        Some(world.get("pods", pod)).filter(|it| it.is_ready() && it["metadata"]["uid"] != uid)
+    });
+    back.text("spec.containers.0.image").into()
+}
+
+fn images(world: &World) -> Vec<String> {
+    let mut images: Vec<_> = world
+        .list("pods")
+        .iter()
+        .filter(|it| it.is_ready())
+        .map(|it| it.text("spec.containers.0.image").to_string())
+        .collect();
+    images.sort();
+    images
+}
+
+#[test]
+fn a_member_that_is_deleted_at_a_gate_comes_back_as_it_was_and_none_goes_while_one_is_down() {
+    // The partition counts from the first ordinal.
+    let world = at_gate("StatefulSet", |set| set.replace("  serviceName:", "  ordinals: {start: 5}\n  serviceName:"));
+    assert_eq!([replace(&world, "app-5"), replace(&world, "app-7")], [V1, V2]);
+    world.sync().exits(3).says("batch 1 of 3, 1 of 3 updated");
+    world.ask("diff", &[]).ok();
+
+    let _daemon = world.daemon();
+    world.exec("app-7", "touch /tmp/sick");
+    until("the member to turn unready", || !world.get("pods", "app-7").is_ready());
+    world.ask("approve", &[]).ok();
+    world.await_phase("Applying", "waiting for app-7 to be ready");
+    assert_eq!(images(&world), [V1, V1]);
+    world.exec("app-7", "rm /tmp/sick");
+    world.await_phase("Waiting", "batch 2 of 3");
+
+    // The last old one.
+    assert_eq!(replace(&world, "app-5"), V1);
+    world.ask("sync", &[]).exits(3).says("batch 2 of 3");
+    world.ask("approve", &[]).ok();
+    world.await_synced(&world.repo.head());
+    assert_eq!(images(&world), [V2; 3]);
+}
+
+#[test]
+fn a_deployments_pod_comes_back_as_it_was_too() {
+    let world = at_gate("Deployment", |it| it);
+    until("the old pod to go", || world.list("pods").len() == 3);
+    for image in [V1, V2] {
+        let pod = world.list("pods").into_iter().find(|it| it.text("spec.containers.0.image") == image).unwrap();
+        world.delete("pods", pod.text("metadata.name"));
+        until("three ready pods", || images(&world).len() == 3);
+        assert_eq!(images(&world), [V1, V1, V2]);
+    }
+    world.sync().exits(3).says("batch 1 of 3");
+}
+
+#[test]
+fn a_primary_with_the_highest_ordinal_goes_last_and_its_followers_keep_their_versions() {
+    let app = |image| workload("StatefulSet", "app", 3, image, "");
+    let rollout = batches("StatefulSet", "app", "batchCount: 3, needConfirm: true", "");
+    let world = World::with(&[("app.yaml", &app(V1)), ("rollout.yaml", &rollout)]);
+    world.patch("pods", "app-2", json!({"metadata": {"labels": {"kubeblocks.io/role": "primary"}}}));
+    let _daemon = world.daemon();
+    world.push("Upgrade", &[("app.yaml", &app(V2))]);
+    world.await_phase("Waiting", "batch 1 of 3");
+    assert_eq!(["app-0", "app-1", "app-2"].map(|pod| world.image("pods", pod)), [V1, V2, V1]);
+    assert_eq!([replace(&world, "app-0"), replace(&world, "app-2")], [V1, V1]);
+    assert_eq!(replace(&world, "app-1"), V2);
+}
+
+#[test]
+fn a_pod_under_two_budgets_is_named_and_a_broken_one_below_the_partition_is_left() {
+    let budgets = ["a", "b"].map(|name| format!("apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {{name: {name}}}\nspec: {{maxUnavailable: 1, selector: {{}}}}\n"));
+    let app = |image| workload("StatefulSet", "app", 1, image, "");
+    let rollout = batches("StatefulSet", "app", "batchCount: 1", "  progressDeadlineSeconds: 2\n");
+    let world =
+        World::with(&[("app.yaml", &app(V1)), ("rollout.yaml", &rollout), ("budgets.yaml", &budgets.join("---\n"))]);
+    world.push("Upgrade", &[("app.yaml", &app(V2))]);
+    world.sync().exits(1).says("app-0 is under two disruption budgets");
+
+    // The user's own partition keeps member 5 back, and 6 not.
+    let more = "  ordinals: {start: 5}\n  updateStrategy: {rollingUpdate: {partition: 1}}\n";
+    let world = World::new();
+    world.push("Broken", &[("app.yaml", &workload("StatefulSet", "app", 2, BAD, more))]);
+    let _daemon = world.daemon();
+    world.await_phase("Applying", "cannot pull image");
+    let kept = eventually("the pod", || world.get("pods", "app-5")["metadata"]["uid"].as_str().map(String::from));
+    world.push("Corrected", &[("app.yaml", &workload("StatefulSet", "app", 2, V1, more))]);
+    until("the upper member", || world.get("pods", "app-6").is_ready());
+    assert_eq!(world.get("pods", "app-5").text("metadata.uid"), kept);
+}
