@@ -33,6 +33,8 @@ metadata:
 spec:
   serviceName: postgres
   replicas: 3
+  # After a full stop the primary may be any member, so none can wait for another to be ready.
+  podManagementPolicy: Parallel
   selector:
     matchLabels: &labels
       app.kubernetes.io/instance: shop
@@ -60,15 +62,33 @@ spec:
             - sh
             - -ec
             - |
+              # A volume with data knows its role. With none, a member copies the primary. Silence proves nothing, so
+              # postgres-0 starts a new database only when the others say that they are new too, by answering on port 5433.
               if [ ! -e $PGDATA ]; then
-                rm -rf $PGDATA.new
-                if [ $HOSTNAME = postgres-0 ]; then
-                  initdb -D $PGDATA.new --auth trust --no-locale
-                  printf 'host %s all all trust\n' all replication >>$PGDATA.new/pg_hba.conf
-                else
-                  pg_basebackup -D $PGDATA.new -h postgres-0.postgres --write-recovery-conf --checkpoint fast
+                founders="postgres-0 postgres-1 postgres-2" new=$PGDATA.new primary=
+                trap exit TERM
+                rm -rf $new
+                initdb -D $new --auth trust --no-locale
+                printf 'host %s all all trust\n' all replication >>$new/pg_hba.conf
+                pg_ctl -D $new -o "-p 5433 -c listen_addresses=* -c unix_socket_directories=" start
+                leads() { [ "$(psql -h $1 -p $2 -Atc 'select pg_is_in_recovery()' 2>/dev/null)" = f ]; }
+                while :; do
+                  all_are_new=yes
+                  for peer in $founders; do
+                    if leads $peer.postgres 5432; then primary=$peer.postgres; fi
+                    [ $peer = $HOSTNAME ] || leads $peer.postgres 5433 || all_are_new=
+                  done
+                  if [ -z "$primary" ] && leads postgres-primary 5432; then primary=postgres-primary; fi
+                  if [ -n "$primary" ] || [ "$HOSTNAME $all_are_new" = "postgres-0 yes" ]; then break; fi
+                  echo "waiting for a primary, or for each of $founders to say that it is new"
+                  sleep 1
+                done
+                pg_ctl -D $new stop
+                if [ -n "$primary" ]; then
+                  rm -rf $new
+                  pg_basebackup -D $new -h $primary --write-recovery-conf --checkpoint fast
                 fi
-                mv $PGDATA.new $PGDATA
+                mv $new $PGDATA
               fi
               trap 'pg_ctl stop -m fast; exit' TERM
               # A switchover stops the server, which then comes back as a standby.

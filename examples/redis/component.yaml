@@ -39,11 +39,17 @@ spec:
           - -ec
           - |
             new=$KB_SWITCHOVER_CANDIDATE_NAME.redis
-            redis-cli -e failover to $new 6379 timeout 10000
+            # Its volume gives the role up first, so that no crash leaves two volumes that claim it.
+            echo "replicaof $new 6379" >>/data/role.conf
+            sync /data/role.conf
+            redis-cli failover to $new 6379 timeout 10000
             until redis-cli info replication | grep -q no-failover; do sleep 0.1; done
+            redis-cli -e config rewrite
             redis-cli -h $new role | grep -qx master
+            redis-cli -e -h $new config rewrite
             for pod in $(echo $KB_CLUSTER_COMPONENT_POD_NAME_LIST | tr , ' '); do
-              [ $pod.redis = $new ] || timeout 5 redis-cli -h $pod.redis replicaof $new 6379 || true
+              [ $pod.redis = $new ] ||
+                printf 'replicaof %s 6379\nconfig rewrite\n' $new | timeout 5 redis-cli -h $pod.redis || true
             done
     # Runs in the added pod, and ends once it has a full copy.
     memberJoin:

@@ -91,11 +91,11 @@ fn the_account_operation_reaches_every_replica() {
           readinessProbe:";
     let account =
         "apiVersion: v1\nkind: Secret\nmetadata: {name: account}\nstringData: {USER: keeper, PASSWORD: hunter2}\n";
-    let users = "echo 'user keeper on >hunter2 ~* +@all' >/data/users.acl\n              exec redis-server --aclfile /data/users.acl";
+    let users = "echo 'user keeper on >hunter2 ~* +@all' >/data/users.acl\n              exec redis-server $conf --aclfile /data/users.acl";
     let redis = read("examples/redis/redis.yaml")
         .replace("lockstep.dev/", "example.com/")
         .replace("          readinessProbe:", env)
-        .replace("exec redis-server", users);
+        .replace("exec redis-server $conf", users);
     let definition = read_corpus("kubeblocks/OpsDefinition/main--redis-master-account-ops.yaml");
     let world = World::with(&[("redis.yaml", &redis), ("account.yaml", account), ("definition.yaml", &definition)]);
     let parameters = "{name: ACL_COMMAND, value: 'ACL SETUSER alice on >wonder +@all'}, {name: REPLICAS, value: '3'}";

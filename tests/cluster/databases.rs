@@ -1,7 +1,7 @@
 //! Real databases under a client that writes all the time. With `--nocapture` each test prints what the client saw.
 
 use crate::support::api::Watcher;
-use crate::support::{Json, World, read, until};
+use crate::support::{Json, World, eventually, read, until};
 use serde_json::json;
 use std::collections::BTreeSet;
 
@@ -93,6 +93,56 @@ fn redis_loses_no_write_in_an_upgrade_a_scale_out_and_a_scale_in() {
     );
 }
 
+/// Deletes a pod, with its volume or without, and waits for the next of its name to run.
+fn replace(world: &World, pod: &str, loses_volume: bool) {
+    let old = world.get("pods", pod);
+    if loses_volume {
+        world.delete("persistentvolumeclaims", &format!("data-{pod}"));
+    }
+    world.delete("pods", pod);
+    until("the next pod", || {
+        let new = world.get("pods", pod);
+        new.text("metadata.uid") != old.text("metadata.uid") && new.text("status.phase") == "Running"
+    });
+}
+
+fn await_waiting_for_a_primary(world: &World, pod: &str) {
+    until("it to wait", || {
+        assert!(!world.get("pods", pod).is_ready(), "{pod} has made itself the primary");
+        world.kubectl(&["logs", pod], "").text.contains("waiting for a primary")
+    });
+}
+
+#[test]
+fn redis_starts_no_second_primary_whoever_is_silent_or_comes_back_first() {
+    let world = World::with(&[
+        ("redis.yaml", &read("examples/redis/redis.yaml")),
+        ("component.yaml", &read("examples/redis/component.yaml")),
+    ]);
+    world.exec("redis-0", "redis-cli set order paid");
+    let new = "ops new --type Switchover --cluster shop --component redis --set candidateName=redis-2";
+    world.push("Switch", &[("request.yaml", &world.lockstep(&new.split(' ').collect::<Vec<_>>()).ok().stdout)]);
+    world.sync().ok();
+    let role = |pod: &str| {
+        let ask = || world.kubectl(&["exec", pod, "--", "redis-cli", "role"], "");
+        eventually("its role", || Some(ask()).filter(|it| it.code == 0)?.stdout.lines().next().map(String::from))
+    };
+
+    // Without their Service, none can reach another.
+    world.delete("services", "redis");
+    until("silence", || world.kubectl(&["exec", "redis-0", "--", "redis-cli", "-h", "redis-2.redis", "ping"], "").code != 0);
+    for (pod, was) in [("redis-0", "slave"), ("redis-2", "master")] {
+        replace(&world, pod, false);
+        assert_eq!(role(pod), was, "{pod}");
+    }
+    replace(&world, "redis-0", true);
+    await_waiting_for_a_primary(&world, "redis-0");
+    world.sync().ok();
+    until("the copy", || world.get("pods", "redis-0").is_ready());
+    assert_eq!(["redis-0", "redis-1", "redis-2"].map(role), ["slave", "slave", "master"]);
+    assert_eq!(world.exec("redis-0", "redis-cli get order"), "paid");
+}
+
 /// The same upgrade without lockstep's help, for the docs to compare with.
 #[test]
 fn a_plain_rolling_update_takes_the_primary_away() {
@@ -130,4 +180,8 @@ fn postgres_loses_no_write_in_a_switchover_and_a_rolling_restart() {
     assert_eq!(pods.events().iter().filter(|event| event["type"] == "DELETED").count(), 3);
     let standbys = "psql -h postgres-primary -Atc 'select count(*) from pg_stat_replication' || true";
     until("both standbys to follow", || world.exec("postgres-1", standbys) == "2");
+
+    // The primary loses its volume. A new, empty database must not take its place.
+    replace(&world, "postgres-0", true);
+    await_waiting_for_a_primary(&world, "postgres-0");
 }

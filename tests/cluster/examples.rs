@@ -17,7 +17,7 @@ fn the_demo_moves_the_primary_and_keeps_the_data() {
 
 #[test]
 fn three_operators_in_one_operation_and_a_backup_before_an_upgrade() {
-    let redis = read("examples/redis/redis.yaml").replace("replicas: 3", "replicas: 2");
+    let redis = read("examples/redis/redis.yaml").replace("replicas: 3", "replicas: 2").replace(" redis-2\"", "\"");
     let world = World::with(&[("redis.yaml", &redis), ("component.yaml", &read("examples/redis/component.yaml"))]);
     world.commit("Seed", &[("seed.yaml", &read("examples/redis/seed.yaml"))]);
     world.commit("Maintain", &[("maintenance.yaml", &read("examples/orchestration/maintenance.yaml"))]);
