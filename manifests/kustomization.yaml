@@ -5,4 +5,3 @@ resources:
   - crds.yaml
   - daemon.yaml
   - roles.yaml
-  - admission.yaml

@@ -8,6 +8,8 @@ use crate::cluster::Resource;
 use crate::engine::{self, Outside, Scope, Seat, Serving, Settings};
 use crate::forge::{self, Forges};
 use crate::git::{CommitId, Remote, Remotes};
+use crate::network::{self, Network};
+use crate::private;
 use crate::web::{self, Dashboard, Endpoints, Metrics};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -19,6 +21,7 @@ const DASHBOARD: &str = "127.0.0.1:7575";
 
 #[derive(Default)]
 pub struct Surroundings {
+    network: Arc<Network>,
     forges: Arc<Forges>,
     metrics: Option<Arc<Metrics>>,
     /// A `sync` may end at any moment, so it leaves the reports to a daemon.
@@ -48,9 +51,9 @@ impl Outside for Surroundings {
 
 impl Surroundings {
     pub fn settings(self, session: &Session, serving: Serving, lease: &Lease) -> Settings {
-        let (namespace, remotes) = (session.namespace.clone(), Arc::new(Remotes::new(session.cache.clone())));
+        let remotes = Arc::new(Remotes::new(session.cache.clone()).within(self.network.clone()));
         Settings {
-            namespace,
+            namespace: session.namespace.clone(),
             serving,
             remotes,
             lease_seconds: lease.lease_seconds,
@@ -74,18 +77,24 @@ async fn listen(
 }
 
 pub async fn run(session: &Session, name: Option<String>, source: &Source, flags: Daemon) -> Result<Exit> {
-    let token = std::env::var("LOCKSTEP_DASHBOARD_TOKEN")
+    let given_token = std::env::var("LOCKSTEP_DASHBOARD_TOKEN")
         .ok()
         .map(|token| token.trim().to_string())
         .filter(|token| !token.is_empty());
-    if flags.dashboard.is_some_and(|address| !address.ip().is_loopback()) && token.is_none() {
+    if flags.dashboard.is_some_and(|address| !address.ip().is_loopback()) && given_token.is_none() {
         return Err(Stop(Exit::Usage, "a dashboard that others can reach needs LOCKSTEP_DASHBOARD_TOKEN".into()));
     }
     let (stop, cluster, metrics) =
         (on_signal()?, session.cluster.clone(), flags.listen.map(|_| Metrics::new()).transpose()?.map(Arc::new));
-    let (forges, serving) =
-        (Arc::<Forges>::default(), name.clone().map_or(Serving::All(flags.selector.unwrap_or_default()), Serving::One));
-    let surroundings = Surroundings { forges: forges.clone(), metrics: metrics.clone(), is_daemon: true };
+    let network = Arc::new(Network::allowing(flags.tenants.allow_host));
+    if name.is_none() {
+        tokio::spawn(network::keep_ranges_current(network.clone(), cluster.clone()));
+    }
+    let (forges, serving) = (
+        Arc::new(Forges::new(network.clone())),
+        name.clone().map_or(Serving::All(flags.selector.unwrap_or_default()), Serving::One),
+    );
+    let surroundings = Surroundings { network, forges: forges.clone(), metrics: metrics.clone(), is_daemon: true };
     let settings = surroundings.settings(session, serving.clone(), &flags.lease);
     if let Some((address, metrics)) = flags.listen.zip(metrics) {
         let address = listen(
@@ -97,11 +106,14 @@ pub async fn run(session: &Session, name: Option<String>, source: &Source, flags
     }
     if !flags.no_dashboard {
         let namespace = if name.is_some() { session.namespace.clone() } else { String::new() };
+        let token = given_token.clone().map_or_else(private::token, Ok)?;
+        // A token that the operator chose outlives this process, so it stays out of the log.
+        let user = if given_token.is_some() { String::new() } else { user_with(&token) };
         let routes =
             Dashboard { cluster: cluster.clone(), namespace, serving, home: Some(session.namespace.clone()), token }
                 .routes();
         match listen(flags.dashboard.map_or(DASHBOARD.into(), |address| address.to_string()), routes).await {
-            Ok(address) => tracing::info!("the dashboard is at http://{address}/"),
+            Ok(address) => tracing::info!("the dashboard is at http://{user}{address}/"),
             // Another daemon on this machine has the usual port.
             Err(Stop(_, cause)) if flags.dashboard.is_none() => tracing::info!(cause, "there is no dashboard"),
             Err(stop) => return Err(stop),
@@ -127,13 +139,28 @@ pub async fn ui(session: &Session, name: Option<String>, has_namespace: bool, po
         None => String::new(),
     };
     let namespace = if sees_all { String::new() } else { session.namespace.clone() };
-    let routes =
-        Dashboard { cluster, namespace, serving: Serving::All(String::new()), home: None, token: None }.routes();
-    let url = format!("http://{}/{path}", listen(SocketAddr::from(([127, 0, 0, 1], port)), routes).await?);
+    let token = private::token()?;
+    let user = user_with(&token);
+    let routes = Dashboard { cluster, namespace, serving: Serving::All(String::new()), home: None, token }.routes();
+    let url = format!("http://{user}{}/{path}", listen(SocketAddr::from(([127, 0, 0, 1], port)), routes).await?);
     print::line(format!("The dashboard is at {url}\nPress Ctrl-C to stop."));
-    if opens && let Err(error) = open::that_detached(&url) {
+    let opened = opens.then(|| open_in_browser(&url));
+    if let Some(Err(error)) = &opened {
         print::aside(format!("No browser opened: {error}"));
     }
     stop.cancelled().await;
     Ok(Exit::Done)
+}
+
+/// The part of a URL that has a browser give the token. Unlike a cookie, it is then sent to no other port.
+fn user_with(token: &str) -> String {
+    format!("lockstep:{token}@")
+}
+
+/// Every user can read a program's arguments, so the browser gets a page that leads on. It lasts as long as the folder.
+fn open_in_browser(url: &str) -> std::io::Result<tempfile::TempDir> {
+    let folder = private::temporary_folder()?;
+    let page = folder.path().join("dashboard.html");
+    std::fs::write(&page, format!("<!doctype html><meta http-equiv=\"refresh\" content=\"0;url={url}\">"))?;
+    open::that_detached(page).map(|()| folder)
 }

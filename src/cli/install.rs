@@ -1,10 +1,10 @@
-//! `install`, and the CRDs that `sync` and `run` need.
+//! `install`, and the CRDs and the admission policy that `sync` and `run` need.
 
 use super::args::{Global, Install};
 use super::{Exit, Result, Session, Stop, print};
 use crate::api;
 use crate::backoff::Backoff;
-use crate::cluster::{self, Cluster, Error, Resource};
+use crate::cluster::{self, Cluster, Error, Place, Resource};
 use crate::digest::Digest;
 use crate::json::{Json, entries_mut};
 use crate::render;
@@ -17,26 +17,40 @@ const LABEL: &str = "app.kubernetes.io/part-of";
 /// The release that wrote a CRD, and a digest of what it wrote.
 const WRITTEN_BY: &str = "lockstep.dev/written-by";
 
-fn crds() -> Vec<Value> {
-    let mut crds = api::crds();
-    for crd in &mut crds {
-        crd.put(
-            "metadata.annotations",
-            WRITTEN_BY,
-            format!("{} {}", env!("CARGO_PKG_VERSION"), Digest::of(crd).short()),
-        );
-        crd.put("metadata.labels", LABEL, "lockstep");
+fn stamped(mut objects: Vec<Value>) -> Vec<Value> {
+    for object in &mut objects {
+        let stamp = format!("{} {}", env!("CARGO_PKG_VERSION"), Digest::of(object).short());
+        object.put("metadata.annotations", WRITTEN_BY, stamp);
+        object.put("metadata.labels", LABEL, "lockstep");
     }
-    crds
+    objects
+}
+
+fn crds() -> Vec<Value> {
+    stamped(api::crds())
+}
+
+/// The admission policy and its binding.
+fn policy() -> Vec<Value> {
+    stamped(render::documents(include_bytes!("install/admission.yaml")).unwrap_or_default())
+}
+
+/// Whether `live` is this release's `object`, or a later release's.
+fn is_current(live: &Value, object: &Value) -> bool {
+    let release = |it: &Value| semver::Version::parse(it.annotation(WRITTEN_BY)?.split(' ').next()?).ok();
+    live.name() == object.name()
+        && (live.annotation(WRITTEN_BY) == object.annotation(WRITTEN_BY) || release(live) > release(object))
+}
+
+async fn place_of(cluster: &Cluster, namespace: &str, object: &Value) -> cluster::Result<Place> {
+    let kind = object.text("kind");
+    let unserved = || Error::refusal(&format!("the cluster serves no {kind}; lockstep needs Kubernetes 1.30 or later"));
+    Ok(cluster.resource(object.text("apiVersion"), kind).await?.ok_or_else(unserved)?.at(namespace, object.name()))
 }
 
 /// The files of `manifests/` besides the CRDs, for this namespace.
 fn others(namespace: &str, flags: &Install) -> Result<Vec<Value>> {
-    let files = [
-        include_str!("../../manifests/daemon.yaml"),
-        include_str!("../../manifests/roles.yaml"),
-        include_str!("../../manifests/admission.yaml"),
-    ];
+    let files = [include_str!("../../manifests/daemon.yaml"), include_str!("../../manifests/roles.yaml")];
     let mut objects = render::documents(files.join("---\n").as_bytes()).map_err(Stop::failed)?;
     for object in &mut objects {
         if !object.at("metadata.namespace").is_null() {
@@ -55,6 +69,9 @@ fn others(namespace: &str, flags: &Install) -> Result<Vec<Value>> {
                         .selector
                         .iter()
                         .for_each(|selector| container.push("args", format!("--selector={selector}").into()));
+                    for host in &flags.tenants.allow_host {
+                        container.push("args", format!("--allow-host={host}").into());
+                    }
                 }
             }
             _ => {}
@@ -66,6 +83,7 @@ fn others(namespace: &str, flags: &Install) -> Result<Vec<Value>> {
 pub async fn install(global: &Global, flags: &Install) -> Result<Exit> {
     let namespace = global.namespace.as_deref().unwrap_or("lockstep");
     let (crds, others) = (crds(), if flags.crds { Vec::new() } else { others(namespace, flags)? });
+    let others = [policy(), others].concat();
     if flags.print {
         return print::yaml(&[crds, others].concat());
     }
@@ -73,14 +91,10 @@ pub async fn install(global: &Global, flags: &Install) -> Result<Exit> {
     apply(&cluster, &crds).await?;
     crds.iter().for_each(|crd| print::line(format!("installed {}", crd.name())));
     for object in others {
-        let (kind, name) = (object.text("kind"), object.name());
-        let resource = cluster.resource(object.text("apiVersion"), kind).await?;
-        let resource = resource.ok_or_else(|| {
-            Stop::failed(format!("the cluster serves no {kind}; lockstep needs Kubernetes 1.30 or later"))
-        })?;
-        cluster.apply(&resource.at(namespace, name), object.clone(), MANAGER, None).await?;
-        print::line(format!("installed {kind} {name}"));
+        cluster.apply(&place_of(&cluster, namespace, &object).await?, object.clone(), MANAGER, None).await?;
+        print::line(format!("installed {} {}", object.text("kind"), object.name()));
     }
+    await_policy(&cluster).await?;
     if !flags.crds {
         print::line(format!(
             "\nIt runs the image {}. To see it start:\n  kubectl -n {namespace} rollout status deployment/lockstep",
@@ -90,23 +104,48 @@ pub async fn install(global: &Global, flags: &Install) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Installs the CRDs that are missing or older than this release's. Whoever may not do that uses what is there.
+/// Installs the CRDs and the policy where they are missing or older than this release's. Whoever may not do that uses what is there.
 pub async fn ensure(cluster: &Cluster) -> cluster::Result<()> {
     let present = match cluster.list_metadata(&Resource::CRD, "", &format!("{LABEL}=lockstep")).await {
         Err(Error::Refused(_)) if cluster.resource(api::API_VERSION, "GitSync").await?.is_some() => return Ok(()),
         listed => listed?,
     };
-    let release = |crd: &Value| semver::Version::parse(crd.annotation(WRITTEN_BY)?.split(' ').next()?).ok();
-    let serves = |live: &Value, crd: &Value| {
-        live.name() == crd.name()
-            && (live.annotation(WRITTEN_BY) == crd.annotation(WRITTEN_BY) || release(live) > release(crd))
-    };
     let mut crds = crds();
-    let (all, missing): (Vec<_>, _) = (crds.clone(), |crd: &Value| !present.iter().any(|live| serves(live, crd)));
+    let (all, missing): (Vec<_>, _) = (crds.clone(), |crd: &Value| !present.iter().any(|live| is_current(live, crd)));
     crds.retain(missing);
     apply(cluster, &crds).await?;
     // Another process may have installed them a moment ago.
-    await_served(cluster, &all).await
+    await_served(cluster, &all).await?;
+    match ensure_policy(cluster).await {
+        Err(error @ Error::Refused(_)) => {
+            tracing::warn!(%error, "cannot install the admission policy; without it, names are recorded as unverified");
+            Ok(())
+        }
+        ensured => ensured,
+    }
+}
+
+async fn ensure_policy(cluster: &Cluster) -> cluster::Result<()> {
+    let mut is_new = false;
+    for object in policy() {
+        let place = place_of(cluster, "", &object).await?;
+        if !cluster.get_metadata(&place).await?.is_some_and(|live| is_current(&live, &object)) {
+            cluster.apply(&place, object, MANAGER, None).await?;
+            is_new = true;
+        }
+    }
+    if is_new { await_policy(cluster).await } else { Ok(()) }
+}
+
+/// The API server takes a moment to put a new policy in force.
+async fn await_policy(cluster: &Cluster) -> cluster::Result<()> {
+    for pause in Backoff::up_to(Duration::from_millis(200)).take(50) {
+        if cluster.checks_names("default").await? {
+            break;
+        }
+        tokio::time::sleep(pause).await;
+    }
+    Ok(())
 }
 
 async fn apply(cluster: &Cluster, crds: &[Value]) -> cluster::Result<()> {

@@ -58,7 +58,7 @@ impl Forge {
         let is_it = |pull: &Pull| pull.is_merged && pull.base == base;
         let listed = match self.list(&self.dialect.pulls_of(commit)).await {
             // A project that is missing, or hidden from the token, is not one without pull requests.
-            Err(Error::Failed(Some(404 | 422), _)) => self.http.get(&self.project).await.map(|_| Vec::new())?,
+            Err(Error::Answered { code: 404 | 422, .. }) => self.http.get(&self.project).await.map(|_| Vec::new())?,
             listed => listed?,
         };
         let found = listed.iter().map(|pull| self.dialect.pull(pull)).find(is_it);
@@ -130,8 +130,8 @@ impl Forge {
     /// Whether a refusal is of this one report, and not of the token.
     pub async fn is_lost_cause(&self, error: &Error) -> bool {
         match error {
-            Error::Failed(Some(403), said) => said.contains("locked"),
-            Error::Failed(Some(404), _) => self.http.get(&self.project).await.is_ok(),
+            Error::Answered { code: 403, said, .. } => said.contains("locked"),
+            Error::Answered { code: 404, .. } => self.http.get(&self.project).await.is_ok(),
             error => error.is_refusal(),
         }
     }
@@ -143,7 +143,7 @@ impl Forge {
         let body = self.dialect.status(context, &Status { description, ..*status });
         match self.write(Method::POST, &format!("/statuses/{commit}"), &body).await {
             // GitLab's word for a pending status that stays pending.
-            Err(Error::Failed(Some(400), said)) if said.contains("Cannot transition") => Ok(()),
+            Err(Error::Answered { code: 400, said, .. }) if said.contains("Cannot transition") => Ok(()),
             answer => answer.map(drop),
         }
     }

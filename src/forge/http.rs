@@ -2,6 +2,7 @@
 
 use super::{Error, Result};
 use crate::json::Json;
+use crate::network::{self, Client, Reach};
 use crate::text;
 use http::{HeaderMap, Method, StatusCode};
 use serde_json::Value;
@@ -15,7 +16,8 @@ const MAX_ANSWER_BYTES: usize = 32 << 20;
 const CACHED_BYTES: usize = 4 << 20;
 
 pub struct Http {
-    client: reqwest::Client,
+    client: Client,
+    shows_answers: bool,
     root: String,
     token: String,
     pause_between_writes: Duration,
@@ -52,20 +54,19 @@ fn next_query(headers: &HeaderMap) -> Option<&str> {
     Some(link.split_once('>')?.0.split_once('?')?.1)
 }
 
-fn unreachable(error: reqwest::Error) -> Error {
-    let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source()).skip(1).last();
-    Error::new(format!("cannot reach the forge: {}", cause.map_or("the request failed".into(), ToString::to_string)))
+fn unreachable(cause: String) -> Error {
+    Error::new(format!("cannot reach the forge: {cause}"))
 }
 
 impl Http {
     /// `ca` holds certificates to trust beside the system's.
-    pub fn new(root: &str, token: &str, ca: &str, pause_between_writes: Duration) -> Result<Self> {
+    pub fn new(root: &str, token: &str, ca: &str, reach: &Reach, pause_between_writes: Duration) -> Result<Self> {
         let builder = reqwest::Client::builder().user_agent("lockstep").timeout(Duration::from_secs(20));
-        let client =
-            builder.tls_certs_merge(reqwest::Certificate::from_pem_bundle(ca.as_bytes()).map_err(Error::new)?).build();
+        let trusted = reqwest::Certificate::from_pem_bundle(ca.as_bytes()).map_err(Error::new)?;
         let (root, token, next_write) = (root.trim_end_matches('/').into(), token.into(), Instant::now().into());
         Ok(Self {
-            client: client.map_err(Error::new)?,
+            client: Client::new(reach, builder.tls_certs_merge(trusted)).map_err(Error::new)?,
+            shows_answers: !reach.is_tenant(),
             root,
             token,
             pause_between_writes,
@@ -79,16 +80,17 @@ impl Http {
         if let Some(left) = memory.limited_until.and_then(|until| until.checked_duration_since(Instant::now())) {
             return Err(Error::Limited(left));
         }
-        let mut request = self.client.request(method.clone(), format!("{}{path}", self.root)).bearer_auth(&self.token);
+        let mut request =
+            self.client.http.request(method.clone(), format!("{}{path}", self.root)).bearer_auth(&self.token);
         request = match (body, memory.answers.get(path)) {
             (Some(body), _) => request.json(body),
             (None, Some((headers, _))) => request.header("if-none-match", header(headers, "etag")),
             (None, None) => request,
         };
-        let mut response = request.header("accept", "application/json").send().await.map_err(unreachable)?;
+        let mut response = self.client.send(request.header("accept", "application/json")).await.map_err(unreachable)?;
         let (status, mut headers, mut bytes) = (response.status(), response.headers().clone(), Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)?.filter(|_| bytes.len() < MAX_ANSWER_BYTES)
-        {
+        let cut_off = |error| unreachable(network::cause(&error));
+        while let Some(chunk) = response.chunk().await.map_err(cut_off)?.filter(|_| bytes.len() < MAX_ANSWER_BYTES) {
             bytes.extend(chunk);
         }
         let limit = limit(status, &headers, &bytes);
@@ -106,10 +108,11 @@ impl Http {
             (code, ..) => {
                 let said = text::head(serde_json::from_slice::<Value>(&bytes).unwrap_or_default().text("message"), 200);
                 let path = path.split('?').next().unwrap_or(path);
-                return Err(Error::Failed(
-                    Some(code),
-                    format!("the forge answers {code} to {method} {path}: {}", said.replace(&self.token, "(secret)")),
-                ));
+                let mut message = format!("the forge answers {code} to {method} {path}");
+                if self.shows_answers {
+                    message = format!("{message}: {}", said.replace(&self.token, "(secret)"));
+                }
+                return Err(Error::Answered { code, said, message });
             }
         }
         Ok((

@@ -20,9 +20,11 @@ use std::time::Duration;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
-    /// With the HTTP status, where the forge answered.
-    #[error("{1}")]
-    Failed(Option<u16>, String),
+    #[error("{0}")]
+    Failed(String),
+    /// `said` is the forge's own words, which `message` has only where they may be shown.
+    #[error("{message}")]
+    Answered { code: u16, said: String, message: String },
     #[error("the forge's rate limit is reached for {} s", .0.as_secs())]
     Limited(Duration),
 }
@@ -31,12 +33,12 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     fn new(message: impl ToString) -> Self {
-        Self::Failed(None, message.to_string())
+        Self::Failed(message.to_string())
     }
 
     /// Whether the forge understood, and will say the same again.
     fn is_refusal(&self) -> bool {
-        matches!(self, Self::Failed(Some(400 | 403..=405 | 409 | 410 | 422 | 423), _))
+        matches!(self, Self::Answered { code: 400 | 403..=405 | 409 | 410 | 422 | 423, .. })
     }
 }
 

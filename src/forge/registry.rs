@@ -9,6 +9,7 @@ use crate::digest::Digest;
 use crate::engine::Scope;
 use crate::git::{CommitId, Remote};
 use crate::locked::Locked;
+use crate::network::Network;
 use http::HeaderMap;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -24,6 +25,7 @@ type Secret = Arc<BTreeMap<String, String>>;
 
 #[derive(Default)]
 pub struct Forges {
+    network: Arc<Network>,
     /// By API root and token, since a rate limit is a token's.
     clients: Locked<HashMap<Digest, (Instant, Arc<Http>)>>,
     secrets: Locked<HashMap<String, (Instant, Result<Secret>)>>,
@@ -53,6 +55,10 @@ fn project(forge: &ForgeSpec, repo: &str) -> String {
 }
 
 impl Forges {
+    pub fn new(network: Arc<Network>) -> Self {
+        Self { network, ..Self::default() }
+    }
+
     async fn secret(&self, scope: &Scope, forge: &ForgeSpec) -> Result<Secret> {
         let named = forge.secret_ref.as_ref().or(scope.spec.secret_ref.as_ref());
         let name = &named.ok_or_else(|| Error::new("the forge has no secretRef"))?.name;
@@ -84,11 +90,12 @@ impl Forges {
             forge.url.clone().unwrap_or_else(|| dialect.api_root(&locate(&scope.spec.repo).0)),
             first(&["ca.crt", "caFile"]),
         );
-        let (id, mut clients) = (Digest::of(&json!([root, token, ca])), self.clients.lock());
+        let reach = scope.reach(&self.network);
+        let (id, mut clients) = (Digest::of(&json!([root, token, ca, reach.is_tenant()])), self.clients.lock());
         clients.retain(|_, (used, _)| used.elapsed() < Duration::from_secs(7200));
         let http = match clients.remove(&id) {
             Some((_, http)) => http,
-            None => Arc::new(Http::new(&root, token, ca.unwrap_or_default(), dialect.pause_between_writes())?),
+            None => Arc::new(Http::new(&root, token, ca.unwrap_or_default(), &reach, dialect.pause_between_writes())?),
         };
         clients.insert(id, (Instant::now(), http.clone()));
         Ok(Some(Forge { http, dialect, project: dialect.project(&project(forge, &scope.spec.repo)) }))

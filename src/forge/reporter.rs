@@ -30,7 +30,7 @@ pub async fn report(forges: Arc<Forges>, seat: Seat) {
         let (mut cursor, mut stored) = (seat.reports.forge.clone(), None);
         let (mut backoff, mut poll, mut basis) =
             (Backoff::up_to(period.min(Duration::from_secs(60))), Instant::now(), None);
-        remote.follow(seat.scope.spec.branch.as_deref(), u64::MAX);
+        remote.follow(seat.scope.spec.branch.as_deref());
         remote.served(remote.request()).await;
         loop {
             let queue = watched.status();

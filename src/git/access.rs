@@ -1,11 +1,10 @@
 //! Who lockstep is to a remote, and how it knows the remote.
 
+use super::{authority, route::Route};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use git2::{CertificateCheckStatus, Cred, CredentialType, RemoteCallbacks};
 use openssl::hash::MessageDigest;
-use openssl::x509::verify::{X509VerifyFlags, X509VerifyParam};
-use openssl::x509::{X509, X509StoreContext, store::X509StoreBuilder};
-use openssl::{error::ErrorStack, pkey::PKey, sign::Signer, stack::Stack};
+use openssl::{pkey::PKey, sign::Signer};
 
 #[derive(Clone, Default)]
 pub struct Credentials {
@@ -25,7 +24,7 @@ fn refuse(message: String) -> git2::Error {
 }
 
 impl Credentials {
-    pub(super) fn offer<'a>(&'a self, url: &'a str, callbacks: &mut RemoteCallbacks<'a>) {
+    pub(super) fn offer<'a>(&'a self, route: &'a Route, callbacks: &mut RemoteCallbacks<'a>) {
         let mut attempts = 0..;
         callbacks.credentials(move |url, user, wanted| {
             if wanted == CredentialType::USERNAME {
@@ -42,10 +41,10 @@ impl Credentials {
                 certificate.as_hostkey().and_then(|it| it.hostkey()),
                 &self.known_hosts,
             ) {
-                (Some(leaf), ..) => {
-                    self.ca.as_ref().is_some_and(|ca| is_signed_by(leaf.data(), ca, host).unwrap_or(false))
+                (Some(leaf), ..) => self.ca.as_ref().is_some_and(|ca| authority::vouches(ca, leaf.data(), host, route)),
+                (_, Some(key), Some(known)) if is_known(known, &host_name(&route.named, route.name_of(host)), key) => {
+                    true
                 }
-                (_, Some(key), Some(known)) if is_known(known, &host_name(url, host), key) => true,
                 (.., None) if self.ambient => false,
                 _ => return Err(refuse("unknown hostkey".into())),
             };
@@ -78,20 +77,6 @@ impl Credentials {
             }
         }
     }
-}
-
-/// libgit2 has only one list of authorities for the whole process, and shows only the server's own certificate.
-fn is_signed_by(leaf: &[u8], ca: &str, host: &str) -> Result<bool, ErrorStack> {
-    let (mut store, mut rules) = (X509StoreBuilder::new()?, X509VerifyParam::new()?);
-    X509::stack_from_pem(ca.as_bytes())?.into_iter().try_for_each(|certificate| store.add_cert(certificate))?;
-    match host.parse() {
-        Ok(address) => rules.set_ip(address)?,
-        Err(_) => rules.set_host(host)?,
-    }
-    rules.set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
-    store.set_param(&rules)?;
-    X509StoreContext::new()?
-        .init(&store.build(), &*X509::from_der(leaf)?, &*Stack::new()?, |context| context.verify_cert())
 }
 
 /// As known_hosts writes it.

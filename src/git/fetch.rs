@@ -1,29 +1,26 @@
 //! One round with a remote: list its refs, and download the branches that moved.
 
+use super::route::Route;
 use super::{CommitId, Credentials, Error, Refs, Result, offer};
-use git2::{AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, ProxyOptions, RemoteCallbacks, Repository};
+use git2::{
+    AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, RemoteCallbacks, RemoteRedirect, Repository,
+};
 use std::collections::BTreeSet;
 use std::path::Path;
 
 /// The branches, or whole names of refs, to download. `None` is the remote's HEAD.
 pub type Wanted = BTreeSet<Option<String>>;
 
-fn callbacks<'a>(url: &'a str, credentials: &'a Credentials, alive: &'a dyn Fn() -> bool) -> RemoteCallbacks<'a> {
+fn callbacks<'a>(route: &'a Route, credentials: &'a Credentials, alive: &'a dyn Fn() -> bool) -> RemoteCallbacks<'a> {
     let mut callbacks = RemoteCallbacks::new();
     callbacks.transfer_progress(|_| alive()).sideband_progress(|_| alive());
-    credentials.offer(url, &mut callbacks);
+    credentials.offer(route, &mut callbacks);
     callbacks
-}
-
-fn proxy() -> ProxyOptions<'static> {
-    let mut proxy = ProxyOptions::new();
-    proxy.auto();
-    proxy
 }
 
 /// Moves a ref of the remote forward to `commit`.
 pub fn push(
-    url: &str,
+    route: &Route,
     credentials: &Credentials,
     clone: &Path,
     name: &str,
@@ -31,18 +28,21 @@ pub fn push(
     alive: &dyn Fn() -> bool,
 ) -> Result<()> {
     let repository = Repository::open_bare(clone)?;
-    let (mut callbacks, mut options) = (callbacks(url, credentials, alive), git2::PushOptions::new());
+    let (mut callbacks, mut options) = (callbacks(route, credentials, alive), git2::PushOptions::new());
     callbacks.push_update_reference(|_, refusal| refusal.map_or(Ok(()), |why| Err(git2::Error::from_str(why))));
-    options.remote_callbacks(callbacks).proxy_options(proxy());
+    options.remote_callbacks(callbacks).proxy_options(route.proxy()?);
+    if !route.may_move {
+        options.follow_redirects(RemoteRedirect::None);
+    }
     let pushed = repository
-        .remote_anonymous(url)
+        .remote_anonymous(&route.url)
         .and_then(|mut remote| remote.push(&[format!("{commit}:{name}")], Some(&mut options)));
     pushed.map_err(|error| Error::Away(error.message().trim().into()))
 }
 
 /// `alive` is called as data arrives; returning false abandons the transfer.
 pub fn fetch(
-    url: &str,
+    route: &Route,
     credentials: &Credentials,
     clone: &Path,
     wanted: &Wanted,
@@ -52,9 +52,13 @@ pub fn fetch(
     let local = |name: &str| format!("refs/lockstep/{}", name.trim_start_matches("refs/"));
     let (_folder, offer) =
         offer::view(&repository, wanted.iter().map(|branch| local(&Refs::name_of(branch.as_deref()))))?;
-    let callbacks = || callbacks(url, credentials, alive);
-    let mut remote = offer.remote_anonymous(url).map_err(|error| Error::Refused(error.message().into()))?;
-    let mut connection = remote.connect_auth(Direction::Fetch, Some(callbacks()), Some(proxy())).map_err(classify)?;
+    if !route.may_move {
+        offer.config()?.set_bool("http.followRedirects", false)?;
+    }
+    let callbacks = || callbacks(route, credentials, alive);
+    let mut remote = offer.remote_anonymous(&route.url).map_err(|error| Error::Refused(error.message().into()))?;
+    let mut connection =
+        remote.connect_auth(Direction::Fetch, Some(callbacks()), Some(route.proxy()?)).map_err(classify)?;
 
     let mut refs = Refs::default();
     for head in connection.list().map_err(classify)? {
@@ -75,7 +79,8 @@ pub fn fetch(
     if !moved.is_empty() {
         let names: Vec<&str> = moved.iter().map(|(name, _)| name.as_str()).collect();
         let mut options = FetchOptions::new();
-        options.remote_callbacks(callbacks()).download_tags(AutotagOption::None);
+        // These replace the connection's options, so without a proxy the download would go around it.
+        options.remote_callbacks(callbacks()).proxy_options(route.proxy()?).download_tags(AutotagOption::None);
         connection.remote().download(&names, Some(&mut options)).map_err(classify)?;
         for (name, tip) in &moved {
             repository.find_commit(tip.0)?;

@@ -1,13 +1,16 @@
 //! Git access: one shared clone a remote, first-parent history, and noticing a push.
 
 mod access;
+mod authority;
 mod commit;
 mod fetch;
 mod history;
 mod offer;
+mod packs;
 mod refs;
 mod remote;
 mod repack;
+mod route;
 mod signature;
 mod url;
 mod write;
@@ -16,7 +19,7 @@ pub use access::Credentials;
 pub use commit::{Commit, CommitId};
 pub use history::{Files, History, Listing};
 pub use refs::Refs;
-pub use remote::{Access, Remote, Remotes, Snapshot};
+pub use remote::{Access, Poll, Remote, Remotes, Snapshot};
 pub use signature::Signed;
 pub use url::{local_path, redact};
 

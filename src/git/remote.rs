@@ -2,10 +2,14 @@
 
 use super::fetch::{self, Wanted};
 use super::history::Entries;
+use super::packs::Packs;
+use super::route::Route;
 use super::{CommitId, Credentials, Error, History, Refs, Result, local_path, redact, repack};
 use crate::backoff::Backoff;
 use crate::digest::Digest;
 use crate::locked::Locked;
+use crate::network::{Network, Reach};
+use crate::private;
 use futures::future::BoxFuture;
 use git2::Repository;
 use notify::{RecursiveMode, Watcher};
@@ -35,13 +39,25 @@ pub type Access = Box<dyn Fn() -> BoxFuture<'static, Result<Credentials>> + Send
 
 /// Hands out one [`Remote`] for each URL.
 pub struct Remotes {
+    pub network: Arc<Network>,
     cache: PathBuf,
     open: Locked<HashMap<String, Weak<Remote>>>,
 }
 
 impl Remotes {
     pub fn new(cache: PathBuf) -> Self {
-        Self { cache, open: Locked::default() }
+        // The cache itself may be a folder that others use too, so only what lockstep names there is closed.
+        for entry in fs::read_dir(&cache).into_iter().flatten().flatten() {
+            let is_ours = hex::decode(entry.file_name().as_encoded_bytes()).is_ok_and(|digest| digest.len() == 16);
+            if is_ours && entry.file_type().is_ok_and(|it| it.is_dir()) {
+                drop(private::folder(&entry.path()));
+            }
+        }
+        Self { network: Arc::default(), cache, open: Locked::default() }
+    }
+
+    pub fn within(self, network: Arc<Network>) -> Self {
+        Self { network, ..self }
     }
 
     /// How many fetches of each remote have failed.
@@ -54,13 +70,13 @@ impl Remotes {
             .collect()
     }
 
-    /// Clones are shared only within a `tenant`, which stands for all that decides the `access`.
-    pub fn get(&self, url: &str, tenant: &str, access: Access) -> Arc<Remote> {
+    /// Clones are shared only within a `tenant`, which stands for all that decides the `reach` and the `access`.
+    pub fn get(&self, url: &str, tenant: &str, reach: Reach, access: Access) -> Arc<Remote> {
         let id = Digest::of_text(&format!("{tenant} {url}")).to_string();
         let mut open = self.open.lock();
         open.retain(|_, remote| remote.strong_count() > 0);
         open.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let remote = Remote::start(url, access, self.cache.join(&id));
+            let remote = Remote::start(url, reach, access, self.cache.join(&id));
             open.insert(id, Arc::downgrade(&remote));
             remote
         })
@@ -69,11 +85,12 @@ impl Remotes {
 
 pub struct Remote {
     url: String,
+    reach: Reach,
     access: Access,
     cache: PathBuf,
     store: Mutex<Store>,
     wanted: Locked<Wanted>,
-    poll_seconds: AtomicU64,
+    polls: Locked<Vec<Weak<Duration>>>,
     damaged: AtomicBool,
     requested: AtomicU64,
     failures: AtomicU64,
@@ -83,24 +100,32 @@ pub struct Remote {
     snapshot: watch::Sender<Snapshot>,
 }
 
+/// A wish to have a remote polled, which ends when this is dropped.
+#[must_use]
+pub struct Poll {
+    _period: Arc<Duration>,
+}
+
 #[derive(Default)]
 struct Store {
     repository: Option<Repository>,
     entries: Entries,
+    packs: Packs,
     reads: u32,
     /// The clone's folder, and the lock that keeps other processes out of it.
     slot: Option<(PathBuf, File)>,
 }
 
 impl Remote {
-    fn start(url: &str, access: Access, cache: PathBuf) -> Arc<Self> {
+    fn start(url: &str, reach: Reach, access: Access, cache: PathBuf) -> Arc<Self> {
         let remote = Arc::new(Self {
             url: url.into(),
+            reach,
             access,
             cache,
             store: Mutex::default(),
             wanted: Locked::default(),
-            poll_seconds: AtomicU64::new(u64::MAX),
+            polls: Locked::default(),
             damaged: AtomicBool::new(false),
             requested: AtomicU64::new(0),
             failures: AtomicU64::new(0),
@@ -112,10 +137,22 @@ impl Remote {
         remote
     }
 
-    /// Keeps a branch current from the next fetch on, polling at least every `poll_seconds`.
-    pub fn follow(&self, branch: Option<&str>, poll_seconds: u64) {
+    /// Keeps a branch current from the next fetch on.
+    pub fn follow(&self, branch: Option<&str>) {
         self.wanted.lock().insert(branch.map(Into::into));
-        self.poll_seconds.fetch_min(poll_seconds.max(1), SeqCst);
+    }
+
+    /// From the next fetch on, polls at least this often.
+    pub fn poll_every(&self, seconds: u64) -> Poll {
+        let period = Arc::new(Duration::from_secs(seconds.max(1)));
+        self.polls.lock().push(Arc::downgrade(&period));
+        Poll { _period: period }
+    }
+
+    fn poll_period(&self) -> Duration {
+        let mut polls = self.polls.lock();
+        polls.retain(|period| period.strong_count() > 0);
+        polls.iter().filter_map(Weak::upgrade).map(|period| *period).min().unwrap_or(Duration::MAX)
     }
 
     /// Asks for a fetch. Requests that arrive together share one.
@@ -139,7 +176,7 @@ impl Remote {
 
     /// Fetches now, for a command that runs once.
     pub async fn fetch_once(&self, branch: Option<&str>) -> Result<Arc<Refs>> {
-        self.follow(branch, u64::MAX);
+        self.follow(branch);
         self.served(self.request()).await;
         let Snapshot { refs, error } = self.snapshot.borrow().clone();
         error.map_or(Ok(refs.unwrap_or_default()), Err)
@@ -165,7 +202,8 @@ impl Remote {
             return self.read(update).await;
         }
         let (folder, name) = (self.folder(&mut *self.store.lock().await)?, name.to_string());
-        self.converse(move |url, credentials, alive| fetch::push(url, credentials, &folder, &name, new, alive)).await
+        self.converse(move |route, credentials, alive| fetch::push(route, credentials, &folder, &name, new, alive))
+            .await
     }
 
     /// Runs `read` on the repository. If it finds the clone damaged, the next fetch clones again.
@@ -199,6 +237,7 @@ impl Remote {
                 if folder.exists() { Repository::open_bare(folder)? } else { Repository::init_bare(folder)? }
             }
         };
+        store.packs.check(repository.commondir())?;
         Ok(History(store.repository.insert(repository), &store.entries))
     }
 
@@ -212,7 +251,7 @@ impl Remote {
             if let Some((folder, _)) = &store.slot {
                 return Ok(folder.clone());
             }
-            fs::create_dir_all(&self.cache).map_err(unusable)?;
+            private::folder(&self.cache).map_err(unusable)?;
             let lock = File::create(self.cache.join(format!("{number}.lock"))).map_err(unusable)?;
             match lock.try_lock() {
                 Ok(()) => store.slot = Some((self.cache.join(format!("{number}.git")), lock)),
@@ -252,7 +291,7 @@ impl Remote {
         let afresh = self.damaged.swap(false, SeqCst);
         if afresh {
             tracing::warn!(repo = redact(&self.url), "the local clone is damaged; cloning again");
-            store.repository = None;
+            (store.repository, store.packs) = Default::default();
             drop(fs::remove_dir_all(&folder));
             self.snapshot.send_modify(|snapshot| snapshot.refs = None);
         }
@@ -260,18 +299,21 @@ impl Remote {
         drop(store);
 
         let wanted = self.wanted.lock().clone();
-        self.converse(move |url, credentials, alive| fetch::fetch(url, credentials, &folder, &wanted, alive)).await
+        self.converse(move |route, credentials, alive| fetch::fetch(route, credentials, &folder, &wanted, alive)).await
     }
 
     /// libgit2 has no timeout, so each exchange gets a thread that can be left behind.
     async fn converse<T: Send + 'static>(
         &self,
-        exchange: impl FnOnce(&str, &Credentials, &dyn Fn() -> bool) -> Result<T> + Send + 'static,
+        exchange: impl FnOnce(&Route, &Credentials, &dyn Fn() -> bool) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let credentials = (self.access)().await?;
         let (news, mut heard) = mpsc::unbounded_channel();
-        let url = self.url.clone();
-        std::thread::spawn(move || news.send(Some(exchange(&url, &credentials, &|| news.send(None).is_ok()))));
+        let route = Route::to(&self.url, &self.reach).await?;
+        std::thread::spawn(move || {
+            let result = exchange(&route, &credentials, &|| news.send(None).is_ok());
+            news.send(Some(result.map_err(|error| route.explain(error))))
+        });
         loop {
             match timeout(STALL, heard.recv()).await {
                 Ok(Some(None)) => {}
@@ -300,7 +342,7 @@ async fn keep_current(remote: Weak<Remote>, wake: Arc<Notify>) {
             watcher = local_path(&remote.url).and_then(|path| watch_refs(path, wake.clone()));
         }
         let mut snapshot = remote.snapshot.borrow().clone();
-        pause = Duration::from_secs(remote.poll_seconds.load(SeqCst));
+        pause = remote.poll_period();
         match remote.update().await {
             Ok(refs) => {
                 snapshot = Snapshot { refs: Some(Arc::new(refs)), error: None };
@@ -340,3 +382,6 @@ fn watch_refs(path: &Path, wake: Arc<Notify>) -> Option<notify::RecommendedWatch
     watcher.watch(&folder.join("refs"), RecursiveMode::Recursive).ok()?;
     Some(watcher)
 }
+
+#[cfg(test)]
+mod tests;

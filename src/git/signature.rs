@@ -14,7 +14,7 @@ pub struct Signed {
 impl Signed {
     /// The signer's name and fingerprint, or why there is none.
     pub async fn verify(&self, allowed: &[String]) -> Result<String, String> {
-        let folder = tempfile::tempdir().map_err(|error| error.to_string())?;
+        let folder = crate::private::temporary_folder().map_err(|error| error.to_string())?;
         std::fs::write(folder.path().join("signature"), &self.signature).map_err(|error| error.to_string())?;
         let (gpg, ssh): (Vec<&str>, Vec<&str>) =
             allowed.iter().map(String::as_str).partition(|key| key.contains("BEGIN PGP"));

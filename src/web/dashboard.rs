@@ -32,7 +32,7 @@ pub struct Dashboard {
     pub serving: Serving,
     /// The daemon's namespace, if a daemon serves this: objects are then read with each GitSync's rights, and not the viewer's.
     pub home: Option<String>,
-    pub token: Option<String>,
+    pub token: String,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -67,15 +67,9 @@ impl Dashboard {
             .with_state(own)
     }
 
-    /// The token is a bearer's, or the password of any user name. With none, only a loopback name gets in, so that another
-    /// site cannot point a name of its own at this machine.
+    /// The token is a bearer's, or the password of any user name.
     fn admits(&self, headers: &HeaderMap) -> bool {
         let header = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let Some(token) = &self.token else {
-            let Ok(authority) = header(header::HOST).parse::<http::uri::Authority>() else { return false };
-            let host = authority.host().trim_matches(['[', ']']);
-            return host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
-        };
         let given = match header(header::AUTHORIZATION).split_once(' ') {
             Some(("Basic", pair)) => BASE64_STANDARD
                 .decode(pair)
@@ -84,7 +78,7 @@ impl Dashboard {
             Some(("Bearer", given)) => Some(given.to_string()),
             _ => None,
         };
-        given.is_some_and(|given| memcmp::eq(&sha256(given.as_bytes()), &sha256(token.as_bytes())))
+        given.is_some_and(|given| memcmp::eq(&sha256(given.as_bytes()), &sha256(self.token.as_bytes())))
     }
 
     async fn render(&self, path: &str, page: u32) -> Result<(String, Markup), Problem> {
@@ -162,15 +156,12 @@ impl Dashboard {
 }
 
 async fn guard(State(own): State<Arc<Dashboard>>, request: Request, next: Next) -> Response {
-    let response = match (own.admits(request.headers()), &own.token) {
-        (true, _) => next.run(request).await,
-        (false, None) => {
-            (StatusCode::FORBIDDEN, "Without a token the dashboard answers only to localhost.\n").into_response()
-        }
-        (false, Some(_)) => {
-            let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"lockstep\"")];
-            (StatusCode::UNAUTHORIZED, challenge, "Give the token as the password.\n").into_response()
-        }
+    let response = if own.admits(request.headers()) {
+        next.run(request).await
+    } else {
+        let challenge = [(header::WWW_AUTHENTICATE, "Basic realm=\"lockstep\"")];
+        let advice = "Open the address that lockstep printed, or give its token as the password.\n";
+        (StatusCode::UNAUTHORIZED, challenge, advice).into_response()
     };
     let headers = [
         (header::CONTENT_SECURITY_POLICY, POLICY),

@@ -3,6 +3,7 @@
 use crate::api::{Cursor, GitSyncStatus, Notifications, Occasion, Outcome, Phase, Time, Verb};
 use crate::backoff::Backoff;
 use crate::engine::Seat;
+use crate::network::Client;
 use crate::text;
 use serde_json::json;
 use std::time::Duration;
@@ -92,11 +93,13 @@ impl Notifier {
             "text": format!("*{}/{}* {text}", scope.namespace, scope.name),
             "event": occasion, "namespace": scope.namespace, "gitSync": scope.name, "commit": commit,
         });
-        let send = async {
-            let client = reqwest::Client::builder().timeout(Duration::from_secs(20)).build()?;
-            client.post(url.trim()).json(&message).send().await?.error_for_status()
-        };
-        // The URL is itself the secret.
-        send.await.map(drop).map_err(|error| format!("the webhook failed: {}", error.without_url()))
+        let builder = reqwest::Client::builder().timeout(Duration::from_secs(20));
+        let client = Client::new(&scope.reach(&self.seat.remotes.network), builder).map_err(|it| it.to_string())?;
+        match client.send(client.http.post(url.trim()).json(&message)).await.map(|answer| answer.status()) {
+            Ok(status) if status.is_client_error() || status.is_server_error() => {
+                Err(format!("the webhook failed: it answers {status}"))
+            }
+            answer => answer.map(drop).map_err(|cause| format!("the webhook failed: {cause}")),
+        }
     }
 }

@@ -95,7 +95,7 @@ fn an_operator_follows_an_upgrade_by_keyboard() {
 }
 
 #[test]
-fn it_answers_only_to_loopback_or_a_token_and_shows_no_secret() {
+fn it_answers_only_to_its_token_and_shows_no_secret() {
     let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {k: hunter2}\n";
     let world = World::with(&[("s.yaml", secret)]);
     world.ask("run", &["--dashboard", "0.0.0.0:0"]).exits(2).says("LOCKSTEP_DASHBOARD_TOKEN");
@@ -112,7 +112,12 @@ fn it_answers_only_to_loopback_or_a_token_and_shows_no_secret() {
     };
     let (code, text) = page(&open, "GET", &format!("/commits/{}", world.repo.head()), &[]);
     assert!(code == 200 && text.contains("(secret)") && !text.contains("hunter2"), "{text}");
-    assert_eq!(page(&open, "GET", "", &[("Host", "example.com")]).0, 403);
+    let ui = Daemon::start(&mut world.command(&["ui", "--no-open"]));
+    for url in [&open, &ui].map(|it| it.url("dashboard is at")) {
+        let stranger = format!("http://{}", url.rsplit(['@', '/']).next().unwrap());
+        assert_eq!([web::get(&url).0, web::get(&stranger).0], [200, 401]);
+    }
+    assert!(!guarded.url("dashboard is at").contains("sesame"));
     assert_eq!((page(&open, "POST", "", &[]).0, page(&open, "GET", "/commits/a,b", &[]).0), (405, 404));
     assert_eq!(page(&open, "GET", "?page=4294967295", &[]).0, 200);
     for (given, code) in [("", 401), ("Bearer sesam", 401), ("Bearer sesame", 200), ("Basic YW55OnNlc2FtZQ==", 200)] {

@@ -130,7 +130,9 @@ fn redis_starts_no_second_primary_whoever_is_silent_or_comes_back_first() {
 
     // Without their Service, none can reach another.
     world.delete("services", "redis");
-    until("silence", || world.kubectl(&["exec", "redis-0", "--", "redis-cli", "-h", "redis-2.redis", "ping"], "").code != 0);
+    until("silence", || {
+        world.kubectl(&["exec", "redis-0", "--", "redis-cli", "-h", "redis-2.redis", "ping"], "").code != 0
+    });
     for (pod, was) in [("redis-0", "slave"), ("redis-2", "master")] {
         replace(&world, pod, false);
         assert_eq!(role(pod), was, "{pod}");

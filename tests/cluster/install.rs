@@ -32,6 +32,7 @@ fn the_manifests_are_what_the_types_and_install_give() {
         lockstep(&["install", "--crds", "--print"]) == read("manifests/crds.yaml"),
         "run: lockstep install --crds --print >manifests/crds.yaml"
     );
+    assert!(read("manifests/crds.yaml").contains("kind: ValidatingAdmissionPolicyBinding"));
     let built = run(Command::new("kustomize").arg("build").arg(project("manifests")), "").ok().stdout;
     assert!(documents(&built) == documents(&lockstep(&["install", "--print"])));
 }

@@ -62,6 +62,7 @@ fn a_damaged_clone_is_cloned_again() {
     let damages = [
         "rm objects/pack/*",
         "for f in objects/pack/*.pack; do chmod u+w $f; dd if=/dev/zero of=$f bs=1 seek=40 count=200 conv=notrunc; done",
+        "for f in objects/pack/*.pack; do chmod u+w $f; truncate -s 30 $f; done",
         "echo nonsense >config; rm HEAD",
         "for f in $(find refs -type f); do echo nonsense >$f; done",
         "for f in $(find refs -type f); do touch $f.lock; done",
@@ -76,25 +77,35 @@ fn a_damaged_clone_is_cloned_again() {
         world.ask("sync", &[]).ok();
         assert_eq!((world.value("a"), world.value("b")), ((i + 1).to_string(), "0".into()), "{damage}");
     }
-    assert_eq!(world.story(), ["Applied Next"; 5]);
+    assert_eq!(world.story(), ["Applied Next"; 6]);
+}
+
+/// Serves the world's repository to bot:hunter2. Its certificate comes from an intermediate authority. Returns the port, and
+/// the root's certificate, which is also in `cert.pem`.
+pub fn https_server(world: &World) -> (Daemon, String, String) {
+    let ca = world.shell(
+        "new() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout $1.key -out $1.pem -subj /CN=$1 ${@:2}; }
+        new cert; new middle -CA cert.pem -CAkey cert.key
+        new leaf -CA middle.pem -CAkey middle.key -addext subjectAltName=IP:127.0.0.1,DNS:localhost
+        cat leaf.pem middle.pem >chain.pem; cat cert.pem",
+    );
+    let listen = "OPENSSL-LISTEN:0,bind=127.0.0.1,fork,cert=chain.pem,key=leaf.key,verify=0";
+    let server = Daemon::start(
+        Command::new("socat")
+            .args(["-d", "-d", listen, &format!("EXEC:{}", project("tests/fixtures/git-http").display())])
+            .current_dir(world.folder.path()),
+    );
+    let port = eventually("the server", || {
+        Some(server.log().split_once("listening on AF=2 127.0.0.1:")?.1.split_once('\n')?.0.to_string())
+    });
+    (server, port, ca)
 }
 
 #[test]
 fn https_needs_a_trusted_certificate_and_shows_no_password() {
     let world = World::new();
     world.push("Start", &[("a.yaml", &config("a", 1))]);
-    let folder = world.folder.path();
-    let certify = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=git -addext subjectAltName=IP:127.0.0.1";
-    run(Command::new("openssl").args(certify.split(' ')).current_dir(folder), "").ok();
-    let listen = "OPENSSL-LISTEN:0,bind=127.0.0.1,fork,cert=cert.pem,key=key.pem,verify=0";
-    let server = Daemon::start(
-        Command::new("socat")
-            .args(["-d", "-d", listen, &format!("EXEC:{}", project("tests/fixtures/git-http").display())])
-            .current_dir(folder),
-    );
-    let port = eventually("the server", || {
-        Some(server.log().split_once("listening on AF=2 127.0.0.1:")?.1.split_once('\n')?.0.to_string())
-    });
+    let (folder, (_server, port, ca)) = (world.folder.path(), https_server(&world));
     let sync = |password: &str| {
         world.command(&["sync", "app", "--repo", &format!("https://bot:{password}@127.0.0.1:{port}/fleet.git")])
     };
@@ -113,7 +124,10 @@ fn https_needs_a_trusted_certificate_and_shows_no_password() {
     from_secret().exits(1).says("no Secret git");
     world.secret("git", json!({"username": "bot", "password": "hunter2\n"}));
     from_secret().exits(1).says("certificate");
-    world.secret("git", json!({"ca.crt": std::fs::read_to_string(folder.join("cert.pem")).unwrap()}));
+    let stranger = world.shell("openssl req -x509 -newkey ed25519 -nodes -keyout other.key -subj /CN=cert");
+    world.secret("git", json!({"ca.crt": stranger}));
+    from_secret().exits(1).says("certificate");
+    world.secret("git", json!({"ca.crt": ca}));
     from_secret().ok().hides("hunter");
 
     let helper = "[credential]\nhelper = \"!f() { echo username=bot; echo password=hunter2; }; f\"\n";

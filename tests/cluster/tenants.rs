@@ -1,10 +1,13 @@
 //! A GitSync outside the daemon's namespace gets no further than its ServiceAccount would.
 
 use crate::modules;
-use crate::remotes::git_daemon;
+use crate::remotes::{git_daemon, https_server};
 use crate::support::manifests::*;
-use crate::support::{Daemon, Json, Outcome, World, api, read, run, until};
+use crate::support::{Daemon, Json, Outcome, World, api, read, run, until, web};
+use axum::response::{IntoResponse, Redirect};
 use serde_json::{Value, json};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 /// A daemon with full rights, in a namespace of its own.
 struct Landlord {
@@ -14,21 +17,16 @@ struct Landlord {
 
 impl Landlord {
     fn new() -> Self {
+        Self::allowing("127.0.0.1")
+    }
+
+    fn allowing(host: &str) -> Self {
         static ROLES: std::sync::Once = std::sync::Once::new();
-        let home = World::new();
-        let manifests = format!("{}---\n{}", read("manifests/roles.yaml"), read("manifests/admission.yaml"));
-        ROLES.call_once(|| {
-            drop(home.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], &manifests).ok())
-        });
-        Self {
-            _daemon: Daemon::start(&mut home.command(&[
-                "run",
-                "--no-dashboard",
-                "-l",
-                &format!("home={}", home.namespace),
-            ])),
-            home,
-        }
+        let (home, roles) = (World::new(), read("manifests/roles.yaml"));
+        ROLES
+            .call_once(|| drop(home.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], &roles).ok()));
+        let mut command = home.command(&["run", "--no-dashboard", "-l", &format!("home={}", home.namespace)]);
+        Self { _daemon: Daemon::start(command.env("LOCKSTEP_ALLOW_HOSTS", host)), home }
     }
 
     fn admit(&self, tenant: &World, repo: &str) {
@@ -189,7 +187,7 @@ fn a_tenant_gets_neither_anothers_clone_nor_the_daemons_disk() {
     let ((url, is_away), commit) = (git_daemon(&first), first.push("Start", &[("a.yaml", &config("a", 1))]));
     landlord.admit(&first, &url);
     first.await_synced(&commit);
-    is_away.store(true, std::sync::atomic::Ordering::SeqCst);
+    is_away.store(true, SeqCst);
     landlord.admit(&second, &url);
     second.await_phase("Applying", "cannot fetch");
     let clone = landlord.home.shell("ls -d $PWD/cache/*/0.git | head -1");
@@ -200,6 +198,63 @@ fn a_tenant_gets_neither_anothers_clone_nor_the_daemons_disk() {
         second.await_phase("Halted", "may name a local path");
     }
     assert_eq!(second.value("a"), "");
+}
+
+#[test]
+fn a_tenant_reaches_no_inner_address_and_hears_no_answer() {
+    let (landlord, (world, account)) = (Landlord::allowing("localhost"), tenant());
+    grant(&world, &account, "--clusterrole=lockstep-tenant", "patch configmaps");
+    let visits = Arc::new(AtomicUsize::new(0));
+    let count = visits.clone();
+    let inner = web::serve(move |_, _| count.fetch_add(1, SeqCst).to_string());
+    let target = inner.clone();
+    let allowed = web::serve(move |request, _| match request.uri.path() {
+        path if path.starts_with("/away") => Redirect::temporary(&format!("{target}{path}")).into_response(),
+        path if path.starts_with("/odd") => ([("content-type", "text/hunter2")], "hunter2").into_response(),
+        _ => (http::StatusCode::FORBIDDEN, r#"{"message": "hunter2"}"#).into_response(),
+    })
+    .replace("127.0.0.1", "localhost");
+    let shows = |place: &str, words: &str| {
+        let status = world.await_status(words, |status| status.text(place).contains(words));
+        assert!(!status.to_string().contains("hunter2") && visits.load(SeqCst) == 0, "{status}");
+    };
+    let change = |spec: Value| {
+        world.configure(spec);
+        let generation = world.get("gitsyncs", "app")["metadata"]["generation"].take();
+        world.await_status("the change to be seen", |status| status["observedGeneration"] == generation);
+    };
+    let refusal = "--allow-host 127.0.0.1";
+    let commit = world.push("Start", &[("a.yaml", &config("a", 1))]);
+    landlord.admit(&world, &inner);
+    shows("message", refusal);
+    for (repo, words) in [
+        (format!("{allowed}/away"), "the daemon's log"),
+        (inner.replace("http:", "https:"), refusal),
+        (format!("{allowed}/odd"), "the daemon's log"),
+        (inner.replace("http://127.0.0.1", "git://127.1"), "--allow-host 127.1"),
+        (format!("FILE://{}", world.repo.url()), "write it as"),
+        (inner.replace("http:", "ssh:"), refusal),
+    ] {
+        change(json!({"repo": repo}));
+        shows("message", words);
+    }
+
+    let (_server, port, ca) = https_server(&world);
+    world.secret(
+        "git",
+        json!({"username": "bot", "password": "hunter2", "ca.crt": ca, "url": format!("{allowed}/away")}),
+    );
+    change(json!({"repo": format!("https://localhost:{port}/fleet.git"), "secretRef": {"name": "git"}}));
+    world.await_synced(&commit);
+    for (url, words) in
+        [(inner.clone(), refusal), (allowed.clone(), "answers 403"), (format!("{allowed}/away"), refusal)]
+    {
+        change(json!({"forge": {"kind": "Gitea", "url": url}}));
+        shows("reports.forge.error", words);
+    }
+    change(json!({"forge": null, "notify": {"secretRef": {"name": "git"}}}));
+    world.push("Bad", &[("b.yaml", "a: [")]);
+    shows("reports.notify.error", refusal);
 }
 
 #[test]
@@ -224,4 +279,12 @@ fn a_viewer_looks_and_an_approver_acts_in_their_own_name() {
     let forged = json!({"status": {"requests": {"a": {"ticket": 0, "intervention": {"action": "resume", "by": "another", "at": "2030-01-01T00:00:00Z"}}}}});
     let forge = || api::try_send("PATCH", &world.path("gitsyncs", "app/status?dryRun=All"), &forged);
     until("the policy", || forge().is_err_and(|error| error.to_string().contains("in the name of the user")));
+    let start = |by: &str| {
+        let request =
+            format!(r#"{{"intervention":{{"action":"start","at":"2030-01-01T00:00:00Z","by":"{by}"}},"ticket":0}}"#);
+        let patch = json!({"metadata": {"annotations": {"lockstep.dev/start": request}}});
+        api::try_send("PATCH", &world.path("gitsyncs", "app?dryRun=All"), &patch).is_ok()
+    };
+    let own = world.kubectl(&["auth", "whoami", "-o", "jsonpath={.status.userInfo.username}"], "").ok().stdout;
+    assert_eq!([start(&own), start("another"), start(&format!("{own}2"))], [true, false, false]);
 }

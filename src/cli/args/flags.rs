@@ -1,6 +1,7 @@
 //! The flags of commands, in the groups that they share.
 
 use crate::api::{GitSyncSpec, HelmSettings, OnTheWay, RequestType, SecretRef, Time, Upstream};
+use crate::network::Allowed;
 use clap::{Args, ValueEnum};
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -95,12 +96,21 @@ pub struct Daemon {
     #[arg(long, conflicts_with = "dashboard")]
     pub no_dashboard: bool,
     #[command(flatten)]
+    pub tenants: Tenants,
+    #[command(flatten)]
     pub lease: Lease,
 }
 
 #[derive(Args)]
+pub struct Tenants {
+    /// Let tenants reach this host although it is not public: a name, *.domain, an address or a range; repeat it for several
+    #[arg(long, env = "LOCKSTEP_ALLOW_HOSTS", value_name = "HOST", value_delimiter = ',')]
+    pub allow_host: Vec<Allowed>,
+}
+
+#[derive(Args)]
 pub struct Install {
-    /// Only the CRDs
+    /// Only the CRDs, and the admission policy that checks the name on an intervention
     #[arg(long)]
     pub crds: bool,
     /// Print the manifests instead of applying them
@@ -112,6 +122,8 @@ pub struct Install {
     /// Have this installation serve only the GitSyncs with these labels
     #[arg(short = 'l', long, conflicts_with = "crds")]
     pub selector: Option<String>,
+    #[command(flatten)]
+    pub tenants: Tenants,
 }
 
 #[derive(Args)]
