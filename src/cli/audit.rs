@@ -15,7 +15,7 @@ use std::sync::Arc;
 /// With the user's own access to the repository.
 fn own_remote(cache: std::path::PathBuf, repo: &str) -> Arc<Remote> {
     let access = Box::new(|| Box::pin(async { Ok(Credentials { ambient: true, ..Credentials::default() }) }) as _);
-    Remotes::new(cache).get(repo, "", access)
+    Remotes::new(cache).get(repo, "", crate::network::Reach::Anywhere, access)
 }
 
 async fn read_notes(

@@ -1,5 +1,6 @@
 //! Kubernetes access: discovery, apply, health, shared watches, exec.
 
+mod authorship;
 mod client;
 mod discovery;
 mod error;

@@ -25,7 +25,7 @@ pub async fn read_notes(
     branch: Option<&str>,
 ) -> Result<(Option<Notes>, Option<CommitId>)> {
     let name = notes::reference(git_sync);
-    remote.follow(branch, u64::MAX);
+    remote.follow(branch);
     let refs = remote.fetch_once(Some(&name)).await?;
     let notes = remote.read(|history| refs.tip(Some(&name)).map(|tip| Notes::read(history, tip)).transpose()).await?;
     Ok((notes, refs.tip(branch)))

@@ -29,6 +29,7 @@ pub enum Block {
 }
 
 pub struct Branch {
+    _poll: git::Poll,
     /// When this process began to follow it.
     pub since: Time,
     snapshots: watch::Receiver<Snapshot>,
@@ -76,11 +77,12 @@ pub fn missing_branch(scope: &Scope, refs: &Refs) -> Problem {
 
 impl Branch {
     pub fn new(scope: &Scope, source: &Source, sync: &GitSync) -> Self {
-        source.remote.follow(scope.spec.branch.as_deref(), scope.spec.poll_seconds.unwrap_or(60));
+        source.remote.follow(scope.spec.branch.as_deref());
         if scope.spec.notes {
-            source.remote.follow(Some(&crate::ledger::notes::reference(&scope.name)), u64::MAX);
+            source.remote.follow(Some(&crate::ledger::notes::reference(&scope.name)));
         }
         Self {
+            _poll: source.remote.poll_every(scope.spec.poll_seconds.unwrap_or(60)),
             since: Time::now(),
             snapshots: source.remote.snapshots(),
             awaited: Some(source.remote.request()),

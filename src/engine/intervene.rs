@@ -34,10 +34,15 @@ impl Worker {
         }
         let requests = self.sync.status.iter().flat_map(|status| status.requests.clone()).chain(start);
         let waiting = requests.filter(|(id, _)| !head.handled.contains(id));
-        let Some((id, request)) = waiting.min_by_key(|(_, request)| request.intervention.at.0) else { return Ok(None) };
+        let Some((id, mut request)) = waiting.min_by_key(|(_, request)| request.intervention.at.0) else {
+            return Ok(None);
+        };
         // It may name a commit that the fetch under way brings.
         if request.intervention.rev.is_some() && !self.branch.is_current() {
             return Ok(Some(Pace::Rest(None)));
+        }
+        if !self.scope.own.checks_names(&self.scope.namespace).await? {
+            request.intervention.by += " (unverified)";
         }
         let Intervention { action, by, rev, .. } = &request.intervention;
         let is_idle = *action == Verb::Start && rev.as_deref() == Some("notes") && self.lag_behind_notes().is_none();

@@ -6,6 +6,7 @@ use crate::cluster::{self, Cluster, Resource, ownership};
 use crate::digest::Digest;
 use crate::git::{self, Access, Credentials, Remote, Remotes};
 use crate::ledger::{Memory, Records};
+use crate::network::{Network, Reach};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -66,6 +67,11 @@ impl Scope {
         self.namespace == self.home && self.spec.service_account_name.is_none()
     }
 
+    /// Where the addresses that it names may lead.
+    pub fn reach(&self, network: &Arc<Network>) -> Reach {
+        if self.namespace == self.home { Reach::Anywhere } else { Reach::Tenant(network.clone()) }
+    }
+
     /// The values of a Secret of its namespace, read with its own rights.
     pub async fn secret(&self, name: &str) -> cluster::Result<BTreeMap<String, String>> {
         let missing = || cluster::Error::refusal(&format!("namespace {} has no Secret {name}", self.namespace));
@@ -107,7 +113,7 @@ impl Scope {
             let owner = owner.clone();
             Box::pin(async move { owner.credentials().await })
         });
-        remotes.get(&spec.repo, &tenant, access)
+        remotes.get(&spec.repo, &tenant, self.reach(&remotes.network), access)
     }
 
     pub fn records(&self) -> Records<'_> {
