@@ -2696,3 +2696,52 @@ spec:
         type: object
     served: true
     storage: true
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 496a0bd20d
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: lockstep-interventions
+spec:
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - lockstep.dev
+      apiVersions:
+      - '*'
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - gitsyncs
+      - gitsyncs/status
+  validations:
+  - expression: variables.requests.all(id, variables.requests[id].intervention.by == request.userInfo.username || (id in variables.requestsBefore && variables.requestsBefore[id] == variables.requests[id]))
+    message: an intervention must be in the name of the user who asks for it
+  - expression: variables.start in ['', variables.startBefore] || variables.start.startsWith( variables.start.find('^[{]"intervention":[{]"action":"start","at":"[0-9TZ:.-]*","by":') + strings.quote(request.userInfo.username))
+    message: lockstep.dev/start must be in the name of the user who sets it; use `lockstep sync --from`
+  variables:
+  - expression: object.?status.?requests.orValue({})
+    name: requests
+  - expression: 'oldObject == null ? {} : oldObject.?status.?requests.orValue({})'
+    name: requestsBefore
+  - expression: object.metadata.?annotations[?'lockstep.dev/start'].orValue('')
+    name: start
+  - expression: 'oldObject == null ? '''' : oldObject.metadata.?annotations[?''lockstep.dev/start''].orValue('''')'
+    name: startBefore
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 bc3ca5bfe1
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: lockstep-interventions
+spec:
+  policyName: lockstep-interventions
+  validationActions:
+  - Deny
