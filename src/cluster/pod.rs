@@ -28,9 +28,15 @@ pub fn container_statuses(pod: &Value) -> impl Iterator<Item = &Value> {
     pod.list("status.initContainerStatuses").iter().chain(pod.list("status.containerStatuses"))
 }
 
+/// The containers that run for as long as the pod does, native sidecars included.
+pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    let sidecars = pod.list("spec.initContainers").iter().filter(|it| it.text("restartPolicy") == "Always");
+    pod.list("spec.containers").iter().chain(sidecars)
+}
+
 /// The named container, or the first.
 pub fn container<'a>(pod: &'a Value, name: &str) -> Option<&'a Value> {
-    if name.is_empty() { pod.list("spec.containers").first() } else { pod.named("spec.containers", name) }
+    containers(pod).find(|container| name.is_empty() || container.text("name") == name)
 }
 
 /// Why the pod cannot start, if it has shown that it cannot.
