@@ -6,6 +6,7 @@
 
 mod env;
 mod exec;
+mod outcome;
 mod patch;
 pub mod variables;
 mod workload;

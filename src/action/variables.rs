@@ -81,7 +81,7 @@ fn downward(pod: &Value, container: &Value, source: &Value) -> Option<Var> {
     match source.text("fieldRef.fieldPath") {
         "" => {
             let source = source.get("resourceFieldRef")?;
-            let container = pod.named("spec.containers", source.text("containerName")).unwrap_or(container);
+            let container = pod::containers(pod).find(|it| it["name"] == source["containerName"]).unwrap_or(container);
             let amount = quantity(container["resources"].text(source.text("resource")))?;
             let divisor = quantity(source.text("divisor")).filter(|divisor| *divisor > 0.0).unwrap_or(1.0);
             // Binary fractions make 0.3 / 0.001 a hair more than 300.

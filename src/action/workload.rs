@@ -1,5 +1,6 @@
 //! Work in a Job or a Pod of its own.
 
+use super::outcome::{self, Outcome};
 use super::{Armed, Env, OUTPUT_BYTES, Pending, Secrets, Task, Verdict};
 use crate::api::WorkloadType;
 use crate::cluster::{Cluster, Place, Resource, Result, pod};
@@ -11,6 +12,8 @@ use std::time::Duration;
 /// On the Jobs and Pods of one run of an operation.
 pub const RUN_LABEL: &str = "lockstep.dev/run";
 const GATE: &str = "lockstep.dev/release";
+/// Keeps a Job or Pod that Kubernetes cleans up until its outcome is stored.
+const FINALIZER: &str = "lockstep.dev/run-outcome";
 const SCRIPT_ANNOTATION: &str = "lockstep.dev/patch-extras-status";
 const SCRIPT_VOLUME: &str = "lockstep-scripts";
 
@@ -59,6 +62,9 @@ impl Workload {
                     "template": {"metadata": metadata, "spec": spec},
                 });
                 manifest.set("spec", job);
+                if self.backoff_limit == 0 {
+                    manifest.set("spec.podFailurePolicy", outcome::failure_policy());
+                }
             }
         }
         (place, manifest)
@@ -102,6 +108,10 @@ impl Workload {
 
     pub(super) async fn arm(&self, cluster: &Cluster, namespace: &str, task: &mut Task) -> Result<()> {
         let (place, manifest) = self.manifest(namespace, &task.attempt_name());
+        if let Some(retries) = task.retries.checked_sub(1) {
+            let earlier = place.resource.at(namespace, &Task { retries, ..task.clone() }.attempt_name());
+            let_go(cluster, &earlier, cluster.get_metadata(&earlier).await?).await?;
+        }
         let created = cluster.create_or_adopt(&place, &manifest).await?;
         task.armed = Some(Armed::Object { kind: self.kind, uid: created.uid().into() });
         Ok(())
@@ -122,58 +132,70 @@ pub(super) async fn follow(
         task.verdict = Some(Verdict::Unknown(format!("{kind:?} {} vanished before its outcome was read", place.name)));
         return Ok(Pending::default());
     };
-    if let Some(spec) = release(kind, &object) {
-        cluster.merge(&place, &json!({"metadata": {"resourceVersion": object.version()}, "spec": spec})).await?;
+    if let Some(patch) = release(kind, &object) {
+        cluster.merge(&place, &patch).await?;
     }
     let pods = pods_of(cluster, namespace, kind, &object).await?;
-    let (succeeded, failed) = match kind {
-        WorkloadType::Job => {
-            (object.condition("Complete", "True").is_some(), object.condition("Failed", "True").is_some())
-        }
-        WorkloadType::Pod => (object.text("status.phase") == "Succeeded", object.text("status.phase") == "Failed"),
-    };
-    if !succeeded && !failed {
+    let last = pods.last().unwrap_or(&Value::Null);
+    let Some(outcome) = outcome::of(kind, &object, last) else {
         let unstarted = pods.last().filter(|pod| pod.text("status.phase") == "Pending");
         let trouble = cluster.trouble(namespace, unstarted.map_or(&[], std::slice::from_ref)).await?;
         return Ok(Pending { trouble, look_again_in: Some(Duration::from_secs(5)) });
-    }
+    };
 
-    let last = pods.last().unwrap_or(&Value::Null);
     collect(cluster, namespace, task, last).await?;
     if kind == WorkloadType::Job {
-        let retries = object.int("status.failed").unwrap_or(0) - i64::from(failed);
+        let retries = object.int("status.failed").unwrap_or(0) - i64::from(outcome != Outcome::Succeeded);
         task.output.insert_str(0, &if retries > 0 { format!("(attempt {})\n", retries + 1) } else { String::new() });
     }
-    let exit = pod::container_statuses(last).find_map(|container| {
-        let code = container.int("state.terminated.exitCode").filter(|code| *code != 0)?;
-        let reason = Some(container.text("state.terminated.reason")).filter(|reason| *reason != "Error");
-        Some(format!(
-            "container {} exited with {code}{}",
-            container.text("name"),
-            reason.map_or(String::new(), |it| format!(" ({it})"))
-        ))
-    });
-    match exit {
-        _ if succeeded => task.verdict = Some(Verdict::Succeeded),
+    match outcome {
+        Outcome::Succeeded => task.verdict = Some(Verdict::Succeeded),
         // A Job has made its own retries.
-        Some(exit) if !last.is_terminating() => {
-            task.fail(exit, if kind == WorkloadType::Job { 0 } else { retry_limit })
-        }
-        _ => task.verdict = Some(Verdict::Unknown(format!("the pod of {} was stopped from outside", place.name))),
+        Outcome::Failed(cause) => task.fail(cause, if kind == WorkloadType::Job { 0 } else { retry_limit }),
+        Outcome::Interrupted(cause) => task.verdict = Some(Verdict::Unknown(cause)),
     }
     Ok(Pending::default())
 }
 
-/// The patch that lets an armed object start, unless it has. A Job that a person suspended later stays so.
+/// The patch that lets an armed object start, and keeps it from being cleaned up unread. `None` once both hold.
 fn release(kind: WorkloadType, object: &Value) -> Option<Value> {
+    let mut patch = Value::Null;
     match kind {
-        WorkloadType::Job => (object.int("metadata.generation") <= Some(1) && object.at("spec.suspend") == true)
-            .then(|| json!({"suspend": false})),
-        WorkloadType::Pod => object.named("spec.schedulingGates", GATE).map(|_| {
+        // A Job that a person suspended later stays so.
+        WorkloadType::Job if object.int("metadata.generation") <= Some(1) && object.at("spec.suspend") == true => {
+            patch.set("spec.suspend", false);
+        }
+        WorkloadType::Pod if object.named("spec.schedulingGates", GATE).is_some() => {
             let others = object.list("spec.schedulingGates").iter().filter(|gate| gate.text("name") != GATE);
-            json!({"schedulingGates": others.collect::<Vec<_>>()})
-        }),
+            patch.set("spec.schedulingGates", others.cloned().collect::<Vec<_>>());
+        }
+        _ => {}
     }
+    // A finalizer outlasts a GitSync that is deleted meanwhile, so a Job gets one only if a webhook gave it a lifetime.
+    let is_at_risk = kind == WorkloadType::Pod || !object.at("spec.ttlSecondsAfterFinished").is_null();
+    let finalizers = object.list("metadata.finalizers");
+    if is_at_risk && !finalizers.contains(&FINALIZER.into()) {
+        patch.set("metadata.finalizers", [finalizers, &[FINALIZER.into()]].concat());
+    }
+    if patch.is_null() || object.is_terminating() {
+        return None;
+    }
+    patch.set("metadata.resourceVersion", object.version());
+    Some(patch)
+}
+
+/// Takes the finalizer off, if it is there.
+async fn let_go(cluster: &Cluster, place: &Place, mut object: Option<Value>) -> Result<()> {
+    while let Some(held) = object.filter(|it| it.list("metadata.finalizers").contains(&FINALIZER.into())) {
+        let others: Vec<_> = held.list("metadata.finalizers").iter().filter(|it| *it != FINALIZER).collect();
+        let patch = json!({"metadata": {"resourceVersion": held.version(), "finalizers": others}});
+        object = match cluster.merge(place, &patch).await {
+            Err(error) if error.is_conflict() => cluster.get_metadata(place).await?,
+            Err(error) if !error.is_not_found() => return Err(error),
+            _ => None,
+        };
+    }
+    Ok(())
 }
 
 /// Oldest first.
@@ -238,8 +260,10 @@ pub async fn sweep(cluster: &Cluster, namespace: &str, run: &str) -> Result<bool
             // A container starts before its pod says so.
             running |= !object.text("spec.nodeName").is_empty()
                 && !matches!(object.text("status.phase"), "Succeeded" | "Failed");
+            let place = resource.at(namespace, object.name());
+            let_go(cluster, &place, Some(object.clone())).await?;
             if !object.is_terminating() {
-                cluster.delete(&resource.at(namespace, object.name()), object.uid()).await?;
+                cluster.delete(&place, object.uid()).await?;
             }
         }
     }

@@ -93,17 +93,22 @@ impl Firing {
         } else {
             self.start(action, members, runner).await
         };
-        let is_overdue = clock.is_over(self.since, PATIENCE_SECONDS);
         match pulse {
             Err(error @ Error::Refused(_)) if !error.is_conflict() && !self.is_running() => {
                 self.failure = Some(error.to_string())
             }
-            Ok(Pulse::Waiting { detail, .. }) if !self.is_running() && self.failures == 0 && is_overdue => {
+            Ok(Pulse::Waiting { detail, .. }) if self.is_overdue(action, clock) => {
                 self.failure = Some(format!("gave up after {PATIENCE_SECONDS} s of {detail}"));
             }
             other => return other,
         }
         Ok(Pulse::Changed)
+    }
+
+    /// Whether it has waited too long to start an attempt. The pause before a retry does not count.
+    fn is_overdue(&self, action: &LifecycleAction, clock: &Clock) -> bool {
+        let pause = if self.failures > 0 { action.retry_policy.retry_interval_seconds } else { 0 };
+        !self.is_running() && clock.is_over(self.since, pause.saturating_add(PATIENCE_SECONDS))
     }
 
     async fn start(
@@ -224,4 +229,22 @@ fn choose(
         }
     };
     if running.is_empty() { Err(lack) } else { Ok(running.iter().take(count).map(|pod| pod.name().into()).collect()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_retry_waits_no_longer_for_its_pod_than_a_first_attempt() {
+        let action =
+            serde_json::from_value(json!({"retryPolicy": {"maxRetries": 3, "retryIntervalSeconds": 600}})).unwrap();
+        let ago = |seconds| Time(Time::now().0 - Duration::from_secs(seconds));
+        let is_overdue = |(failures, seconds)| {
+            let fresh = Firing::new(Key::new("apps", "StatefulSet", "ns", "db"), Event::PostProvision);
+            Firing { failures, since: ago(seconds), ..fresh }.is_overdue(&action, &Clock::starting_at(ago(9999)))
+        };
+        assert_eq!([(0, 0), (0, 130), (1, 130), (1, 730)].map(is_overdue), [false, true, false, true]);
+    }
 }
