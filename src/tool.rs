@@ -51,10 +51,20 @@ impl Tool {
     }
 
     /// Sends any download to a proxy that cannot exist, so that a cloud's ambient identity gets it nowhere.
-    pub fn offline(mut self) -> Self {
-        NETWORK.iter().for_each(|name| _ = self.command.env_remove(name));
-        self.command.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, "http://127.0.0.1:0")));
+    pub fn offline(self) -> Self {
+        self.through("http://127.0.0.1:0").without_plain_http()
+    }
+
+    /// In place of this machine's proxy, and with no exceptions but Go's own for loopback.
+    pub fn through(mut self, proxy: &str) -> Self {
+        NETWORK.iter().filter(|name| !name.starts_with("SSL_")).for_each(|name| _ = self.command.env_remove(name));
+        self.command.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, proxy)));
         self
+    }
+
+    /// A Go program with a proxy that takes itself for a CGI script refuses plain HTTP, to loopback too.
+    pub fn without_plain_http(self) -> Self {
+        self.env("REQUEST_METHOD", "GET")
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {

@@ -48,7 +48,9 @@ fn of_job(job: &Value, last: &Value) -> Option<Outcome> {
         ("DeadlineExceeded", _) => past_deadline(),
         (_, message) if message.contains("DisruptionTarget") => stopped(job.name(), last),
         // Its clean-up deletes the pod too.
-        _ if was_stopped(last) && !job.is_terminating() => stopped(job.name(), last),
+        (reason, _) if reason != "PodFailurePolicy" && was_stopped(last) && !job.is_terminating() => {
+            stopped(job.name(), last)
+        }
         _ if !last.is_null() => failure(job.name(), last),
         ("PodFailurePolicy", message) => {
             Outcome::Failed(message.split(" matching ").next().unwrap_or(message).to_lowercase())

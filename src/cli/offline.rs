@@ -4,8 +4,9 @@ use super::args::{Chart, Global, Output, RenderFormat};
 use super::{Exit, Result, Stop, print};
 use crate::api::Problem;
 use crate::json::Json;
+use crate::network::Reach;
 use crate::object::Objects;
-use crate::render::{self, Disk, Folder, Inputs, Kinds, Parsed, Renderer, Tools};
+use crate::render::{self, Below, Disk, Folder, Inputs, Kinds, Parsed, Renderer, Tools};
 use crate::{plan, text};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
@@ -17,11 +18,18 @@ pub struct Findings {
     problems: Vec<Problem>,
     warnings: Vec<String>,
     passed_over: Vec<String>,
+    /// The folders below the paths that were each built and checked on their own.
+    built: Vec<String>,
 }
 
 /// The files of all the paths count as one tree.
 pub async fn read(paths: &[PathBuf], chart: &Chart, namespace: &str) -> Result<(Objects, Findings)> {
-    let tools = Tools { helm: chart.over(Default::default()), age_keys: Tools::own_age_keys(), ..Tools::default() };
+    read_without(paths, &Below::default(), chart, namespace).await
+}
+
+async fn read_without(paths: &[PathBuf], below: &Below, chart: &Chart, namespace: &str) -> Result<(Objects, Findings)> {
+    let (helm, age_keys) = (chart.over(Default::default()), Tools::own_age_keys());
+    let tools = Tools { helm, age_keys, reach: Reach::Anywhere, ..Tools::default() };
     let (mut folder, mut built, mut disks) = (Folder::default(), Vec::new(), Vec::new());
     for path in paths {
         let unreadable = |error| Stop::failed(format!("cannot read {}: {error}", path.display()));
@@ -35,7 +43,9 @@ pub async fn read(paths: &[PathBuf], chart: &Chart, namespace: &str) -> Result<(
             None => folder.add(path).map_err(unreadable)?,
         }
     }
+    folder.listing.files.retain(|file, _| !below.is_input(Path::new(&**file)));
     let mut renderer = Renderer::for_folders(namespace);
+    renderer.may_be_empty = !below.folders.is_empty();
     let mut parsed = renderer.parse(folder.listing.clone(), &folder)?;
     renderer.decrypt(&mut parsed, &tools).await;
     let rendered = built.into_iter().fold(parsed, Parsed::and).assemble(Kinds::default());
@@ -52,20 +62,35 @@ pub async fn read(paths: &[PathBuf], chart: &Chart, namespace: &str) -> Result<(
     let passed_over = rendered.passed_over.iter().map(|(file, why)| format!("{file}: {why}")).collect();
     Ok((
         Objects::clone(&rendered.objects),
-        Findings { objects: rendered.objects.len(), problems, warnings, passed_over },
+        Findings { objects: rendered.objects.len(), problems, warnings, passed_over, built: Vec::new() },
     ))
 }
 
 impl Findings {
+    /// Overlays share a base, and with it what is wrong there.
+    fn add(&mut self, folder: &Path, mut other: Self) {
+        other.problems.retain(|problem| !self.problems.contains(problem));
+        other.warnings.retain(|warning| !self.warnings.contains(warning));
+        self.objects += other.objects;
+        self.problems.extend(other.problems);
+        self.warnings.extend(other.warnings);
+        self.built.push(folder.display().to_string());
+    }
+
     fn lines(self) -> Vec<String> {
-        let Self { problems, warnings, passed_over, .. } = print::tame(self);
+        let Self { problems, warnings, passed_over, built, .. } = print::tame(self);
         let passed_over = passed_over.iter().map(|file| format!("  passed over {file}"));
-        passed_over.chain(warnings.iter().map(print::warning)).chain(problems.iter().flat_map(print::problem)).collect()
+        let notes = passed_over.chain(built.iter().map(|folder| format!("  built {folder} on its own")));
+        notes.chain(warnings.iter().map(print::warning)).chain(problems.iter().flat_map(print::problem)).collect()
     }
 }
 
 pub async fn validate(paths: &[PathBuf], chart: &Chart, global: &Global, output: &Output) -> Result<Exit> {
-    let (_, findings) = read(paths, chart, global.namespace.as_deref().unwrap_or_default()).await?;
+    let (namespace, below) = (global.namespace.as_deref().unwrap_or_default(), Below::find(paths)?);
+    let (_, mut findings) = read_without(paths, &below, chart, namespace).await?;
+    for folder in &below.folders {
+        findings.add(folder, read(std::slice::from_ref(folder), chart, namespace).await?.1);
+    }
     let (objects, problems) = (findings.objects, findings.problems.len());
     if output.is_json() {
         print::json(&findings)?;

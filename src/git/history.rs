@@ -21,6 +21,8 @@ pub struct Listing {
     /// The paths in `files` that are symbolic links; their blobs hold the targets.
     pub links: Vec<Arc<str>>,
     pub submodules: Vec<Arc<str>>,
+    /// For each link that has been followed, the files that it leads to: each by its name through the link, and by its own.
+    pub targets: BTreeMap<Arc<str>, Vec<[Arc<str>; 2]>>,
 }
 
 /// What [`History::entry`] has found. libgit2 keeps no large tree, and the root of a monorepo is one.
@@ -121,9 +123,19 @@ impl History<'_> {
         }
     }
 
+    fn mode(&self, commit: CommitId, path: &str) -> Result<i32> {
+        if path.is_empty() {
+            return Ok(FileMode::Tree.into());
+        }
+        Ok(self.0.find_commit(commit.0)?.tree()?.get_path(Path::new(path))?.filemode())
+    }
+
     /// Those of these names that the folder at `path` has, with one reading of it.
     pub fn among<'n>(&self, commit: CommitId, path: &str, names: &[&'n str]) -> Result<Vec<&'n str>> {
-        let folder = self.entry(commit, path)?.map(|id| self.0.find_object(id, None)).transpose()?;
+        let folder = match self.entry(commit, path)?.map(|id| self.0.find_object(id, None)).transpose() {
+            Err(_) if self.mode(commit, path)? == i32::from(FileMode::Commit) => None,
+            found => found?,
+        };
         let has = |name: &&str| folder.as_ref().and_then(|it| it.as_tree()?.get_name(name)).is_some();
         Ok(names.iter().copied().filter(has).collect())
     }
@@ -140,13 +152,16 @@ impl History<'_> {
         let mut name = if path.is_empty() { String::new() } else { format!("{path}/") };
         // Each open folder, with the length of its name and its next entry.
         let (mut folders, mut files) = (Vec::<(Tree, usize, usize)>::new(), Vec::new());
-        match self.0.find_object(id, None)?.into_tree() {
+        match self.0.find_tree(id) {
             Ok(tree) => folders.push((tree, name.len(), 0)),
-            Err(_) => {
-                let mode = self.0.find_commit(commit.0)?.tree()?.get_path(Path::new(path))?.filemode();
-                listing.links.extend((mode == i32::from(FileMode::Link)).then(|| path.into()));
-                files.push((path.into(), id));
-            }
+            Err(error) => match self.mode(commit, path)? {
+                mode if mode == i32::from(FileMode::Tree) => return Err(error.into()),
+                mode if mode == i32::from(FileMode::Commit) => listing.submodules.push(path.into()),
+                mode => {
+                    listing.links.extend((mode == i32::from(FileMode::Link)).then(|| path.into()));
+                    files.push((path.into(), id));
+                }
+            },
         }
         // Git's order, depth first, is the order of whole paths.
         let mut known = known.keys().peekable();

@@ -85,7 +85,7 @@ impl Remotes {
 
 pub struct Remote {
     url: String,
-    reach: Reach,
+    pub reach: Reach,
     access: Access,
     cache: PathBuf,
     store: Mutex<Store>,

@@ -22,6 +22,10 @@ impl Client {
         let answer = request.send().await;
         match self.gateway.as_ref().and_then(Gateway::take_failure) {
             Some(failure) => Err(failure.to_string()),
+            // reqwest gives a proxy no password after such a redirect.
+            None if self.gateway.is_some() && answer.as_ref().is_ok_and(|it| it.status() == 407) => {
+                Err("it redirects to another host over plain HTTP".into())
+            }
             None => answer.map_err(|error| cause(&error)),
         }
     }

@@ -57,6 +57,12 @@ pub fn forbidden(what: &str, host: &str) -> io::Error {
     io::Error::new(ErrorKind::PermissionDenied, message)
 }
 
+impl Default for Reach {
+    fn default() -> Self {
+        Self::Tenant(Arc::default())
+    }
+}
+
 impl Reach {
     /// A tenant is told what went wrong, but never in the other side's words.
     pub fn is_tenant(&self) -> bool {

@@ -1,12 +1,11 @@
 //! A folder or a file on disk, presented as a tree.
 
-use super::{Blobs, MAX_FILE_BYTES, Tree};
+use super::{Blobs, MAX_FILE_BYTES, Tree, is_ignore_file, links, unread};
 use crate::digest::Digest;
 use crate::git::{self, Listing};
 use crate::locked::Locked;
 use git2::Oid;
 use std::collections::HashMap;
-use std::ffi::OsStr;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::{fs, sync::Arc};
@@ -20,19 +19,31 @@ pub struct Folder {
 impl Folder {
     /// Files are named as `root` leads to them, so that an editor can open what an error names.
     pub fn add(&mut self, root: &Path) -> io::Result<()> {
-        self.walk(root, |name| !name.as_encoded_bytes().starts_with(b"."))
+        let is_wanted = |name: &str| !name.starts_with('.') || is_ignore_file(name) || unread::is_overrides(name);
+        self.walk(root, is_wanted, Some(&Disk::around(root)?.0.root))
     }
 
-    fn walk(&mut self, root: &Path, is_wanted: fn(&OsStr) -> bool) -> io::Result<()> {
-        let mut unread = vec![(root.to_owned(), fs::metadata(root)?.file_type())];
-        while let Some((path, kind)) = unread.pop() {
+    /// Links are followed if they stay within `repository`.
+    fn walk(&mut self, root: &Path, is_wanted: fn(&str) -> bool, repository: Option<&Path>) -> io::Result<()> {
+        let mut unread = vec![(root.to_owned(), fs::metadata(root)?.file_type(), 0)];
+        while let Some((path, mut kind, mut hops)) = unread.pop() {
+            if kind.is_symlink()
+                && hops < links::MAX_HOPS
+                && let Some(target) = repository.and_then(|repository| target_of(&path, repository))
+            {
+                (kind, hops) = (fs::metadata(target)?.file_type(), hops + 1);
+            }
             if kind.is_dir() {
                 for entry in fs::read_dir(&path)? {
                     let entry = entry?;
-                    if is_wanted(&entry.file_name()) {
-                        unread.push((entry.path(), entry.file_type()?));
+                    if is_wanted(&entry.file_name().to_string_lossy()) {
+                        unread.push((entry.path(), entry.file_type()?, hops));
                     }
                 }
+                continue;
+            }
+            // Reading a pipe or a device might never end.
+            if !kind.is_file() && !kind.is_symlink() && path != root {
                 continue;
             }
             let name: Arc<str> = path.to_string_lossy().into();
@@ -46,6 +57,11 @@ impl Folder {
         }
         Ok(())
     }
+}
+
+fn target_of(link: &Path, repository: &Path) -> Option<PathBuf> {
+    let (target, folder) = (link.canonicalize().ok()?, link.parent()?.canonicalize().ok()?);
+    (target.starts_with(repository) && !folder.starts_with(&target)).then_some(target)
 }
 
 impl Blobs for Folder {
@@ -64,7 +80,7 @@ fn read_file(path: &Path) -> git::Result<Option<Vec<u8>>> {
 
 /// The repository that a folder on disk is in, for a build that reaches outside that folder.
 pub struct Disk {
-    root: PathBuf,
+    pub(super) root: PathBuf,
     paths: Locked<HashMap<Oid, PathBuf>>,
 }
 
@@ -83,7 +99,7 @@ impl Tree for Disk {
         let (mut folder, start) = (Folder::default(), self.root.join(path));
         if start.exists() {
             folder
-                .walk(&start, |name| name != ".git")
+                .walk(&start, |name| name != ".git", None)
                 .map_err(|error| git::Error::Refused(format!("cannot read {}: {error}", start.display())))?;
         }
         let within = |name: &Arc<str>| {
@@ -94,7 +110,7 @@ impl Tree for Disk {
         Ok(Listing {
             files: files.iter().map(|(name, id)| (within(name), *id)).collect(),
             links: links.iter().map(within).collect(),
-            submodules: Vec::new(),
+            ..Listing::default()
         })
     }
 

@@ -22,14 +22,14 @@ pub fn locate(problems: &mut [Problem], blobs: &dyn Blobs) {
     }
 }
 
-/// The first line of each item of the list that starts at `line`.
-pub fn item_lines(bytes: &[u8], line: u32) -> Vec<u32> {
-    let list = parse(bytes).into_iter().find(|document| yaml::line(&document.referenced) == line);
-    list.iter().flat_map(|list| list.value.items()).map(|item| yaml::line(&item.referenced)).collect()
+/// The first line of each item of each list, by the list's own.
+pub fn item_lines(bytes: &[u8]) -> HashMap<u32, Vec<u32>> {
+    let line = |node: &Spanned<Node>| yaml::line(&node.referenced);
+    parse(bytes).iter().map(|list| (line(list), list.value.items().iter().map(line).collect())).collect()
 }
 
 fn parse(bytes: &[u8]) -> Vec<Spanned<Node>> {
-    yaml::documents(bytes).unwrap_or_default()
+    yaml::printed(bytes).unwrap_or_default()
 }
 
 enum Node {

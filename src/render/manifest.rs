@@ -1,6 +1,6 @@
 //! One file's bytes become objects.
 
-use super::{kinds, locate, yaml};
+use super::{export, kinds, locate, yaml};
 use crate::api::Problem;
 use crate::directives::{self, Treatment};
 use crate::json::Json;
@@ -8,11 +8,11 @@ use crate::object::{Flaw, Object, Origin};
 use crate::{template, text};
 use git2::Oid;
 use serde_json::Value;
+use std::cell::LazyCell;
+use std::iter::repeat;
 use std::sync::Arc;
 
-/// What the API server adds, and so what an exported manifest carries.
-const SERVER_METADATA: [&str; 7] =
-    ["uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "generation", "managedFields", "selfLink"];
+pub const EMPTY: &str = "it is empty";
 
 pub enum Content {
     Objects(Vec<Arc<Object>>),
@@ -33,7 +33,7 @@ impl Content {
 pub fn read(file: &Arc<str>, blob: Option<Oid>, bytes: &[u8], namespace: &str) -> Content {
     // A file that is all comments was emptied on purpose. This one may have been cut short.
     if bytes.trim_ascii().is_empty() {
-        return Content::Other("it is empty");
+        return Content::Other(EMPTY);
     }
     let documents = match yaml::documents::<Value>(bytes) {
         Ok(documents) => documents,
@@ -46,9 +46,16 @@ pub fn read(file: &Arc<str>, blob: Option<Oid>, bytes: &[u8], namespace: &str) -
     if blob.is_some() && documents.iter().any(|document| is_encrypted(&document.value)) {
         return Content::Encrypted(bytes.into());
     }
-    let mut objects = Vec::new();
+    let (mut objects, item_lines) = (Vec::new(), LazyCell::new(|| locate::item_lines(bytes)));
     for document in documents {
-        for (line, body) in unpack(document.value, yaml::line(&document.referenced), bytes) {
+        let line = yaml::line(&document.referenced);
+        let placed: Vec<_> = match items(document.value) {
+            Ok(items) => {
+                (*item_lines).get(&line).into_iter().flatten().copied().chain(repeat(line)).zip(items).collect()
+            }
+            Err(single) => vec![(line, single)],
+        };
+        for (line, body) in placed {
             let line = if blob.is_some() { line } else { 0 };
             match objects_of(body, namespace, &Origin { file: file.clone(), line, blob }, blob.is_none()) {
                 Ok(found) => objects.extend(found),
@@ -70,8 +77,8 @@ pub fn objects_of(
     origin: &Origin,
     is_decrypted: bool,
 ) -> Result<Vec<Arc<Object>>, Box<Problem>> {
-    let read = |(_, body)| Ok(Arc::new(Object { is_decrypted, ..object(body, namespace, origin.clone())? }));
-    unpack(document, 0, b"").into_iter().map(read).collect()
+    let read = |body| Ok(Arc::new(Object { is_decrypted, ..object(body, namespace, origin.clone())? }));
+    flatten(document).into_iter().map(read).collect()
 }
 
 /// Two of the three keys are enough, so that a misspelt third is an error and not a reason to prune.
@@ -82,17 +89,34 @@ fn resembles_manifest(document: &Value) -> bool {
     }
 }
 
-/// The items of a list with their lines, or else the document itself.
-fn unpack(mut document: Value, line: u32, bytes: &[u8]) -> Vec<(u32, Value)> {
-    if document.text("kind").ends_with("List") && document["items"].is_array() {
-        document = document["items"].take();
+/// The objects of a document, out of any lists that they are in.
+pub fn flatten(document: Value) -> Vec<Value> {
+    match items(document) {
+        Ok(items) => items.into_iter().flat_map(flatten).collect(),
+        Err(Value::Null) => Vec::new(),
+        Err(single) => vec![single],
     }
-    match document {
-        Value::Array(items) => {
-            locate::item_lines(bytes, line).into_iter().chain(std::iter::repeat(line)).zip(items).collect()
-        }
-        document => vec![(line, document)],
+}
+
+/// The items of a list, or else the document back. A custom resource's kind may end in `List` too, but it has a name.
+fn items(mut document: Value) -> Result<Vec<Value>, Value> {
+    if let Value::Array(items) = document {
+        return Ok(items);
     }
+    let Some(kind) = document.text("kind").strip_suffix("List").map(String::from) else { return Err(document) };
+    let is_nameless = document.name().is_empty() && document.text("metadata.generateName").is_empty();
+    let mut items = match document.get_mut("items") {
+        Some(Value::Array(items)) => std::mem::take(items),
+        Some(Value::Null) if is_nameless => Vec::new(),
+        _ => return Err(document),
+    };
+    // The API server leaves these out of the items of a typed list.
+    let is_bare = |item: &&mut Value| item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null();
+    for item in items.iter_mut().filter(|item| !kind.is_empty() && is_bare(item)) {
+        item.set("kind", kind.as_str());
+        item.set("apiVersion", document.text("apiVersion"));
+    }
+    Ok(items)
 }
 
 fn object(mut body: Value, namespace: &str, origin: Origin) -> Result<Object, Box<Problem>> {
@@ -103,10 +127,7 @@ fn object(mut body: Value, namespace: &str, origin: Origin) -> Result<Object, Bo
         }
     }
     if body.text("apiVersion").starts_with("kustomize.config.k8s.io/") {
-        return refuse(
-            "a kustomization below a folder of plain manifests".into(),
-            "Add one at the top that lists this folder.",
-        );
+        return refuse("this is Kustomize's own input, and no object".into(), "Name the file kustomization.yaml.");
     }
     for field in ["metadata.name", "metadata.generateName", "metadata.namespace"] {
         if !matches!(body.at(field), Value::Null | Value::String(_)) {
@@ -118,7 +139,8 @@ fn object(mut body: Value, namespace: &str, origin: Origin) -> Result<Object, Bo
             return refuse(format!("{field} cannot be {:?}", body.text(field)), "Leave out `/` and `%`.");
         }
     }
-    strip_server_fields(&mut body);
+    let is_exported = !body.uid().is_empty();
+    export::strip_server_fields(&mut body);
     let treatment = directives::treatment(&body);
     let prefix = body.text("metadata.generateName");
     if treatment != Treatment::Ordinary && body.name().is_empty() && !prefix.is_empty() {
@@ -147,18 +169,11 @@ fn object(mut body: Value, namespace: &str, origin: Origin) -> Result<Object, Bo
         );
     }
     check_metadata(&mut object);
-    Ok(object)
-}
-
-fn strip_server_fields(body: &mut Value) {
-    body.unset("status");
-    if let Some(metadata) = body.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.retain(|field, value| !value.is_null() && !SERVER_METADATA.contains(&field.as_str()));
-        if let Some(annotations) = metadata.get_mut("annotations").and_then(Value::as_object_mut) {
-            annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
-            annotations.remove("deployment.kubernetes.io/revision");
-        }
+    // The digest is of the object as written, and ledgers hold it.
+    if is_exported {
+        export::strip_ties(Arc::make_mut(&mut object.body));
     }
+    Ok(object)
 }
 
 fn check_metadata(object: &mut Object) {

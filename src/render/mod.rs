@@ -1,27 +1,36 @@
 //! A tree becomes objects that remember their file and line. Files are parsed once for each Git blob.
 
 mod assemble;
+mod below;
 mod build;
+mod export;
 mod folder;
+mod ignore;
 mod kinds;
+mod links;
 mod locate;
 mod manifest;
 mod patch;
 mod tools;
+mod unread;
 mod yaml;
 
+pub use self::ignore::{IGNORED, is_ignore_file};
 pub use assemble::{Kinds, Rendered};
+pub use below::Below;
 pub use build::{Build, Inputs, Keeper, Release, Tree, ask_each};
 pub use folder::{Disk, Folder};
+pub use links::{linked_id, list_through_links};
 pub use locate::locate;
 pub use tools::Tools;
 pub use yaml::write_yaml;
 
+use self::ignore::Ignored;
 use crate::api::Problem;
 use crate::git::{self, History, Listing};
 use git2::Oid;
 use manifest::Content;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub const MAX_FILE_BYTES: usize = 32 << 20;
@@ -42,6 +51,8 @@ pub struct Renderer {
     /// The folder of manifests, from the repository's root. What is hidden below it is left out.
     root: Option<String>,
     namespace: String,
+    /// Whether it is no fault that the files hold no manifest, because others do.
+    pub may_be_empty: bool,
     parsed: HashMap<(Arc<str>, Oid), Arc<Content>>,
 }
 
@@ -56,7 +67,7 @@ pub struct Parsed {
 
 impl Renderer {
     pub fn new(root: &str, namespace: &str) -> Self {
-        Self { root: Some(root.into()), namespace: namespace.into(), parsed: HashMap::new() }
+        Self { root: Some(root.into()), namespace: namespace.into(), may_be_empty: false, parsed: HashMap::new() }
     }
 
     /// For a [`Folder`], which leaves hidden files out itself.
@@ -65,23 +76,42 @@ impl Renderer {
     }
 
     pub fn parse(&mut self, listing: Listing, blobs: &dyn Blobs) -> git::Result<Parsed> {
-        let mut contents = Vec::new();
-        for (path, &id) in &listing.files {
-            let inside = self.root.as_ref().and_then(|root| path.strip_prefix(root)).unwrap_or_default();
-            if inside.split('/').any(|part| part.starts_with('.')) {
-                continue;
-            }
-            let content = match self.parsed.get(&(path.clone(), id)) {
-                Some(content) => content.clone(),
-                None => {
-                    let content = Arc::new(self.read(path, id, &listing, blobs)?);
-                    self.parsed.insert((path.clone(), id), content.clone());
-                    content
-                }
+        let ignored = Ignored::read(&listing.files, blobs)?;
+        let (unread, mut found) =
+            (|why: unread::Unread, path: &str| Arc::new(Content::Broken(why.problem(path))), BTreeMap::new());
+        let links: BTreeSet<_> = listing.links.iter().collect();
+        let own = listing.files.keys().filter(|path| !listing.targets.contains_key(*path)).map(|path| [path, path]);
+        for [name, path] in own.chain(listing.targets.values().flatten().map(|names| names.each_ref())) {
+            let Some(&id) = listing.files.get(path).filter(|_| self.is_shown(name)) else { continue };
+            let is_link = links.contains(path);
+            let content = match () {
+                () if ignored.has(name, is_link) => Arc::new(Content::Other(IGNORED)),
+                () if is_link && unread::is_harmless(name) => Arc::new(Content::Other("a symbolic link")),
+                () if is_link => unread(unread::DEAD_LINK, path),
+                () => self.content(name, path, id, blobs)?,
             };
-            contents.push((path.clone(), content));
+            // A file that is reached by two names is read by the one that makes it a manifest.
+            if name == path || !matches!(*content, Content::Other(_)) || !found.contains_key(path) {
+                found.insert(path.clone(), content);
+            }
         }
-        contents.extend(listing.submodules.iter().map(|path| (path.clone(), Arc::new(Content::Other("a submodule")))));
+        for path in listing.submodules.iter().filter(|path| self.is_shown(path)) {
+            let is_ignored = ignored.has(path, true);
+            found.insert(
+                path.clone(),
+                if is_ignored { Arc::new(Content::Other(IGNORED)) } else { unread(unread::SUBMODULE, path) },
+            );
+        }
+        if !self.may_be_empty && found.values().all(|content| matches!(**content, Content::Other(_))) {
+            for (path, content) in found.iter_mut().filter(|(path, _)| unread::may_be_input(path)) {
+                if !matches!(**content, Content::Other(IGNORED | manifest::EMPTY)) {
+                    *content = unread(unread::ALONE, path);
+                }
+            }
+        }
+        let bad_patterns =
+            ignored.problems.into_iter().map(|problem| (Arc::default(), Arc::new(Content::Broken(problem))));
+        let contents = bad_patterns.chain(found).collect();
         // Neighbouring commits share most blobs, so some slack spares parsing them again.
         if self.parsed.len() > listing.files.len() * 5 / 4 + 16 {
             self.parsed.retain(|(path, id), _| listing.files.get(path) == Some(id));
@@ -105,18 +135,38 @@ impl Renderer {
         }
     }
 
-    fn read(&self, path: &Arc<str>, id: Oid, listing: &Listing, blobs: &dyn Blobs) -> git::Result<Content> {
-        let refuse = |message: &str, hint: &str| Content::Broken(Problem::new(message, hint).in_file(path, None));
-        let extension = path.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase());
-        let is_manifest = matches!(extension.as_deref(), Some("yaml" | "yml" | "json"));
-        Ok(match (listing.links.contains(path), is_manifest) {
-            (true, true) => refuse("lockstep does not follow symbolic links", "Put the file itself here."),
-            (true, false) => Content::Other("a symbolic link"),
-            (false, false) => Content::Other("not YAML or JSON"),
-            (false, true) => match blobs.read(id)? {
-                Some(bytes) => manifest::read(path, Some(id), &bytes, &self.namespace),
-                None => refuse("the file is larger than 32 MiB", "Split it."),
-            },
+    /// Whether it is below the folder of manifests, and not hidden there.
+    fn is_shown(&self, path: &str) -> bool {
+        let Some(root) = &self.root else { return !is_ignore_file(path) };
+        let Some(inside) = path.strip_prefix(root).filter(|_| crate::plan::is_within(path, root)) else { return false };
+        let (folder, name) = inside.rsplit_once('/').unwrap_or(("", inside));
+        !folder.split('/').any(|part| part.starts_with('.')) && (!name.starts_with('.') || unread::is_overrides(name))
+    }
+
+    /// `name` differs from `path` where a link leads to the file.
+    fn content(&mut self, name: &Arc<str>, path: &Arc<str>, id: Oid, blobs: &dyn Blobs) -> git::Result<Arc<Content>> {
+        let name = if unread::is_manifest(path) { path } else { name };
+        if let Some(content) = self.parsed.get(&(name.clone(), id)) {
+            return Ok(content.clone());
+        }
+        let content = Arc::new(match (self.read(name, path, id, blobs)?, unread::by_name(name)) {
+            // Flux's own Kustomization is often in a kustomization.yaml.
+            (Content::Other(_) | Content::Broken(_), Some(why)) => Content::Broken(why.problem(path)),
+            (content, _) => content,
+        });
+        self.parsed.insert((name.clone(), id), content.clone());
+        Ok(content)
+    }
+
+    fn read(&self, name: &str, path: &Arc<str>, id: Oid, blobs: &dyn Blobs) -> git::Result<Content> {
+        let bytes = if unread::is_worth_a_look(name) { blobs.read(id)? } else { None };
+        if let Some(why) = bytes.as_ref().and_then(|bytes| unread::by_content(name, bytes)) {
+            return Ok(Content::Broken(why.problem(path)));
+        }
+        Ok(match bytes {
+            _ if !unread::is_manifest(name) => Content::Other("not YAML or JSON"),
+            Some(bytes) => manifest::read(path, Some(id), &bytes, &self.namespace),
+            None => Content::Broken(Problem::new("the file is larger than 32 MiB", "Split it.").in_file(path, None)),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! A tree made from another by its changed files alone, where no other object can be affected.
 
-use super::Rendered;
+use super::{Rendered, is_ignore_file};
 use crate::git::{Files, Listing};
 use crate::object::{Object, Objects, beside};
 use std::sync::Arc;
@@ -14,8 +14,13 @@ impl Rendered {
                 .map(|(path, id, _)| (path.clone(), *id));
             Listing { files: files.collect(), ..Listing::default() }
         };
-        let changed = [only_in(&self.files, &listing.files), only_in(&listing.files, &self.files)];
+        let mut changed = [only_in(&self.files, &listing.files), only_in(&listing.files, &self.files)];
         let is_little = changed.iter().all(|it| it.files.len() * 4 <= self.files.len());
+        if changed.iter().flat_map(|it| it.files.keys()).any(|path| is_ignore_file(path)) {
+            return None;
+        }
+        let rules = listing.files.iter().filter(|(path, _)| is_ignore_file(path)).map(|(path, id)| (path.clone(), *id));
+        changed.iter_mut().for_each(|it| it.files.extend(rules.clone()));
         (self.is_patchable && is_little && listing.links.is_empty() && listing.submodules.is_empty()).then_some(changed)
     }
 
@@ -36,7 +41,8 @@ impl Rendered {
         old.passed_over.keys().for_each(|file| _ = passed_over.remove(file));
         passed_over.extend(new.passed_over);
         let is_unique = new.objects.iter().all(|(key, object)| objects.insert(key.clone(), object.clone()).is_none());
-        is_unique.then(|| Self {
+        // With no objects left, the other files may be an error.
+        (is_unique && !objects.is_empty()).then(|| Self {
             files,
             objects: Arc::new(objects),
             passed_over,

@@ -71,9 +71,80 @@ fn what_cannot_be_read_is_a_problem_with_a_line() {
         problem(&format!("{MAP}---\n{}", MAP.replace("two", "three")))
             .contains("also defined, differently, at a.yaml:10")
     );
-    assert!(problem(&"[".repeat(100_000)).starts_with("a.yaml"));
+    assert_eq!(problem(&"[".repeat(100_000)), "a.yaml:1: it is nested more than 100 levels deep");
     let bomb: String = (1..30).map(|i| format!("a{i}: &a{i} [{}]\n", format!("*a{},", i - 1).repeat(9))).collect();
-    assert!(problem(&format!("a0: &a0 x\n{bomb}")).starts_with("a.yaml"));
+    assert!(problem(&format!("a0: &a0 x\n{bomb}")).contains("its anchors and aliases repeat more than"));
+}
+
+fn names(content: &str) -> Vec<String> {
+    let rendered = render([("a.yaml", content)]);
+    assert_eq!(rendered.problems, [], "{content}");
+    rendered.objects.values().map(|it| format!("{} {}:{}", it.key.kind(), it.key.name(), it.origin.line)).collect()
+}
+
+#[test]
+fn every_form_of_a_list_is_its_items() {
+    let list = |kind: &str, items: &str| format!("apiVersion: v1\nkind: {kind}\nmetadata: {{}}\nitems: {items}\n");
+    let map = |name: &str| json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
+    let within = |item: Value| json!({"apiVersion": "v1", "kind": "List", "items": [item]});
+    ["[]", "null", "", "[null]"].iter().for_each(|items| assert_eq!(names(&list("List", items)), [""; 0]));
+    assert_eq!(names(&list("ConfigMapList", "\n- metadata: {name: a}")), ["ConfigMap a:5"]);
+    assert_eq!(names(&within(within(within(map("a")))).to_string()), ["ConfigMap a:1"]);
+    assert_eq!(
+        names(&format!("{:#}\n{} {}\n", map("a"), map("b"), map("c"))),
+        ["ConfigMap a:1", "ConfigMap b:8", "ConfigMap c:9"]
+    );
+    assert_eq!(names("apiVersion: a/v1\nkind: AllowList\nmetadata: {name: a}\nitems:\n"), ["AllowList a:1"]);
+    // A list that has lost its items may have been cut short.
+    assert!(problem("apiVersion: v1\nkind: List\n").contains("no metadata.name"));
+}
+
+#[test]
+fn an_export_loses_its_ties_and_keeps_its_digest() {
+    let labels = json!({"app": "a", "controller-uid": "u", "batch.kubernetes.io/controller-uid": "u"});
+    let mut job = json!({
+        "apiVersion": "batch/v1", "kind": "Job",
+        "metadata": {"name": "a", "labels": labels, "ownerReferences": [{"uid": "gone"}]},
+        "spec": {"selector": {"matchLabels": {"controller-uid": "u"}}, "template": {"metadata": {"labels": labels}}},
+    });
+    let (written, digest) = (only(job.to_string()), crate::digest::Digest::of(&job));
+    assert_eq!(written.list("metadata.ownerReferences").len(), 1);
+    job.set("metadata.uid", "u");
+    let exported = render([("a.json", job.to_string())]).objects.values().next().unwrap().clone();
+    assert_eq!(exported.body["metadata"], json!({"name": "a", "labels": {"app": "a"}}));
+    assert_eq!(exported.body["spec"], json!({"template": {"metadata": {"labels": {"app": "a"}}}}));
+    assert_eq!(exported.digest, digest);
+}
+
+#[test]
+fn what_may_hold_manifests_is_never_passed_over_in_silence() {
+    let lfs = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n";
+    let unread = [
+        ("main.jsonnet", "{}"),
+        ("app.cue", "a: 1"),
+        ("web.yaml.j2", "{% include 'a' %}"),
+        ("web.tpl", MAP),
+        ("helmfile.yaml", "releases: []"),
+        ("big.yaml", lfs),
+        ("charts/a/Chart.yaml", "apiVersion: v2\nname: a"),
+        ("base/kustomization.yaml", "resources: []"),
+        ("base/Kustomization", "resources: []"),
+        (".argocd-source.yaml", "kustomize: {}"),
+        ("chart-1.0.0.tgz", ""),
+    ];
+    for (file, content) in unread {
+        let problems = render([("a.yaml", MAP), (file, content)]).problems;
+        assert!(matches!(&problems[..], [it] if it.to_string().starts_with(&format!("{file}: not read"))), "{file}");
+        let excused = render([("a.yaml", MAP), (file, content), (".lockstepignore", &format!("# no\r\n/{file}\r\n"))]);
+        assert!(excused.problems.is_empty() && excused.passed_over.contains_key(file), "{file}");
+    }
+    let harmless = [("README.md", MAP), ("deploy.sh", MAP), ("LICENSE", "x"), ("a.yaml.bak", MAP), (".ci/a.cue", "x")];
+    assert_eq!(render(harmless).problems, []);
+    let inputs = [("values.yaml", "replicas: 3"), ("app.toml", "a = 1")];
+    assert_eq!(render(harmless.into_iter().chain(inputs)).problems.len(), 2);
+    assert_eq!(render(inputs.into_iter().chain([("a.yaml", MAP)])).problems, []);
+    let flux = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: a}\n";
+    assert_eq!(render([("a/kustomization.yaml", flux)]).objects.len(), 1);
 }
 
 fn generated(spec: &str) -> String {

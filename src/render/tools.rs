@@ -1,6 +1,7 @@
 //! What kustomize, helm and sops are given besides the tree, and decryption.
 
 use crate::api::{HelmSettings, Problem};
+use crate::network::Reach;
 use crate::text;
 use crate::tool::Tool;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,8 @@ pub struct Tools {
     pub capabilities: Vec<String>,
     /// Set where a chart is built for a cluster.
     pub release: Option<super::Release>,
+    /// Where a chart's dependencies may come from.
+    pub reach: Reach,
     /// age identities, a line each, or why there are none.
     pub age_keys: Option<Result<String, String>>,
 }

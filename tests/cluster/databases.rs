@@ -97,7 +97,7 @@ fn redis_loses_no_write_in_an_upgrade_a_scale_out_and_a_scale_in() {
 fn replace(world: &World, pod: &str, loses_volume: bool) {
     let old = world.get("pods", pod);
     if loses_volume {
-        world.delete("persistentvolumeclaims", &format!("data-{pod}"));
+        world.kubectl(&["delete", "pvc", &format!("data-{pod}"), "--wait=false"], "").ok();
     }
     world.delete("pods", pod);
     until("the next pod", || {

@@ -28,4 +28,5 @@ mod roles;
 mod support;
 mod sync;
 mod tenants;
+mod trees;
 mod writers;

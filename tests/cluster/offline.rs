@@ -1,9 +1,11 @@
 //! `validate`, `render` and `ops new`, with no cluster in reach.
 
 use crate::support::manifests::*;
-use crate::support::{Json, Outcome, project, run};
+use crate::support::{Json, Outcome, project, read, run, web};
 use std::path::Path;
 use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 fn lockstep(folder: &Path, arguments: &[&str]) -> Outcome {
     run(
@@ -14,7 +16,9 @@ fn lockstep(folder: &Path, arguments: &[&str]) -> Outcome {
 
 fn with(files: &[(&str, &str)], arguments: &[&str]) -> Outcome {
     let folder = tempfile::tempdir().unwrap();
-    files.iter().for_each(|(name, content)| std::fs::write(folder.path().join(name), content).unwrap());
+    for (path, content) in files.iter().map(|(name, content)| (folder.path().join(name), content)) {
+        std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(path, content)).unwrap();
+    }
     lockstep(folder.path(), arguments)
 }
 
@@ -47,6 +51,87 @@ fn a_problem_names_its_file_and_line_and_an_absent_reference_only_warns() {
     with(&[], &["validate", "missing"]).exits(1).says("cannot read missing");
     with(&[], &["validate"]).exits(2);
     with(&[], &["status"]).exits(1).says("no usable kubeconfig");
+}
+
+#[test]
+fn validate_builds_each_overlay_and_chart_below_a_folder() {
+    for head in ["", "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n"] {
+        let validate = |patched: &str| {
+            let overlay = format!("{head}resources: [../../base]\npatches: [{{path: patch.yaml}}]\n");
+            let files = [
+                ("base/kustomization.yaml", &*format!("{head}resources: [a.yaml]\n")),
+                ("base/a.yaml", &config("a", 1)),
+                ("overlays/test/kustomization.yaml", &overlay),
+                ("overlays/test/patch.yaml", &config("a", 2)),
+                ("overlays/prod/kustomization.yaml", &overlay),
+                ("overlays/prod/patch.yaml", &config(patched, 3)),
+                ("chart/Chart.yaml", "apiVersion: v2\nname: a\nversion: 1.0.0\n"),
+                ("chart/templates/a.yaml", &config("{{ .Chart.Name }}", 4)),
+                ("renovate.json", "{}"),
+            ];
+            with(&files, &["validate", "."])
+        };
+        validate("a").ok().says("built ./overlays/prod").hides("built ./base").says("3 objects, no problems");
+        validate("typo").exits(1).says("typo").says("1 problem");
+    }
+}
+
+#[test]
+fn a_prefix_and_a_suffix_reach_our_own_references() {
+    let base = ["redis", "component", "rollout", "seed"]
+        .map(|it| read(&format!("examples/redis/{it}.yaml")))
+        .join("---\n")
+        .replace("    batchCount: 3\n", "    batchCount: 3\n  afterBatch: {opsDefinitionName: seed}\n");
+    let module = crate::modules::base(1) + "---\n" + &crate::modules::module("app", "v1", 1, "", "");
+    let switch = "apiVersion: lockstep.dev/v1alpha1\nkind: OpsRequest\nmetadata: {name: switch}
+spec: {clusterName: shop, type: Switchover, switchover: [{componentName: redis, candidateName: redis-2}]}\n";
+    let files = [
+        ("base/kustomization.yaml", "resources: [all.yaml, module.yaml]\n"),
+        ("base/all.yaml", &base),
+        ("base/module.yaml", &module),
+        ("a/kustomization.yaml", "resources: [../base, switch.yaml]\nnamePrefix: a-\n"),
+        ("a/switch.yaml", switch),
+        ("b/kustomization.yaml", "resources: [../base]\nnamePrefix: b-\n"),
+        ("both/kustomization.yaml", "resources: [../a, ../b]\nnameSuffix: -x\n"),
+    ];
+    let objects = with(&files, &["render", "both", "-o", "json"]).ok().hides("warning").json();
+    let all = |path: &str| {
+        let mut found = objects.each("", path);
+        found.retain(|it| !it.is_empty());
+        found.sort();
+        found
+    };
+    assert_eq!(all("spec.workloadRef.name"), ["a-redis-x", "b-redis-x"]);
+    assert_eq!(all("spec.compatibilityRules.0.compDefs.0"), ["a-redis-x", "b-redis-x"]);
+    assert_eq!(all("spec.afterBatch.opsDefinitionName"), ["a-seed-x", "b-seed-x"]);
+    assert_eq!(all("spec.custom.opsDefinitionName"), ["a-seed-x", "b-seed-x"]);
+    assert_eq!(all("spec.baseDeploymentName"), ["a", "b"].map(|it| format!("{it}-dynamic-stock-deployment-x")));
+    assert_eq!(all("spec.switchover.0.candidateName"), ["a-redis-x-2"]);
+}
+
+#[test]
+fn a_build_names_what_it_cannot_read() {
+    let lfs = "version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 1\n";
+    let made = ("kustomization.yaml", "configMapGenerator: [{name: a, files: [seed.sql]}]\n");
+    with(&[made, ("seed.sql", "select 1"), ("logo.bin", lfs)], &["validate", "."]).ok();
+    with(&[made, ("seed.sql", lfs)], &["validate", "."]).exits(1).says("seed.sql: not read").says("LFS");
+    with(&[made, ("seed.sql", ""), (".argocd-source.yaml", "a: b")], &["validate", "."]).exits(1).says("overrides");
+}
+
+#[test]
+fn a_tool_reaches_no_server_on_loopback_and_its_folder_is_private() {
+    let visits = Arc::new(AtomicUsize::new(0));
+    let count = visits.clone();
+    let url = web::serve(move |_, _| (count.fetch_add(1, SeqCst), "{}").1);
+    let patch = format!("apiVersion: builtin\nkind: PatchTransformer\nmetadata: {{name: a}}\npath: {url}/patch\n");
+    with(&[("kustomization.yaml", "transformers: [t.yaml]\n"), ("t.yaml", &patch)], &["validate", "."]).exits(1);
+    assert_eq!(visits.load(SeqCst), 0);
+
+    let folder = tempfile::tempdir().unwrap();
+    let stand_in = "#!/bin/sh\necho \"mode $(/usr/bin/stat -c %a .)\" >&2; exit 1\n";
+    let script = "touch kustomization.yaml; cat >kustomize; chmod +x kustomize; PATH=$PWD \"$0\" validate .";
+    let mut shell = Command::new("sh");
+    run(shell.args(["-c", script, env!("CARGO_BIN_EXE_lockstep")]).current_dir(&folder), stand_in).says("mode 700");
 }
 
 #[test]

@@ -214,6 +214,52 @@ fn a_timeout_and_cancel_stop_the_work_itself_and_keep_its_output() {
 }
 
 #[test]
+fn an_outcome_outlasts_kubernetes_own_clean_up_and_a_sidecar_takes_an_exec() {
+    let sidecar = format!(
+        "      initContainers: [{{name: side, image: {V2}, restartPolicy: Always, env: [{{name: WHO, value: sidecar}}],
+        command: [sh, -c, 'trap exit TERM; sleep 9999 & wait']}}]\n"
+    );
+    let world = World::with_db(1, &[("db.yaml", &(db(1) + &sidecar))]);
+    run(&world, &format!("actions:\n{}", in_pod("ask", "containerName: side, ", "echo in the $WHO")), "", "");
+    world.sync().ok();
+    world.ask("show", &["HEAD"]).ok().says("in the sidecar");
+
+    for (kind, plural, code) in [("Pod", "pods", 0), ("Job", "jobs", 0), ("Job", "jobs", 3)] {
+        world.flag("hold", true);
+        let (daemon, started) = (world.daemon(), world.journal().len());
+        let script =
+            format!("echo started >>/journal/log; while [ -e /journal/hold ]; do sleep 0.1; done; exit {code}");
+        run(&world, &format!("actions:\n{}", in_workload("work", &format!("type: {kind}"), &script)), "", "");
+        until("the work to start", || world.journal().len() > started);
+        let work = || world.list(plural).into_iter().find(|it| it.text("metadata.name").contains("-work-")).unwrap();
+        let name = work().text("metadata.name").to_string();
+        if kind == "Job" {
+            world.patch(plural, &name, json!({"spec": {"ttlSecondsAfterFinished": 0}}));
+        }
+        until("it to be kept", || !work().list("metadata.finalizers").is_empty());
+        daemon.stop();
+        world.flag("hold", false);
+        if kind == "Pod" {
+            // As the collector of finished pods would, in a later second.
+            let ended = |pod: Value| pod.text("status.containerStatuses.0.state.terminated.finishedAt").parse().ok();
+            until("its end", || {
+                ended(work()).is_some_and(|at: jiff::Timestamp| at.as_second() < jiff::Timestamp::now().as_second())
+                    && work().text("status.phase") == "Succeeded"
+            });
+            world.delete(plural, &name);
+        }
+        until("the clean-up", || {
+            work()["metadata"]["deletionTimestamp"].is_string() && (kind == "Pod" || world.list("pods").len() == 2)
+        });
+        match code {
+            0 => world.sync().ok(),
+            _ => world.sync().exits(1).says("exit code 3").hides("may or may not"),
+        };
+        until("it to go", || world.list("jobs").is_empty() && world.list("pods").len() == 2);
+    }
+}
+
+#[test]
 fn a_patch_has_typed_values_and_is_probed() {
     let world = World::with_db(1, &[("web.yaml", &web(V1).replace("  replicas: 1\n", ""))]);
     let spec = |path: &str, probe: &str| {

@@ -210,6 +210,7 @@ fn a_tenant_reaches_no_inner_address_and_hears_no_answer() {
     let target = inner.clone();
     let allowed = web::serve(move |request, _| match request.uri.path() {
         path if path.starts_with("/away") => Redirect::temporary(&format!("{target}{path}")).into_response(),
+        path if path.starts_with("/secure") => Redirect::temporary(&target.replace("http:", "https:")).into_response(),
         path if path.starts_with("/odd") => ([("content-type", "text/hunter2")], "hunter2").into_response(),
         _ => (http::StatusCode::FORBIDDEN, r#"{"message": "hunter2"}"#).into_response(),
     })
@@ -242,18 +243,31 @@ fn a_tenant_reaches_no_inner_address_and_hears_no_answer() {
     let (_server, port, ca) = https_server(&world);
     world.secret(
         "git",
-        json!({"username": "bot", "password": "hunter2", "ca.crt": ca, "url": format!("{allowed}/away")}),
+        json!({"username": "bot", "password": "hunter2", "ca.crt": ca, "url": format!("{allowed}/secure")}),
     );
     change(json!({"repo": format!("https://localhost:{port}/fleet.git"), "secretRef": {"name": "git"}}));
     world.await_synced(&commit);
-    for (url, words) in
-        [(inner.clone(), refusal), (allowed.clone(), "answers 403"), (format!("{allowed}/away"), refusal)]
-    {
+    for (url, words) in [
+        (inner.clone(), refusal),
+        (allowed.clone(), "answers 403"),
+        (format!("{allowed}/away"), "another host"),
+        (format!("{allowed}/secure"), refusal),
+    ] {
         change(json!({"forge": {"kind": "Gitea", "url": url}}));
         shows("reports.forge.error", words);
     }
     change(json!({"forge": null, "notify": {"secretRef": {"name": "git"}}}));
-    world.push("Bad", &[("b.yaml", "a: [")]);
+    for (repository, words) in [
+        (inner.clone(), refusal),
+        (format!("{allowed}/odd"), "the daemon's log"),
+        (inner.replace("http:", "oci:"), refusal),
+    ] {
+        let chart = json!({"apiVersion": "v2", "name": "a", "version": "1.0.0", "dependencies": [{"name": "b", "version": "1.0.0", "repository": repository}]});
+        world.repo.git(&["reset", "-q", "--hard", &commit]);
+        let chart = world.push("A chart", &[("Chart.yaml", &chart.to_string())]);
+        world.await_status("the chart", |status| status["openCommit"] == *chart);
+        shows("problems.0.message", words);
+    }
     shows("reports.notify.error", refusal);
 }
 

@@ -4,14 +4,14 @@ use super::{Builder, Contents};
 use crate::api::Problem;
 use crate::git::{self, Files, Listing};
 use crate::json::Json;
-use crate::render::{Blobs, yaml};
+use crate::render::unread::{self, CHART, KUSTOMIZATIONS};
+use crate::render::{Blobs, links, yaml};
 use git2::Oid;
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::ops::Bound;
+use std::sync::Arc;
 
-pub const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-const CHART: &str = "Chart.yaml";
 const MAX_PATHS: usize = 10_000;
 
 /// A repository at one commit, or a folder on disk.
@@ -42,11 +42,13 @@ pub struct Inputs {
     /// The charts that depend on others, those that they depend on first.
     pub(super) dependents: Vec<(String, Vec<Value>)>,
     pub files: Files,
+    /// The files and folders that it is asked for by name.
+    pub named: BTreeSet<String>,
     pub(super) problem: Option<Problem>,
 }
 
 /// `None` if the path leaves the repository.
-pub(super) fn join(folder: &str, path: &str) -> Option<String> {
+pub fn join(folder: &str, path: &str) -> Option<String> {
     let mut parts: Vec<&str> = Vec::new();
     for part in folder.split('/').chain(path.split('/')) {
         match part {
@@ -93,7 +95,7 @@ impl Inputs {
             listing.files.range::<str, _>(from).next().is_some_and(|(file, _)| file.starts_with(&path))
         };
         let mut entries = KUSTOMIZATIONS.into_iter().chain([CHART]).filter_map(|name| join(folder, name));
-        listing.submodules.is_empty() && !entries.any(is_listed)
+        listing.submodules.is_empty() && listing.links.is_empty() && !entries.any(is_listed)
     }
 
     /// `None` if the folder holds plain manifests. As in Argo CD, a kustomization wins over a chart.
@@ -106,6 +108,7 @@ impl Inputs {
             values: vec![],
             dependents: vec![],
             files: Files::new(),
+            named: BTreeSet::new(),
             problem: None,
         };
         let mut unread = vec![folder.to_string()];
@@ -119,12 +122,15 @@ impl Inputs {
             inputs.values.extend(path.clone());
             unread.extend(path);
         }
-        let mut seen = BTreeSet::new();
-        while let Some(path) = unread.pop().filter(|_| seen.len() < MAX_PATHS) {
-            if seen.insert(path.clone()) {
+        while let Some(path) = unread.pop().filter(|_| inputs.named.len() < MAX_PATHS) {
+            if inputs.named.insert(path.clone()) {
                 inputs.add(tree, &path, &path, 0)?;
                 unread.extend(inputs.needed_by(tree, &path)?);
             }
+        }
+        let is_beside_entry = |file: &&Arc<str>| file.rsplit_once('/').map_or("", |it| it.0) == folder;
+        if let Some(file) = inputs.files.keys().filter(is_beside_entry).find(|file| unread::is_overrides(file)) {
+            inputs.problem.get_or_insert(unread::OVERRIDES.problem_of_build(file));
         }
         inputs.dependents.reverse();
         Ok(Some(inputs))
@@ -148,8 +154,15 @@ impl Inputs {
     }
 
     /// Adds what is at `path` under the name `place`. A symbolic link becomes a copy of its target.
-    fn add(&mut self, tree: &dyn Tree, path: &str, place: &str, hops: u8) -> git::Result<()> {
-        let Listing { files, links, .. } = tree.list(path)?;
+    fn add(&mut self, tree: &dyn Tree, path: &str, place: &str, hops: usize) -> git::Result<()> {
+        let Listing { files, links, submodules, .. } = tree.list(path)?;
+        // Helm takes all that is in these folders, and would not miss what is not there.
+        let is_taken = |it: &str| {
+            self.builder == Builder::Helm && it.split('/').any(|part| ["charts", "templates", "crds"].contains(&part))
+        };
+        if let Some(submodule) = submodules.iter().find(|it| ***it == *path || is_taken(&it[path.len()..])) {
+            self.problem.get_or_insert(unread::SUBMODULE.problem_of_build(submodule));
+        }
         for (file, id) in files {
             // Git itself would refuse such a name, but a crafted tree can hold one.
             let name = join(place, file[path.len()..].trim_start_matches('/'))
@@ -162,7 +175,9 @@ impl Inputs {
             let (target, folder) =
                 (tree.read(id)?.unwrap_or_default(), file.rsplit_once('/').map_or("", |(folder, _)| folder));
             let target = self.inside(folder, &String::from_utf8_lossy(&target), &file);
-            if let Some(target) = target.filter(|target| hops < 3 && !crate::plan::is_within(&file, target)) {
+            if let Some(target) =
+                target.filter(|target| hops < links::MAX_HOPS && !crate::plan::is_within(&file, target))
+            {
                 self.add(tree, &target, &name, hops + 1)?;
             }
         }
@@ -176,7 +191,7 @@ impl Inputs {
         let mut needed = Vec::new();
         for file in names.iter().filter_map(|name| join(folder, name)) {
             let Some(id) = self.files.get(&*file).copied() else { continue };
-            let document = match yaml::documents::<Value>(&tree.read(id)?.unwrap_or_default()) {
+            let document = match yaml::printed::<Value>(&tree.read(id)?.unwrap_or_default()) {
                 Ok(documents) => documents.into_iter().next().map(|document| document.value).unwrap_or_default(),
                 Err(bad) => {
                     self.problem.get_or_insert(Problem::new(bad.message, bad.hint).in_file(&file, bad.line));
@@ -204,6 +219,9 @@ impl Inputs {
         let mut contents = Contents::new();
         for (name, id) in &self.files {
             match tree.read(*id)? {
+                Some(bytes) if unread::is_lfs_pointer(&bytes) && self.may_use(name) => {
+                    self.problem.get_or_insert(unread::LFS_POINTER.problem_of_build(name));
+                }
                 Some(bytes) => drop(contents.insert(name.clone(), bytes)),
                 None => {
                     self.problem = Some(Problem::new("the file is larger than 32 MiB", "Split it.").in_file(name, None))
@@ -211,6 +229,11 @@ impl Inputs {
             }
         }
         Ok(contents)
+    }
+
+    /// A kustomization names each file that it uses. A chart can use any.
+    fn may_use(&self, file: &str) -> bool {
+        self.named.contains(file) || (self.is_chart() && !unread::is_harmless(file))
     }
 
     pub fn is_chart(&self) -> bool {

@@ -1,18 +1,21 @@
 //! `kustomize build`, which by default runs no plugin and reads no file outside a kustomization's own folder.
 
+mod renames;
+
 use super::inputs::join;
 use super::{Inputs, Output};
 use crate::json::Json;
-use crate::render::yaml;
+use crate::render::{manifest, yaml};
 use crate::tool::Tool;
 use serde_json::Value;
+use std::collections::HashMap;
 use std::path::Path;
 
 const ORIGIN: &str = "config.kubernetes.io/origin";
 
 /// Has kustomize say where each object came from. Returns whether the user asked for that too.
 fn ask_for_origins(entry: &Path) -> Option<bool> {
-    let mut kustomization = yaml::documents::<Value>(&std::fs::read(entry).ok()?).ok()?.into_iter().next()?.value;
+    let mut kustomization = yaml::printed::<Value>(&std::fs::read(entry).ok()?).ok()?.into_iter().next()?.value;
     if kustomization.list("buildMetadata").contains(&"originAnnotations".into()) {
         return Some(true);
     }
@@ -27,7 +30,7 @@ pub async fn build(inputs: &Inputs, root: &Path) -> Result<Output, String> {
         .args(["build".as_ref(), root.join(&inputs.folder).as_os_str()])
         .run(b"")
         .await?;
-    let documents = yaml::documents::<Value>(&printed)
+    let documents = yaml::printed::<Value>(&printed)
         .map_err(|bad| format!("cannot read what kustomize printed: {}", bad.message))?;
     let place = |mut document: Value| {
         let origin = document.annotation(ORIGIN).unwrap_or_default().lines();
@@ -42,5 +45,29 @@ pub async fn build(inputs: &Inputs, root: &Path) -> Result<Output, String> {
         }
         (file.unwrap_or(inputs.entry.clone()), document)
     };
-    Ok(documents.into_iter().map(|document| place(document.value)).collect())
+    let mut output: Output = documents.into_iter().map(|document| place(document.value)).collect();
+    if output.iter().any(|(_, document)| renames::may_refer(document)) {
+        let mut sources = HashMap::new();
+        let original = |(file, document): &(String, Value)| {
+            let written = sources.entry(file.clone()).or_insert_with(|| names_in(&root.join(file)));
+            let is_it = |(kind, name): &&(String, String)| document["kind"] == **kind && document.name().contains(name);
+            written.iter().filter(is_it).map(|(_, name)| name.clone()).max_by_key(String::len)
+        };
+        let originals: Vec<_> = output.iter().map(original).collect();
+        renames::follow(output.iter_mut().map(|(_, document)| document).zip(originals).collect());
+    }
+    Ok(output)
+}
+
+/// The kind and name of each object that a file holds, or that a kustomization generates.
+fn names_in(file: &Path) -> Vec<(String, String)> {
+    let documents = yaml::printed::<Value>(&std::fs::read(file).unwrap_or_default()).unwrap_or_default();
+    let mut names = Vec::new();
+    for object in documents.into_iter().flat_map(|document| manifest::flatten(document.value)) {
+        names.push((object.text("kind").into(), object.name().into()));
+        for (kind, list) in [("ConfigMap", "configMapGenerator"), ("Secret", "secretGenerator")] {
+            names.extend(object.list(list).iter().map(|it| (kind.into(), it.text("name").into())));
+        }
+    }
+    names
 }

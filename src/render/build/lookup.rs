@@ -19,13 +19,12 @@ pub struct Lookup {
 impl Lookup {
     /// Writes the kubeconfig that leads there. Only a reader of that file knows the path that is answered.
     pub async fn serve(cluster: Cluster, kubeconfig: &Path) -> std::io::Result<Self> {
-        let mut secret = [0; 16];
-        openssl::rand::rand_bytes(&mut secret)?;
-        let (listener, prefix) =
-            (tokio::net::TcpListener::bind("127.0.0.1:0").await?, format!("/{}", hex::encode(secret)));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let (origin, prefix) = (format!("http://{}", listener.local_addr()?), format!("/{}", crate::private::token()?));
         let config = json!({
             "current-context": "lookup",
-            "clusters": [{"name": "lookup", "cluster": {"server": format!("http://{}{prefix}", listener.local_addr()?)}}],
+            // A proxy of its own exempts it from what keeps Helm offline.
+            "clusters": [{"name": "lookup", "cluster": {"server": format!("{origin}{prefix}"), "proxy-url": origin}}],
             "contexts": [{"name": "lookup", "context": {"cluster": "lookup"}}],
         });
         std::fs::write(kubeconfig, config.to_string())?;

@@ -1,5 +1,6 @@
 //! Folders that Kustomize or Helm builds. Each tool sees a copy of only the files that it needs.
 
+mod dependencies;
 mod generated;
 mod helm;
 mod inputs;
@@ -8,6 +9,7 @@ mod lookup;
 mod release;
 mod shape;
 
+pub(super) use inputs::join;
 pub use inputs::{Inputs, Tree, ask_each};
 pub use release::{Keeper, Release};
 
@@ -17,7 +19,7 @@ use super::{Parsed, yaml};
 use crate::api::Problem;
 use crate::git::Listing;
 use crate::json::Json;
-use crate::object::Origin;
+use crate::object::{Object, Origin};
 use generated::Kept;
 use release::Printed;
 use serde_json::Value;
@@ -75,6 +77,22 @@ fn lay_out(folder: &Path, contents: &Contents) -> std::io::Result<()> {
     Ok(())
 }
 
+/// Of an object that a tool prints twice the last counts, as it does for `kubectl apply` and Argo CD.
+fn without_repeats(objects: Vec<Arc<Object>>) -> Vec<Arc<Object>> {
+    let (mut kept, others): (Vec<_>, Vec<_>) =
+        objects.into_iter().partition(|it| !it.hook.is_empty() || it.ignored.is_some());
+    let mut last = BTreeMap::new();
+    for mut object in others {
+        if let Some(earlier) = last.get(&object.key).filter(|it: &&Arc<Object>| it.digest != object.digest) {
+            let warning = format!("it is also printed, differently, by {}; the last counts", earlier.origin.file);
+            Arc::make_mut(&mut object).warnings.push(warning);
+        }
+        last.insert(object.key.clone(), object);
+    }
+    kept.extend(last.into_values());
+    kept
+}
+
 impl Inputs {
     /// A failure is a problem of the tree, like a file that does not parse.
     pub async fn build(self, contents: Contents, tools: &Tools, namespace: &str) -> Parsed {
@@ -108,7 +126,7 @@ impl Inputs {
         let unusable = |error: std::io::Error| {
             Problem::new(format!("cannot lay the files out: {error}"), "").in_file(&self.entry, None)
         };
-        let scratch = tempfile::tempdir().map_err(unusable)?;
+        let scratch = crate::private::temporary_folder().map_err(unusable)?;
         let root = scratch.path().canonicalize().map_err(unusable)?.join("tree");
         lay_out(&root, contents).map_err(unusable)?;
         let output = match self.builder {
@@ -146,7 +164,7 @@ impl Inputs {
             let mut origin = Origin { file: file.as_str().into(), line: 0, blob: None };
             if self.builder == Builder::Kustomize {
                 let read =
-                    || contents.get(&*file).and_then(|bytes| yaml::documents::<Value>(bytes).ok()).unwrap_or_default();
+                    || contents.get(&*file).and_then(|bytes| yaml::printed::<Value>(bytes).ok()).unwrap_or_default();
                 let is_it = |it: &&serde_saphyr::Spanned<Value>| {
                     it.value["kind"] == document["kind"] && document.name().contains(it.value.name())
                 };
@@ -180,7 +198,7 @@ impl Inputs {
                 objects.push(object);
             }
         }
-        Ok(Content::Objects(objects))
+        Ok(Content::Objects(without_repeats(objects)))
     }
 
     /// Puts a tool's complaint at the last input that it names, and at the line that it gives.
