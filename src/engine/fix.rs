@@ -5,7 +5,7 @@ use crate::git::{Commit, CommitId};
 use crate::json::Json;
 use crate::object::{Key, Object, Objects};
 use crate::plan::{self, Content, Pin, Pins, Until, is_within};
-use crate::render::Rendered;
+use crate::render::{IGNORED, Rendered, is_ignore_file};
 use crate::text;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -22,6 +22,8 @@ pub struct Delta {
     pub rebuilt: Option<Vec<Arc<Object>>>,
     /// Whether a tool builds the tree.
     pub is_built: bool,
+    /// The paths that could not be read, and that it lists in an ignore file or removes as submodules.
+    pub excused: BTreeSet<String>,
 }
 
 #[derive(Clone, Default)]
@@ -52,6 +54,9 @@ impl Delta {
                 },
             );
         }
+        let unreadable = before.problems.iter().filter(|_| !before.is_built).filter_map(|it| it.file.clone());
+        let is_excused = |path: &str| after.passed_over.get(path) == Some(&IGNORED) || !before.files.contains_key(path);
+        delta.excused = unreadable.filter(|it| !after.is_broken(it) && is_excused(it)).collect();
         for object in after.objects.values() {
             delta.files.get_mut(&object.origin.file).into_iter().for_each(|file| file.objects.push(object.clone()));
         }
@@ -178,6 +183,10 @@ impl Situation<'_> {
     pub fn mending(&self, delta: &Delta) -> Lift {
         let mut lift = Lift::default();
         for path in self.files_at_fault {
+            if delta.excused.contains(path) {
+                lift.files.extend(delta.files.keys().filter(|it| is_ignore_file(it)).map(ToString::to_string));
+                lift.files.insert(path.clone());
+            }
             let changed: Vec<_> = delta.files.iter().filter(|(file, _)| is_within(file, path)).collect();
             if changed.iter().any(|(_, file)| !file.is_broken || delta.rebuilt.is_some()) {
                 lift.files.insert(path.clone());

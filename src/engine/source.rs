@@ -54,6 +54,8 @@ impl Tree for View<'_> {
             let new = self.history.list(*from, if pinned.len() > path.len() { pinned } else { path })?;
             listing.files.retain(|file, _| !is_within(file, pinned));
             listing.links.retain(|file| !is_within(file, pinned));
+            listing.submodules.retain(|file| !is_within(file, pinned));
+            listing.submodules.extend(new.submodules);
             listing.files.extend(new.files);
             listing.links.extend(new.links);
         }
@@ -122,7 +124,10 @@ impl Source {
         }
         let built = self.remote.glance(|history| {
             let view = View { history, commit, pins: &FilePins::new() };
-            Inputs::find(&view, &self.path, &self.scope.spec.helm.value_files)?.map(|inputs| inputs.id()).transpose()
+            match Inputs::find(&view, &self.path, &self.scope.spec.helm.value_files)? {
+                Some(inputs) => inputs.id().map(Some),
+                None => render::linked_id(&view, &self.path),
+            }
         });
         Ok(built.await?.or(own))
     }
@@ -154,7 +159,7 @@ impl Source {
 
     async fn tools(&self, for_chart: bool) -> Result<Tools> {
         let scope = &self.scope;
-        let mut tools = Tools { helm: scope.spec.helm.clone(), ..Tools::default() };
+        let mut tools = Tools { helm: scope.spec.helm.clone(), reach: self.remote.reach.clone(), ..Tools::default() };
         tools.helm.release_name.get_or_insert(scope.name.clone());
         tools.age_keys = match &scope.spec.decryption {
             None => scope.is_trusted().then(Tools::own_age_keys).flatten(),
@@ -188,7 +193,7 @@ impl Source {
             let view = View { history, commit, pins };
             Ok(match Inputs::find(&view, &self.path, &self.scope.spec.helm.value_files)? {
                 Some(mut inputs) => Err((inputs.read(&view)?, inputs)),
-                None => Ok(self.renderer.parse(view.list(&self.path)?, history)?),
+                None => Ok(self.renderer.parse(render::list_through_links(&view, &self.path)?, history)?),
             })
         });
         // The tools run outside the lock on the clone, which other GitSyncs share.
