@@ -1,4 +1,4 @@
-# Streaming replication with one primary. It trusts every client in the cluster, so add passwords before real use.
+# Streaming replication with one primary.
 apiVersion: v1
 kind: Service
 metadata:
@@ -23,6 +23,17 @@ spec:
     kubeblocks.io/role: primary
   ports:
     - {name: postgres, port: 5432}
+---
+# It asks for no password, so only pods of its own namespace may connect.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: postgres
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/instance: shop, app.kubernetes.io/component: postgres}
+  ingress:
+    - from: [{podSelector: {}}]
 ---
 apiVersion: apps/v1
 kind: StatefulSet

@@ -12,6 +12,17 @@ spec:
     - name: redis
       port: 6379
 ---
+# It asks for no password, so only pods of its own namespace may connect.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: redis
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/instance: shop, app.kubernetes.io/component: redis}
+  ingress:
+    - from: [{podSelector: {}}]
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -56,11 +67,11 @@ spec:
                   if [ "$1 $2" != "slave $me" ]; then
                     all_are_new=
                     [ "$4" != connected ] || primary=${primary:-$2}
-                  elif [ $peer.redis = "$known" ]; then
-                    # The two follow each other: this one stopped in the middle of a switchover.
-                    primary=$me
-                  elif [ "$(ask dbsize)" != 0 ]; then
-                    all_are_new=
+                  else
+                    keys=$(ask dbsize)
+                    [ "$keys" = 0 ] || all_are_new=
+                    # If the two follow each other, this one stopped in the middle of a switchover.
+                    case $peer.redis,$keys in "$known",[1-9]*) primary=$me ;; esac
                   fi
                 done
                 if [ -n "$primary" ] || [ $HOSTNAME != redis-0 ]; then break; fi

@@ -9,6 +9,10 @@ use crate::render;
 use serde_json::{Value, json};
 use std::path::Path;
 
+/// How the fields start without which a GitSync would apply something else, or somewhere else.
+const DECISIVE: &str = "source destination kubeConfig postBuild patches images components namePrefix nameSuffix commonMetadata \
+    decryption GitRepository.ref GitRepository.ignore GitRepository.include GitRepository.recurseSubmodules GitRepository.verify";
+
 struct Import {
     left: Value,
     spec: Value,
@@ -180,12 +184,14 @@ pub fn import(file: &Path) -> Result<Exit> {
             import.notes.push(
                 "fill in repo: its source is not one Git repository, or its GitRepository is not in this file".into(),
             );
-            exit = if document["kind"] == "Application" { Exit::Failed } else { exit };
         }
-        let notes = leaves(&import.left, "spec")
-            .into_iter()
-            .map(|field| format!("not carried over: {field}"))
-            .chain(import.notes);
+        let left = leaves(&import.left, "spec");
+        let is_decisive = |field: &String| DECISIVE.split(' ').any(|start| field.starts_with(&format!("spec.{start}")));
+        if spec.repo.is_empty() || left.iter().any(is_decisive) {
+            import.notes.push("do not apply it as it is: it would not do what the original does".into());
+            exit = Exit::Failed;
+        }
+        let notes = left.iter().map(|field| format!("not carried over: {field}")).chain(import.notes);
         notes.for_each(|note| print::aside(print::plain(&format!("{name}: {note}"))));
         let mut git_sync = Resource::GIT_SYNC.at("", name).manifest();
         git_sync.set("spec", to_json(&spec));

@@ -6,9 +6,6 @@ use serde_json::Value;
 const SERVER_METADATA: [&str; 7] =
     ["uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "generation", "managedFields", "selfLink"];
 
-/// What a Job's labels and selector say of the one Job that they were made for.
-const JOB_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
-
 /// A new claim that has these is taken for one that has lost its volume.
 const BINDING_ANNOTATIONS: [&str; 3] =
     ["pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller", "volume.kubernetes.io/selected-node"];
@@ -34,11 +31,8 @@ pub fn strip_server_fields(body: &mut Value) {
 pub fn strip_ties(body: &mut Value) {
     remove(body, "/metadata", &["ownerReferences", "deletionGracePeriodSeconds"]);
     match (body.text("apiVersion"), body.text("kind")) {
-        ("batch/v1", "Job") if body.at("spec.manualSelector") != true => {
-            body.unset("spec.selector");
-            remove(body, "/metadata/labels", &JOB_LABELS);
-            remove(body, "/spec/template/metadata/labels", &JOB_LABELS);
-        }
+        // Its selector names the Job that it was made for. Only so can it both make another, and stay on that one.
+        ("batch/v1", "Job") if body.at("spec.selector").is_object() => body.set("spec.manualSelector", true),
         ("v1", "PersistentVolumeClaim") => remove(body, "/metadata/annotations", &BINDING_ANNOTATIONS),
         _ => {}
     }

@@ -101,18 +101,17 @@ fn every_form_of_a_list_is_its_items() {
 
 #[test]
 fn an_export_loses_its_ties_and_keeps_its_digest() {
-    let labels = json!({"app": "a", "controller-uid": "u", "batch.kubernetes.io/controller-uid": "u"});
     let mut job = json!({
         "apiVersion": "batch/v1", "kind": "Job",
-        "metadata": {"name": "a", "labels": labels, "ownerReferences": [{"uid": "gone"}]},
-        "spec": {"selector": {"matchLabels": {"controller-uid": "u"}}, "template": {"metadata": {"labels": labels}}},
+        "metadata": {"name": "a", "ownerReferences": [{"uid": "gone"}]},
+        "spec": {"selector": {"matchLabels": {"controller-uid": "u"}}},
     });
     let (written, digest) = (only(job.to_string()), crate::digest::Digest::of(&job));
     assert_eq!(written.list("metadata.ownerReferences").len(), 1);
     job.set("metadata.uid", "u");
     let exported = render([("a.json", job.to_string())]).objects.values().next().unwrap().clone();
-    assert_eq!(exported.body["metadata"], json!({"name": "a", "labels": {"app": "a"}}));
-    assert_eq!(exported.body["spec"], json!({"template": {"metadata": {"labels": {"app": "a"}}}}));
+    assert_eq!(exported.body["metadata"], json!({"name": "a"}));
+    assert_eq!(exported.body["spec"]["manualSelector"], true);
     assert_eq!(exported.digest, digest);
 }
 

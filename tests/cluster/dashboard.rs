@@ -2,7 +2,7 @@
 
 use crate::support::browser::Browser;
 use crate::support::manifests::*;
-use crate::support::{Daemon, World, read, run, until, web};
+use crate::support::{Daemon, World, eventually, read, run, until, web};
 use serde_json::{Value, json};
 
 const NASTY: &str = "<img src=x onerror=alert(1)>";
@@ -18,7 +18,9 @@ fn check_looks(browser: &Browser, name: &str) {
     }
     assert_ne!(backgrounds[0], backgrounds[1]);
     assert_eq!(
-        browser.evaluate("performance.getEntriesByType('resource').every(it => it.name.startsWith(location.origin))"),
+        browser.evaluate(
+            "performance.getEntriesByType('resource').every(it => new URL(it.name).origin === location.origin)"
+        ),
         true
     );
     assert_eq!(browser.evaluate("document.querySelectorAll('main img').length"), 0);
@@ -38,10 +40,13 @@ fn an_operator_follows_an_upgrade_by_keyboard() {
     calm.push();
     world.apply(&json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "GitSync", "metadata": {"name": "another"}, "spec": {"repo": calm.url()}}).to_string());
     world.lockstep(&["sync", "another"]).ok();
-    let (_daemon, ui) = (world.daemon(), Daemon::start(&mut world.command(&["ui", "--no-open"])));
-    let (browser, url) = (Browser::start(), ui.url("dashboard is at"));
+    world.shell("printf '#!/bin/sh\\necho \"$1\" >opened' >xdg-open; chmod +x xdg-open");
+    let (_daemon, ui) = (world.daemon(), Daemon::start(world.command(&["ui"]).env("PATH", world.folder.path())));
+    let browser = Browser::start();
     browser.emulate(1100, "light");
-    browser.open(&url);
+    // The token is in no program's arguments.
+    let page = eventually("a page to open", || Some(world.shell("cat opened || true")).filter(|it| !it.is_empty()));
+    browser.open(&format!("file://{page}"));
     browser.await_text("none needs a person");
 
     // Nothing is loaded again from here on, but by following a link.

@@ -179,7 +179,7 @@ apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata: {name: f
 spec: {url: 'ssh://git@example.com/a', interval: 5m, ref: {tag: v1}, secretRef: {name: key}}\n---
 apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: apps}
 spec: {sourceRef: {kind: GitRepository, name: fleet}, path: ./apps, prune: true, interval: 10m, dependsOn: [{name: infra}], postBuild: {substitute: {a: b}}}\n";
-    let mut imported = with(&[("a.yaml", file)], &["import", "a.yaml"]).ok().hides("project");
+    let mut imported = with(&[("a.yaml", file)], &["import", "a.yaml"]).exits(1).hides("project");
     for left in [
         "skipCrds",
         "destination.server",
@@ -196,5 +196,10 @@ spec: {sourceRef: {kind: GitRepository, name: fleet}, path: ./apps, prune: true,
     });
     let flux = serde_json::json!({"repo": "ssh://git@example.com/a", "upTo": "v1", "path": "./apps", "pollSeconds": 300, "secretRef": {"name": "key"}, "dependsOn": [{"name": "infra"}]});
     assert_eq!((objects.at("0.spec"), objects.at("1.spec")), (&argo, &flux));
+    let same = file
+        .replace(", skipCrds: true", "")
+        .replace("other.example.com", "kubernetes.default.svc")
+        .replace(", postBuild: {substitute: {a: b}}", "");
+    with(&[("a.yaml", &same)], &["import", "a.yaml"]).ok().says("Validate=false");
     with(&[("a.yaml", &config("a", 1))], &["import", "a.yaml"]).exits(1).says("no Argo CD Application");
 }
