@@ -1,6 +1,7 @@
 //! Kubernetes access: discovery, apply, health, shared watches, exec.
 
 mod additions;
+mod authorship;
 mod client;
 mod discovery;
 mod error;

@@ -34,9 +34,15 @@ pub fn node_of(pod: &Value) -> &str {
     pod["spec"]["nodeName"].as_str().or(terms[0]["matchFields"][0]["values"][0].as_str()).unwrap_or_default()
 }
 
+/// The containers that run for as long as the pod does, native sidecars included.
+pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    let sidecars = pod.list("spec.initContainers").iter().filter(|it| it.text("restartPolicy") == "Always");
+    pod.list("spec.containers").iter().chain(sidecars)
+}
+
 /// The named container, or the first.
 pub fn container<'a>(pod: &'a Value, name: &str) -> Option<&'a Value> {
-    if name.is_empty() { pod.list("spec.containers").first() } else { pod.named("spec.containers", name) }
+    containers(pod).find(|container| name.is_empty() || container.text("name") == name)
 }
 
 /// Why a pod has not started, and what that says against its manifest.

@@ -34,16 +34,23 @@ impl Worker {
             Arc::make_mut(&mut self.sync).annotations_mut().remove(api::START);
         }
         let requests = self.sync.status.iter().flat_map(|status| status.requests.clone()).chain(start);
+
         // Without Git, only a suspension can be begun or ended. The notes may be ahead, so not even that is sure to join the chain.
         let needs_no_git = |it: &Intervention| {
             matches!(it.action, Verb::Suspend | Verb::Resume) && it.rev.is_none() && !self.scope.spec.notes
         };
         let waiting = requests
             .filter(|(id, request)| !head.handled.contains(id) && (has_git || needs_no_git(&request.intervention)));
-        let Some((id, request)) = waiting.min_by_key(|(_, request)| request.intervention.at.0) else { return Ok(None) };
+        let Some((id, mut request)) = waiting.min_by_key(|(_, request)| request.intervention.at.0) else {
+            return Ok(None);
+        };
+
         // It may name a commit that the fetch under way brings.
         if request.intervention.rev.is_some() && !self.branch.is_current() {
             return Ok(Some(Pace::Rest(None)));
+        }
+        if !self.scope.own.checks_names(&self.scope.namespace).await? {
+            request.intervention.by += " (unverified)";
         }
         let Intervention { action, by, rev, .. } = &request.intervention;
         let is_idle = *action == Verb::Start && rev.as_deref() == Some("notes") && self.lag_behind_notes().is_none();

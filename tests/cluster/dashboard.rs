@@ -2,7 +2,7 @@
 
 use crate::support::browser::Browser;
 use crate::support::manifests::*;
-use crate::support::{Daemon, World, read, run, until, web};
+use crate::support::{Daemon, World, eventually, read, run, until, web};
 use serde_json::{Value, json};
 
 const NASTY: &str = "<img src=x onerror=alert(1)>";
@@ -18,7 +18,9 @@ fn check_looks(browser: &Browser, name: &str) {
     }
     assert_ne!(backgrounds[0], backgrounds[1]);
     assert_eq!(
-        browser.evaluate("performance.getEntriesByType('resource').every(it => it.name.startsWith(location.origin))"),
+        browser.evaluate(
+            "performance.getEntriesByType('resource').every(it => new URL(it.name).origin === location.origin)"
+        ),
         true
     );
     assert_eq!(browser.evaluate("document.querySelectorAll('main img').length"), 0);
@@ -38,10 +40,13 @@ fn an_operator_follows_an_upgrade_by_keyboard() {
     calm.push();
     world.apply(&json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "GitSync", "metadata": {"name": "another"}, "spec": {"repo": calm.url()}}).to_string());
     world.lockstep(&["sync", "another"]).ok();
-    let (_daemon, ui) = (world.daemon(), Daemon::start(&mut world.command(&["ui", "--no-open"])));
-    let (browser, url) = (Browser::start(), ui.url("dashboard is at"));
+    world.shell("printf '#!/bin/sh\\necho \"$1\" >opened' >xdg-open; chmod +x xdg-open");
+    let (_daemon, ui) = (world.daemon(), Daemon::start(world.command(&["ui"]).env("PATH", world.folder.path())));
+    let browser = Browser::start();
     browser.emulate(1100, "light");
-    browser.open(&url);
+    // The token is in no program's arguments.
+    let page = eventually("a page to open", || Some(world.shell("cat opened || true")).filter(|it| !it.is_empty()));
+    browser.open(&format!("file://{page}"));
     browser.await_text("none needs a person");
 
     // Nothing is loaded again from here on, but by following a link.
@@ -95,7 +100,7 @@ fn an_operator_follows_an_upgrade_by_keyboard() {
 }
 
 #[test]
-fn it_answers_only_to_loopback_or_a_token_and_shows_no_secret() {
+fn it_answers_only_to_its_token_and_shows_no_secret() {
     let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {k: hunter2}\n";
     let world = World::with(&[("s.yaml", secret)]);
     world.ask("run", &["--dashboard", "0.0.0.0:0"]).exits(2).says("LOCKSTEP_DASHBOARD_TOKEN");
@@ -112,7 +117,12 @@ fn it_answers_only_to_loopback_or_a_token_and_shows_no_secret() {
     };
     let (code, text) = page(&open, "GET", &format!("/commits/{}", world.repo.head()), &[]);
     assert!(code == 200 && text.contains("(secret)") && !text.contains("hunter2"), "{text}");
-    assert_eq!(page(&open, "GET", "", &[("Host", "example.com")]).0, 403);
+    let ui = Daemon::start(&mut world.command(&["ui", "--no-open"]));
+    for url in [&open, &ui].map(|it| it.url("dashboard is at")) {
+        let stranger = format!("http://{}", url.rsplit(['@', '/']).next().unwrap());
+        assert_eq!([web::get(&url).0, web::get(&stranger).0], [200, 401]);
+    }
+    assert!(!guarded.url("dashboard is at").contains("sesame"));
     assert_eq!((page(&open, "POST", "", &[]).0, page(&open, "GET", "/commits/a,b", &[]).0), (405, 404));
     assert_eq!(page(&open, "GET", "?page=4294967295", &[]).0, 200);
     for (given, code) in [("", 401), ("Bearer sesam", 401), ("Bearer sesame", 200), ("Basic YW55OnNlc2FtZQ==", 200)] {

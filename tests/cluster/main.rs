@@ -35,5 +35,6 @@ mod side_work;
 mod support;
 mod sync;
 mod tenants;
+mod trees;
 mod waits;
 mod writers;
