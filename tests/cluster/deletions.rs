@@ -53,9 +53,9 @@ fn an_operators_resource_waits_if_a_claim_goes_with_it_or_may() {
     api::send("PATCH", &world.database_path("finalized"), &json!({"metadata": {"finalizers": null}}));
 
     // The claim comes only after the commit's checks.
-    let _daemon = world.daemon();
     let slow = annotated(&config("a", 2), "lockstep.dev/healthy-when: '{{ eq .data.go \"yes\" }}'");
     let last = world.push("Drop later", &[("late.yaml", ""), ("a.yaml", &slow)]);
+    let _daemon = world.daemon();
     world.await_phase("Applying", "is not true yet");
     world.apply(&claim("late-data", owned_by(&live("late"))).to_string());
     world.patch("configmaps", "a", json!({"data": {"go": "yes"}}));

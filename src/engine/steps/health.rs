@@ -76,15 +76,18 @@ impl Scope {
         };
         Ok(match health {
             Health::Healthy if object.runs_once() && is_unfinished => Health::Progressing("not finished yet".into()),
-            Health::Progressing(why) if object.key.is("apps", "DaemonSet") && pod::is_observed(&live) => {
-                self.health_on_ready_nodes(&object.key, &live, why).await?
+            Health::Progressing(_) | Health::Stuck(..) if object.key.is("apps", "DaemonSet") => {
+                if self.is_up_on_ready_nodes(&object.key, &live).await? { Health::Healthy } else { health }
             }
             health => health,
         })
     }
 
     /// A DaemonSet counts the nodes that are down too, and no commit can bring those back.
-    async fn health_on_ready_nodes(&self, key: &Key, live: &Value, why: String) -> cluster::Result<Health> {
+    async fn is_up_on_ready_nodes(&self, key: &Key, live: &Value) -> cluster::Result<bool> {
+        if !pod::is_observed(live) {
+            return Ok(false);
+        }
         let pods = self.cluster.list(&Resource::POD, key.namespace(), &pod::selector(live)).await?;
         let mut down = BTreeSet::new();
         for pod in pods.iter().filter(|pod| pod::is_owned_by(pod, live) && !pod::is_ready(pod)) {
@@ -97,16 +100,13 @@ impl Scope {
             );
         }
         if down.is_empty() {
-            return Ok(Health::Progressing(why));
+            return Ok(false);
         }
         let is_on_delete = live.text("spec.updateStrategy.type") == "OnDelete";
         let current = if is_on_delete { pods } else { self.cluster.current_pods(key, live).await? };
         let seconds = live.int("spec.minReadySeconds").unwrap_or(0).unsigned_abs();
         let available = current.iter().filter(|pod| pod::is_available(pod, seconds, Time::now())).count();
-        Ok(match available > 0 && Some((available + down.len()) as i64) >= live.int("status.desiredNumberScheduled") {
-            true => Health::Healthy,
-            false => Health::Progressing(format!("{why}; nodes that are not ready: {}", text::list(down))),
-        })
+        Ok(available > 0 && Some((available + down.len()) as i64) >= live.int("status.desiredNumberScheduled"))
     }
 
     /// Lets Kubernetes clean a Job up as it was asked to. Call it only once the Job's outcome is stored.

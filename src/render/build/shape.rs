@@ -98,15 +98,18 @@ impl Shape {
     pub fn search(&self, earlier: &str) -> Fillings {
         let afters = self.parts.iter().skip(1).map(|(before, _)| before).chain([&self.end]);
         let find = |((before, hole), after): (&(String, Hole), &String)| {
-            let after = after.chars().next().map_or("$".into(), |next| regex::escape(&next.to_string()));
+            // A value may hold the very mark that ends it, so the whole rest of its line is tried first.
+            let rests = [after.split_inclusive('\n').next(), after.get(..after.ceil_char_boundary(1))];
+            let rests = rests.map(|rest| rest.filter(|it| !it.is_empty()).map_or("$".into(), regex::escape));
             let starts = before.char_indices().map(|(i, _)| i).filter(|i| before.len() - i <= CONTEXT);
             let contexts = starts.map(|i| regex::escape(&before[i..])).chain(before.is_empty().then(|| "^".into()));
-            let only_match = |context: String| {
-                let regex = Regex::new(&format!("{context}({})(?:{after})", pattern(hole))).ok()?;
+            let only_match = |(context, rest): (String, &String)| {
+                let regex = Regex::new(&format!("{context}({})(?:{rest})", pattern(hole))).ok()?;
                 let mut found = regex.captures_iter(earlier);
                 Some(found.next().filter(|_| found.next().is_none())?.get(1)?.as_str().into())
             };
-            Some((hole.clone(), contexts.filter_map(only_match).next()?))
+            let mut places = rests.iter().flat_map(|rest| contexts.clone().map(move |context| (context, rest)));
+            Some((hole.clone(), places.find_map(only_match)?))
         };
         self.parts.iter().zip(afters).filter_map(find).collect()
     }

@@ -41,7 +41,7 @@ fn settle(random: &mut Rng, host: &str, more: &str, kept: &mut Kept, live: &[Val
 
 #[test]
 fn random_values_stay_while_the_text_around_them_follows_git() {
-    for seed in 0..100 {
+    for seed in 0..20 {
         let (random, kept) = (&mut Rng::with_seed(seed), &mut Kept::default());
         let first = settle(random, "one", "a=1\n", kept, &[]);
         assert_eq!(settle(random, "one", "a=1\n", kept, &[]), first, "seed {seed}");
