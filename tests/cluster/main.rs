@@ -36,5 +36,6 @@ mod support;
 mod sync;
 mod tenants;
 mod trees;
+mod upgrade;
 mod waits;
 mod writers;
