@@ -1,30 +1,21 @@
 //! lockstep applies a Git branch to a Kubernetes cluster one commit at a time, in order.
+//!
+//! `docs/design.md` says what each folder is for, and which others it may use.
 
-mod action;
 mod api;
-mod backoff;
 mod cli;
-mod clock;
-mod cluster;
-mod component;
-mod digest;
-mod directives;
-mod engine;
+mod destination;
 mod forge;
-mod git;
-mod json;
 mod ledger;
-mod locked;
-mod network;
-mod object;
-mod ops;
+mod maintenance;
+mod model;
 mod plan;
-mod private;
-mod render;
-mod rollout;
-mod template;
-mod text;
-mod tool;
+mod prepare;
+mod queue;
+mod reconcile;
+mod source;
+mod state;
+mod steps;
 mod web;
 
 pub use cli::run;

@@ -1,4 +1,5 @@
-use super::{Amount, Condition, Parameter, is_default};
+use super::{Amount, Condition, Parameter};
+use crate::model::is_default;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
-use super::{KeyRef, any_object, any_value, is_default};
+use super::{KeyRef, any_object, any_value};
+use crate::model::is_default;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,14 +1,12 @@
 use super::{
-    Amount, Condition, ForgeSpec, Intervention, Notifications, Policy, Problem, Reports, START, Step, Time, Verb,
-    any_object, is_default,
+    Amount, Condition, ForgeSpec, Intervention, Notifications, Policy, Reports, START, Step, Verb, any_object,
 };
-use crate::digest::Digest;
-use crate::json::to_json;
-use crate::object::Key;
+use crate::model::{Digest, Key, Problem, Time, is_default, to_json};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::path::Path;
 
 /// One queue: a Git branch applied to the cluster one commit at a time.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -295,4 +293,24 @@ pub const UNSKIPPABLE: &str =
 pub struct Refusal {
     pub request: String,
     pub message: String,
+}
+
+/// The path, unless `url` names another machine as `scheme://host/path` or `host:path` does.
+pub fn local_path(url: &str) -> Option<&Path> {
+    let before_slash = url.split('/').next().unwrap_or_default();
+    url.strip_prefix("file://").or((!before_slash.contains(':')).then_some(url)).map(Path::new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urls_are_told_from_paths() {
+        for url in ["https://example.com/a.git", "git://example.com/a", "git@example.com:a/b.git"] {
+            assert_eq!(local_path(url), None);
+        }
+        assert_eq!(local_path("file:///srv/a:b"), Some(Path::new("/srv/a:b")));
+        assert_eq!(local_path("./a:b"), Some(Path::new("./a:b")));
+    }
 }

@@ -1,4 +1,4 @@
-use super::{Time, is_default};
+use crate::model::{Time, is_default};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -4,6 +4,7 @@ mod batch_rollout;
 mod commit_record;
 mod component;
 mod git_sync;
+mod identity;
 mod ledger;
 mod module;
 mod ops_definition;
@@ -15,22 +16,19 @@ pub use batch_rollout::*;
 pub use commit_record::*;
 pub use component::*;
 pub use git_sync::*;
+pub use identity::*;
 pub use ledger::*;
 pub use module::*;
 pub use ops_definition::*;
 pub use ops_request::*;
 pub use review::*;
 
-use crate::json::{Json, entries_mut, to_json};
-use jiff::{SignedDuration, Timestamp};
+use crate::model::{Json, Time, entries_mut, to_json};
 use kube::CustomResourceExt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::fmt;
-use std::time::Duration;
 
-pub const GROUP: &str = "lockstep.dev";
 pub const API_VERSION: &str = "lockstep.dev/v1alpha1";
 /// Changing this annotation on a GitSync fetches at once.
 pub const REFRESH: &str = "lockstep.dev/refresh";
@@ -65,33 +63,6 @@ pub fn crds() -> Vec<Value> {
     [git_sync].into_iter().chain(others.iter().map(to_json)).collect()
 }
 
-/// A moment, in RFC 3339.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[schemars(inline)]
-pub struct Time(#[schemars(with = "String")] pub Timestamp);
-
-impl Time {
-    pub fn now() -> Self {
-        Self(Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default())
-    }
-
-    /// How long after `earlier` this is; zero if it is not.
-    pub fn since(self, earlier: Self) -> Duration {
-        self.0.duration_since(earlier.0).max(SignedDuration::ZERO).unsigned_abs()
-    }
-
-    /// What is left at `now` of a period that began at this moment, or `None` once it is over.
-    pub fn left_of(self, seconds: u64, now: Self) -> Option<Duration> {
-        Duration::from_secs(seconds).checked_sub(now.since(self)).filter(|left| !left.is_zero())
-    }
-}
-
-impl fmt::Display for Time {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{:.0}", self.0)
-    }
-}
-
 /// A standard Kubernetes condition.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -105,17 +76,15 @@ pub struct Condition {
 }
 
 impl Condition {
+    pub fn new(kind: &str, holds: bool, reason: &str, message: &str, last_transition_time: Time) -> Self {
+        let status = if holds { "True" } else { "False" }.into();
+        Self { kind: kind.into(), status, reason: reason.into(), message: message.into(), last_transition_time }
+    }
+
     /// Keeps the transition time from `previous` while the status is the same.
-    pub fn new(kind: &str, holds: bool, reason: &str, message: &str, previous: &[Self]) -> Self {
-        let status = if holds { "True" } else { "False" };
-        let unchanged = previous.iter().find(|old| old.kind == kind && old.status == status);
-        Self {
-            kind: kind.into(),
-            status: status.into(),
-            reason: reason.into(),
-            message: message.into(),
-            last_transition_time: unchanged.map_or_else(Time::now, |old| old.last_transition_time),
-        }
+    pub fn following(self, previous: &[Self]) -> Self {
+        let unchanged = previous.iter().find(|old| old.kind == self.kind && old.status == self.status);
+        Self { last_transition_time: unchanged.unwrap_or(&self).last_transition_time, ..self }
     }
 }
 
@@ -157,8 +126,4 @@ fn any_object(_: &mut SchemaGenerator) -> Schema {
 
 fn any_value(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"x-kubernetes-preserve-unknown-fields": true})
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

@@ -1,5 +1,7 @@
-use super::{AfterBatch, Amount, BatchRolloutSpec, OnFailure, OperationStrategy, RolloutStatus, Time};
-use super::{WorkloadKind, WorkloadRef, is_default};
+use super::{
+    AfterBatch, Amount, BatchRolloutSpec, OnFailure, OperationStrategy, RolloutStatus, WorkloadKind, WorkloadRef,
+};
+use crate::model::{Time, is_default};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

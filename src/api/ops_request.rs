@@ -1,4 +1,5 @@
-use super::{Amount, Condition, Time, is_default};
+use super::{Amount, Condition};
+use crate::model::{Time, is_default};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,7 @@
 //! The parts of a GitSync that tie it to people: the forge, policy, and notifications.
 
-use super::{SecretRef, is_default};
+use super::SecretRef;
+use crate::model::is_default;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -54,8 +55,8 @@ pub struct Policy {
 
 impl Policy {
     /// Of what decides whether a commit passes.
-    pub fn rules(&self) -> crate::digest::Digest {
-        crate::digest::Digest::of(&serde_json::json!([self.signers, self.approvals]))
+    pub fn rules(&self) -> crate::model::Digest {
+        crate::model::Digest::of(&serde_json::json!([self.signers, self.approvals]))
     }
 
     /// Whether it can refuse a commit for good.

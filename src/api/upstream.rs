@@ -1,10 +1,7 @@
 //! Upstream's spellings of our kinds. Real files mix API generations, so each field is converted on its own.
 
-use crate::json::Json;
+use crate::model::{Json, UPSTREAM_GROUPS};
 use serde_json::{Value, json};
-
-pub const GROUPS: [&str; 4] =
-    ["apps.kubeblocks.io", "operations.kubeblocks.io", "serverless.alipay.com", "koupleless.io"];
 
 /// Where a field is (`*` is each entry of a list), its old name, and ours. Applied in order.
 type Rename = (&'static str, &'static str, &'static str);
@@ -37,8 +34,10 @@ const MODULE_DEPLOYMENT: &[Rename] = &[
 /// Whether a kind of this group is converted to our kind of the same name.
 pub fn is_converted(group: &str, kind: &str) -> bool {
     match kind {
-        "OpsDefinition" | "OpsRequest" | "ComponentDefinition" | "ComponentVersion" => GROUPS[..2].contains(&group),
-        "ModuleDeployment" => GROUPS[2..].contains(&group),
+        "OpsDefinition" | "OpsRequest" | "ComponentDefinition" | "ComponentVersion" => {
+            UPSTREAM_GROUPS[..2].contains(&group)
+        }
+        "ModuleDeployment" => UPSTREAM_GROUPS[2..].contains(&group),
         _ => false,
     }
 }

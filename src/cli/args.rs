@@ -2,7 +2,10 @@
 
 mod flags;
 
-pub use flags::*;
+pub use flags::{
+    Chart, Daemon, Filter, Format, Install, Lease, NewRequest, Output, PlanFormat, RenderFormat, Source, Target, Trail,
+    on_the_way,
+};
 
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
@@ -43,7 +46,7 @@ pub struct Global {
 pub enum Command {
     /// Create or update a GitSync, work through its queue, repair drift, and exit
     Sync {
-        #[arg(value_parser = name)]
+        #[arg(value_parser = flags::name)]
         name: String,
         #[command(flatten)]
         source: Source,
@@ -57,7 +60,7 @@ pub enum Command {
     },
     /// Run the daemon, for one GitSync or for all
     Run {
-        #[arg(value_parser = name)]
+        #[arg(value_parser = flags::name)]
         name: Option<String>,
         #[command(flatten)]
         source: Source,
@@ -66,7 +69,7 @@ pub enum Command {
     },
     /// Open the dashboard, with the rights of your kubeconfig
     Ui {
-        #[arg(value_parser = name)]
+        #[arg(value_parser = flags::name)]
         name: Option<String>,
         /// The port on 127.0.0.1 [default: a free one]
         #[arg(long)]
@@ -77,7 +80,7 @@ pub enum Command {
     },
     /// Show the steps and diffs of the commits that wait, and write nothing
     Plan {
-        #[arg(value_parser = name)]
+        #[arg(value_parser = flags::name)]
         name: String,
         #[command(flatten)]
         source: Source,
@@ -95,7 +98,7 @@ pub enum Command {
     },
     /// Show how the live objects differ from Git; exit 1 if any does
     Diff {
-        #[arg(value_parser = name)]
+        #[arg(value_parser = flags::name)]
         name: String,
         #[command(flatten)]
         output: Output,
@@ -132,7 +135,7 @@ pub enum Command {
     },
     /// List a GitSync's records, oldest first
     Log {
-        #[arg(value_parser = name)]
+        #[arg(value_parser = flags::name)]
         name: String,
         #[command(flatten)]
         filter: Filter,
@@ -143,7 +146,7 @@ pub enum Command {
     },
     /// Show what happened to one commit: steps, output and diffs
     Show {
-        #[arg(value_parser = name)]
+        #[arg(value_parser = flags::name)]
         name: String,
         /// A commit id or its start, or HEAD for the newest record
         rev: String,
@@ -152,7 +155,7 @@ pub enum Command {
     },
     /// Check a GitSync's records against their hashes, Git and the notes
     Verify {
-        #[arg(value_parser = name)]
+        #[arg(value_parser = flags::name)]
         name: String,
         #[command(flatten)]
         trail: Trail,

@@ -1,13 +1,16 @@
 //! `log` and `verify`. They read the cluster, or with `--repo` only the notes of a repository.
 
 use super::args::{Filter, Global, Output, Trail};
-use super::{Exit, Result, Session, Stop, print, report, session};
+use super::session::{self, Session};
+use super::{Exit, Result, Stop, print, report};
 use crate::api::Record;
-use crate::engine::audit::{self, Verdict, Whole};
-use crate::git::{CommitId, Credentials, Remote, Remotes};
+use crate::ledger::Stored;
+use crate::ledger::audit::{self, Verdict, Whole};
 use crate::ledger::notes::{self, Notes};
-use crate::ledger::{Records, Stored, records};
-use crate::text;
+use crate::ledger::records::{self, Records};
+use crate::model::{CommitId, text};
+use crate::source::git::{Credentials, Remote, Remotes};
+use crate::source::{credentials_of, remote_of};
 use console::style;
 use serde_json::json;
 use std::sync::Arc;
@@ -15,7 +18,7 @@ use std::sync::Arc;
 /// With the user's own access to the repository.
 fn own_remote(cache: std::path::PathBuf, repo: &str) -> Arc<Remote> {
     let access = Box::new(|| Box::pin(async { Ok(Credentials { ambient: true, ..Credentials::default() }) }) as _);
-    Remotes::new(cache).get(repo, "", crate::network::Reach::Anywhere, access)
+    Remotes::new(cache).get(repo, "", crate::source::network::Reach::Anywhere, access)
 }
 
 async fn read_notes(
@@ -114,19 +117,19 @@ async fn verify_in_cluster(session: &Session, name: &str) -> Result<Verdict> {
         let (sync, head) = (session.find(name).await?, read_head().await?);
         let verdict = match sync {
             Some(sync) => {
-                let scope = session.scope(name, sync.spec)?;
+                let destination = session.destination(name, sync.spec)?;
                 // A viewer may not read the GitSync's Secret.
-                let remote = match scope.credentials().await {
-                    Ok(_) => scope.remote(&Remotes::new(session.cache.clone())),
-                    Err(_) => own_remote(session.cache.clone(), &scope.spec.repo),
+                let remote = match credentials_of(&destination).await {
+                    Ok(_) => remote_of(&destination, &Remotes::new(session.cache.clone())),
+                    Err(_) => own_remote(session.cache.clone(), &destination.config.spec.repo),
                 };
                 let unread = |error| {
                     Stop::failed(format!(
                         "cannot check {name} against {}: {error}",
-                        crate::git::redact(&scope.spec.repo)
+                        crate::source::git::redact(&destination.config.spec.repo)
                     ))
                 };
-                audit::verify(&scope, &remote, &sync.status.unwrap_or_default(), &head).await.map_err(unread)?
+                audit::verify(&destination, &remote, &sync.status.unwrap_or_default(), &head).await.map_err(unread)?
             }
             // Without its GitSync there is no repository to ask.
             None => {

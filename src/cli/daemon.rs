@@ -1,15 +1,18 @@
 //! `run` and `ui`: the engine and the servers, joined up.
 
 use super::args::{Daemon, Lease, Source};
+use super::session::Session;
 use super::sync::{declare, on_signal};
-use super::{Exit, Result, Session, Stop, print};
+use super::{Exit, Result, Stop, print};
 use crate::api::{PullRequest, Record};
-use crate::cluster::Resource;
-use crate::engine::{self, Outside, Scope, Seat, Serving, Settings};
+use crate::destination::{Destination, Resource};
 use crate::forge::{self, Forges};
-use crate::git::{CommitId, Remote, Remotes};
-use crate::network::{self, Network};
-use crate::private;
+use crate::model::CommitId;
+use crate::prepare::PullRequests;
+use crate::reconcile::{self, Outside, Serving, Settings, Subscription};
+use crate::source::git::{Remote, Remotes};
+use crate::source::network::{self, Network};
+use crate::source::private;
 use crate::web::{self, Dashboard, Endpoints, Metrics};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -28,19 +31,34 @@ pub struct Surroundings {
     is_daemon: bool,
 }
 
-impl Outside for Surroundings {
+impl PullRequests for Surroundings {
     fn pull_request<'a>(
         &'a self,
-        scope: &'a Scope,
+        destination: &'a Destination,
         remote: &'a Remote,
         commit: CommitId,
     ) -> BoxFuture<'a, std::result::Result<Option<PullRequest>, String>> {
-        async move { self.forges.pull_request(scope, remote, commit).await.map_err(|error| error.to_string()) }.boxed()
+        async move { self.forges.pull_request(destination, remote, commit).await.map_err(|error| error.to_string()) }
+            .boxed()
     }
+}
 
-    fn companions(&self, seat: Seat) -> Vec<BoxFuture<'static, ()>> {
-        let reporter = seat.scope.spec.forge.as_ref().map(|_| forge::report(self.forges.clone(), seat.clone()).boxed());
-        let notifier = seat.scope.spec.notify.clone().map(|settings| web::notify(seat, settings).boxed());
+impl Outside for Surroundings {
+    fn companions(&self, subscription: Subscription) -> Vec<BoxFuture<'static, ()>> {
+        let reporter = subscription
+            .destination
+            .config
+            .spec
+            .forge
+            .as_ref()
+            .map(|_| forge::report(self.forges.clone(), subscription.clone()).boxed());
+        let notifier = subscription
+            .destination
+            .config
+            .spec
+            .notify
+            .clone()
+            .map(|settings| web::notify(subscription, settings).boxed());
         reporter.into_iter().chain(notifier).filter(|_| self.is_daemon).collect()
     }
 
@@ -123,7 +141,7 @@ pub async fn run(session: &Session, name: Option<String>, source: &Source, flags
         .await
         .transpose()?;
     tracing::info!(namespace = session.namespace, gitsync = name.as_deref().unwrap_or("all"), "serving");
-    engine::serve(cluster, settings, stop).await?;
+    reconcile::serve(cluster, settings, stop).await?;
     Ok(Exit::Done)
 }
 
@@ -131,7 +149,7 @@ pub async fn run(session: &Session, name: Option<String>, source: &Source, flags
 pub async fn ui(session: &Session, name: Option<String>, has_namespace: bool, port: u16, opens: bool) -> Result<Exit> {
     let (stop, cluster) = (on_signal()?, session.cluster.clone());
     let sees_all = match cluster.list_metadata(&Resource::GIT_SYNC, "", "").await {
-        Err(error) if error.code().is_none() => return Err(error.into()),
+        Err(error) if !error.is_refusal() => return Err(error.into()),
         listed => listed.is_ok() && !has_namespace,
     };
     let path = match &name {

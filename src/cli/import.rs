@@ -3,9 +3,9 @@
 
 use super::{Exit, Result, Stop, print};
 use crate::api::GitSyncSpec;
-use crate::cluster::Resource;
-use crate::json::{Json, entries_mut, to_json};
-use crate::render;
+use crate::destination::Resource;
+use crate::model::{Json, entries_mut, to_json};
+use crate::source::render;
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -172,7 +172,7 @@ pub fn import(file: &Path) -> Result<Exit> {
     let (mut git_syncs, mut exit) = (Vec::new(), Exit::Done);
     for document in &documents {
         let mut import = Import { left: document["spec"].clone(), spec: json!({"repo": ""}), notes: Vec::new() };
-        match (crate::object::group_of(document.text("apiVersion")), document.text("kind")) {
+        match (crate::model::group_of(document.text("apiVersion")), document.text("kind")) {
             ("argoproj.io", "Application") => import.application(),
             ("kustomize.toolkit.fluxcd.io", "Kustomization") => import.kustomization(&documents),
             _ => continue,

@@ -1,13 +1,12 @@
 //! `install`, and the CRDs and the admission policy that `sync` and `run` need.
 
 use super::args::{Global, Install};
-use super::{Exit, Result, Session, Stop, print};
+use super::session::Session;
+use super::{Exit, Result, Stop, print};
 use crate::api;
-use crate::backoff::Backoff;
-use crate::cluster::{self, Cluster, Error, Place, Resource};
-use crate::digest::Digest;
-use crate::json::{Json, entries_mut};
-use crate::render;
+use crate::destination::{self, Cluster, Error, Place, Resource};
+use crate::model::{Digest, Json, entries_mut};
+use crate::source::render;
 use futures::future::try_join_all;
 use serde_json::Value;
 use std::time::Duration;
@@ -42,7 +41,7 @@ fn is_current(live: &Value, object: &Value) -> bool {
         && (live.annotation(WRITTEN_BY) == object.annotation(WRITTEN_BY) || release(live) > release(object))
 }
 
-async fn place_of(cluster: &Cluster, namespace: &str, object: &Value) -> cluster::Result<Place> {
+async fn place_of(cluster: &Cluster, namespace: &str, object: &Value) -> destination::Result<Place> {
     let kind = object.text("kind");
     let unserved = || Error::refusal(&format!("the cluster serves no {kind}; lockstep needs Kubernetes 1.30 or later"));
     Ok(cluster.resource(object.text("apiVersion"), kind).await?.ok_or_else(unserved)?.at(namespace, object.name()))
@@ -105,7 +104,7 @@ pub async fn install(global: &Global, flags: &Install) -> Result<Exit> {
 }
 
 /// Installs the CRDs and the policy where they are missing or older than this release's. Whoever may not do that uses what is there.
-pub async fn ensure(cluster: &Cluster) -> cluster::Result<()> {
+pub async fn ensure(cluster: &Cluster) -> destination::Result<()> {
     let present = match cluster.list_metadata(&Resource::CRD, "", &format!("{LABEL}=lockstep")).await {
         Err(Error::Refused(_)) if cluster.resource(api::API_VERSION, "GitSync").await?.is_some() => return Ok(()),
         listed => listed?,
@@ -125,7 +124,7 @@ pub async fn ensure(cluster: &Cluster) -> cluster::Result<()> {
     }
 }
 
-async fn ensure_policy(cluster: &Cluster) -> cluster::Result<()> {
+async fn ensure_policy(cluster: &Cluster) -> destination::Result<()> {
     let mut is_new = false;
     for object in policy() {
         let place = place_of(cluster, "", &object).await?;
@@ -138,8 +137,8 @@ async fn ensure_policy(cluster: &Cluster) -> cluster::Result<()> {
 }
 
 /// The API server takes a moment to put a new policy in force.
-async fn await_policy(cluster: &Cluster) -> cluster::Result<()> {
-    for pause in Backoff::up_to(Duration::from_millis(200)).take(50) {
+async fn await_policy(cluster: &Cluster) -> destination::Result<()> {
+    for pause in std::iter::repeat_n(Duration::from_millis(200), 50) {
         if cluster.checks_names("default").await? {
             break;
         }
@@ -148,14 +147,14 @@ async fn await_policy(cluster: &Cluster) -> cluster::Result<()> {
     Ok(())
 }
 
-async fn apply(cluster: &Cluster, crds: &[Value]) -> cluster::Result<()> {
+async fn apply(cluster: &Cluster, crds: &[Value]) -> destination::Result<()> {
     let apply = async |crd: &Value| cluster.apply(&Resource::CRD.at("", crd.name()), crd.clone(), MANAGER, None).await;
     try_join_all(crds.iter().map(apply)).await?;
     await_served(cluster, crds).await
 }
 
-async fn await_served(cluster: &Cluster, crds: &[Value]) -> cluster::Result<()> {
-    let mut pauses = Backoff::up_to(Duration::from_millis(100)).take(600);
+async fn await_served(cluster: &Cluster, crds: &[Value]) -> destination::Result<()> {
+    let mut pauses = std::iter::repeat_n(Duration::from_millis(100), 600);
     for kind in crds.iter().map(|crd| crd.text("spec.names.kind")) {
         while cluster.resource(api::API_VERSION, kind).await?.is_none() {
             tokio::time::sleep(

@@ -1,11 +1,11 @@
 //! `approve`, `retry`, `skip` and the rest. Each leaves a request in the GitSync's status, for its writer to take up.
 
 use super::args::Target;
-use super::{Exit, Result, Session, Stop, print};
-use crate::api::{GitSyncStatus, Intervention, OnTheWay, Request, StepState, Time, Verb};
-use crate::cluster::{Lease, Resource};
-use crate::json::Json;
-use crate::text;
+use super::session::Session;
+use super::{Exit, Result, Stop, print};
+use crate::api::{GitSyncStatus, Intervention, OnTheWay, Request, StepState, Verb};
+use crate::destination::{Ambient, Lease, Resource};
+use crate::model::{Json, text};
 use futures::StreamExt;
 use serde_json::json;
 use std::time::Duration;
@@ -26,7 +26,15 @@ pub async fn request(
     let by = session.cluster.create(&review, &review.manifest()).await?.text("status.userInfo.username").into();
     let reason = text::head(&reason.unwrap_or_default(), 1000);
     Ok(Request {
-        intervention: Intervention { action, by, at: Time::now(), reason, rev, operations, with_earlier: false },
+        intervention: Intervention {
+            action,
+            by,
+            at: Ambient::system().now(),
+            reason,
+            rev,
+            operations,
+            with_earlier: false,
+        },
         ticket,
     })
 }

@@ -2,12 +2,10 @@
 
 use super::args::{Chart, Global, Output, RenderFormat};
 use super::{Exit, Result, Stop, print};
-use crate::api::Problem;
-use crate::json::Json;
-use crate::network::Reach;
-use crate::object::Objects;
-use crate::render::{self, Below, Disk, Folder, Inputs, Kinds, Parsed, Renderer, Tools};
-use crate::{plan, text};
+use crate::model::{Json, Objects, Problem, text};
+use crate::plan;
+use crate::source::network::Reach;
+use crate::source::render::{self, Below, Disk, Folder, Inputs, Kinds, Parsed, Renderer, Tools};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 

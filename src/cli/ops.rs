@@ -1,13 +1,14 @@
 //! `ops list` and `ops new`.
 
 use super::args::{Global, NewRequest, Output};
-use super::{Exit, Result, Session, Stop, offline, print};
+use super::session::Session;
+use super::{Exit, Result, Stop, offline, print};
 use crate::api::{
     CustomComponent, CustomOps, OpsDefinitionSpec, OpsRequestSpec, Parameter, RequestType, Restart, Switchover,
 };
-use crate::cluster::Resource;
-use crate::json::{Json, to_json};
-use crate::{ops, text};
+use crate::destination::{Ambient, Resource};
+use crate::model::{Json, text, to_json};
+use crate::plan::check_request_spec;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -155,7 +156,7 @@ pub async fn new(new: &NewRequest, global: &Global) -> Result<Exit> {
         Some(name) => definition(name, new, global).await?,
         None => None,
     };
-    let flaws: Vec<_> = ops::check_request(&spec, definition.as_ref())
+    let flaws: Vec<_> = check_request_spec(&spec, definition.as_ref())
         .iter()
         .map(|it| format!("{}. {}", it.message, it.hint))
         .collect();
@@ -163,10 +164,10 @@ pub async fn new(new: &NewRequest, global: &Global) -> Result<Exit> {
         return Err(Stop::failed(flaws.join("\n")));
     }
     let what = new.definition.clone().unwrap_or_else(|| format!("{:?}", spec.kind));
-    let when = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string();
-    let name = format!("{}-{when}-{:04x}", text::slug(&what, 40), fastrand::u16(..));
+    let when = Ambient::system().now().0.strftime("%Y%m%d-%H%M%S").to_string();
+    let name = format!("{}-{when}-{:04x}", text::slug(&what, 40), Ambient::system().random() >> 48);
     let mut request = Resource::OPS_REQUEST.at("", &name).manifest();
     request.set("spec", to_json(&spec));
-    print::line(crate::render::write_yaml(&request).trim_end());
+    print::line(crate::source::render::write_yaml(&request).trim_end());
     Ok(Exit::Done)
 }

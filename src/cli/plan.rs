@@ -1,12 +1,13 @@
 //! `plan` and `diff`.
 
 use super::args::{Output, PlanFormat, Source};
-use super::{Exit, Result, Session, Stop, print};
+use super::session::Session;
+use super::{Exit, Result, Stop, print};
 use crate::api::OnTheWay;
-use crate::engine::{self, Preview};
 use crate::forge::markdown::{Page, REJECTED, code};
-use crate::git::Remotes;
-use crate::text;
+use crate::model::text;
+use crate::prepare::{self, Preview};
+use crate::source::git::Remotes;
 
 pub async fn plan(
     session: &Session,
@@ -20,11 +21,11 @@ pub async fn plan(
         return Err(Stop(Exit::Usage, "a restore has no plan; `lockstep log --repo` shows what the notes hold".into()));
     }
     let spec = session.spec(name, session.find(name).await?.as_ref(), source)?;
-    let scope = session.scope(name, spec)?;
+    let destination = session.destination(name, spec)?;
     let remotes = Remotes::new(session.cache.clone());
     let previews = match expedite {
-        Some(rev) => vec![engine::preview_expedite(&scope, &remotes, rev).await?.0],
-        None => engine::preview(&scope, &remotes, rev, source.from.as_deref()).await?,
+        Some(rev) => vec![prepare::preview_expedite(&destination, &remotes, rev).await?.0],
+        None => prepare::preview(&destination, &remotes, rev, source.from.as_deref()).await?,
     };
     let exit = if previews.iter().all(|preview| preview.problems.is_empty()) { Exit::Done } else { Exit::Failed };
     match format {
@@ -39,8 +40,8 @@ pub async fn plan(
 }
 
 pub async fn diff(session: &Session, name: &str, output: &Output) -> Result<Exit> {
-    let scope = session.scope(name, session.git_sync(name).await?.spec)?;
-    let (changes, open) = engine::compare(&scope, &Remotes::new(session.cache.clone())).await?;
+    let destination = session.destination(name, session.git_sync(name).await?.spec)?;
+    let (changes, open) = prepare::compare(&destination, &Remotes::new(session.cache.clone())).await?;
     let exit = if changes.is_empty() { Exit::Done } else { Exit::Failed };
     match () {
         () if output.is_json() => drop(print::json(&changes)?),
@@ -59,16 +60,17 @@ pub async fn diff(session: &Session, name: &str, output: &Output) -> Result<Exit
 
 /// With no daemon to answer at once, says now what the next `sync` would say of a jump.
 pub async fn check_jump(session: &Session, name: &str, rev: &str, operations: Option<OnTheWay>) -> Result<()> {
-    let scope = session.scope(name, session.git_sync(name).await?.spec)?;
-    let objection = engine::objection_to_jump(&scope, &Remotes::new(session.cache.clone()), rev, operations).await;
+    let destination = session.destination(name, session.git_sync(name).await?.spec)?;
+    let objection =
+        prepare::objection_to_jump(&destination, &Remotes::new(session.cache.clone()), rev, operations).await;
     // This machine need not be able to read the repository.
     objection.ok().flatten().map_or(Ok(()), |objection| Err(Stop::failed(format!("cannot resume: {objection}"))))
 }
 
 /// The same for an `expedite` that would take other commits' changes along.
 pub async fn check_expedite(session: &Session, name: &str, rev: &str) -> Result<()> {
-    let scope = session.scope(name, session.git_sync(name).await?.spec)?;
-    let previewed = engine::preview_expedite(&scope, &Remotes::new(session.cache.clone()), rev).await;
+    let destination = session.destination(name, session.git_sync(name).await?.spec)?;
+    let previewed = prepare::preview_expedite(&destination, &Remotes::new(session.cache.clone()), rev).await;
     let refuse = |what| {
         Err(Stop::failed(format!("cannot expedite: it would also apply {what}; to have that, add --with-earlier")))
     };

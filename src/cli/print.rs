@@ -1,9 +1,8 @@
 //! How things read in a terminal. Text from Git, pods and servers passes through [`tame`] or [`plain`] first.
 
 use super::{Exit, Result};
-use crate::api::{Change, ChangeAction, GitSyncStatus, MoveCause, Outcome, Phase, Problem, Record, Step, StepState};
-use crate::json::to_json;
-use crate::text;
+use crate::api::{Change, ChangeAction, GitSyncStatus, MoveCause, Outcome, Phase, Record, Step, StepState};
+use crate::model::{Problem, text, to_json};
 use console::{StyledObject, style};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -35,7 +34,7 @@ pub fn json(value: &impl Serialize) -> Result<Exit> {
 
 pub fn yaml(documents: &[Value]) -> Result<Exit> {
     for document in documents {
-        line(format!("---\n{}", crate::render::write_yaml(document).trim_end()));
+        line(format!("---\n{}", crate::source::render::write_yaml(document).trim_end()));
     }
     Ok(Exit::Done)
 }

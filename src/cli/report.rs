@@ -1,13 +1,13 @@
 //! `status` and `show`.
 
 use super::args::Output;
-use super::{Exit, Result, Session, Stop, print};
+use super::session::Session;
+use super::{Exit, Result, Stop, print};
 use crate::api::{GitSync, Outcome, Record, StepState};
-use crate::cluster::{Lease, Resource};
-use crate::json::{Json, to_json};
-use crate::ledger::Records;
-use crate::{git, text};
-
+use crate::destination::{Lease, Resource};
+use crate::ledger::records::Records;
+use crate::model::{Json, text, to_json};
+use crate::source::git;
 use kube::ResourceExt;
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use super::{Exit, Result, print};
 use crate::api;
-use crate::json::Json;
+use crate::model::Json;
 use serde_json::{Value, json};
 
 /// The kinds that only lockstep writes.

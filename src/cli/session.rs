@@ -3,11 +3,8 @@
 use super::args::{Global, Source};
 use super::{Exit, Result, Stop};
 use crate::api::{GitSync, GitSyncSpec};
-use crate::backoff::Backoff;
-use crate::cluster::{Cluster, Place, Resource};
-use crate::engine::Scope;
-use crate::json::{Json, to_json};
-use crate::text;
+use crate::destination::{Cluster, Destination, Place, Resource};
+use crate::model::{Json, text, to_json};
 use futures::stream::{BoxStream, StreamExt};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, watcher};
@@ -42,8 +39,8 @@ impl Session {
     }
 
     /// A GitSync as a process in its own namespace would run it.
-    pub fn scope(&self, name: &str, spec: GitSyncSpec) -> Result<Scope> {
-        Ok(Scope::new(self.cluster.clone(), &self.namespace, &self.namespace, name, spec)?)
+    pub fn destination(&self, name: &str, spec: GitSyncSpec) -> Result<Destination> {
+        Ok(Destination::new(self.cluster.clone(), &self.namespace, &self.namespace, name, spec)?)
     }
 
     pub fn place(&self, name: &str) -> Place {
@@ -82,7 +79,7 @@ impl Session {
     pub fn follow(&self, name: &str) -> BoxStream<'static, Option<GitSync>> {
         let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
         let events = watcher::watcher(self.cluster.api(&Resource::GIT_SYNC, &self.namespace), config)
-            .backoff(Backoff::for_watches());
+            .backoff(self.cluster.ambient.backoff_for_watches());
         let read = |event| match event {
             Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) => {
                 Some(serde_json::from_value(to_json(&object)).ok())

@@ -3,13 +3,14 @@
 use super::args::{Lease, Output, Source};
 use super::daemon::Surroundings;
 use super::progress::Progress;
-use super::{Exit, Result, Session, Stop, install, intervene, print};
-use crate::api::{self, GitSync, GitSyncStatus, Phase, Record, Time, Verb};
-use crate::backoff::Backoff;
-use crate::cluster::{self, Resource};
-use crate::engine::{self, Serving};
-use crate::json::{Json, to_json};
-use crate::ledger::{Records, Stored};
+use super::session::Session;
+use super::{Exit, Result, Stop, install, intervene, print};
+use crate::api::{self, GitSync, GitSyncStatus, Phase, Record, Verb};
+use crate::destination::{self, Ambient, Resource};
+use crate::ledger::Stored;
+use crate::ledger::records::Records;
+use crate::model::{Json, to_json};
+use crate::reconcile::{self, Serving};
 use futures::StreamExt;
 use kube::ResourceExt;
 use serde_json::json;
@@ -36,12 +37,15 @@ pub fn on_signal() -> Result<CancellationToken> {
 }
 
 /// Repeats `attempt` for as long as the API server is away or another writer gets in between.
-async fn patiently<T>(mut say: impl FnMut(&str), attempt: impl AsyncFn() -> cluster::Result<T>) -> cluster::Result<T> {
-    let mut backoff = Backoff::up_to(Duration::from_secs(5));
+async fn patiently<T>(
+    mut say: impl FnMut(&str),
+    attempt: impl AsyncFn() -> destination::Result<T>,
+) -> destination::Result<T> {
+    let mut backoff = Ambient::system().backoff(5);
     loop {
         match attempt().await {
             Err(error) if error.is_conflict() => {}
-            Err(cluster::Error::Unavailable(cause)) => say(&format!("{cause}; trying again")),
+            Err(destination::Error::Unavailable(cause)) => say(&format!("{cause}; trying again")),
             result => return result,
         }
         tokio::time::sleep(backoff.pause()).await;
@@ -87,7 +91,11 @@ pub async fn declare(
     let write = async || {
         let mut object = cluster.get(&place).await?.unwrap_or_else(|| place.manifest());
         object.set("spec", to_json(&spec));
-        object.put("metadata.annotations", api::REFRESH, format!("{}-{:04x}", Time::now().0, fastrand::u16(..)));
+        object.put(
+            "metadata.annotations",
+            api::REFRESH,
+            format!("{}-{:04x}", Ambient::system().now().0, Ambient::system().random() >> 48),
+        );
         match &request {
             Some(request) => object.put("metadata.annotations", api::START, to_json(request).to_string()),
             None => object["metadata"]
@@ -120,7 +128,7 @@ pub async fn sync(
         let declared = declare(session, Some(name), source, |message| progress.say(message)).await?;
         let Some((declared, recorded)) = declared else { return Ok(()) };
         let settings = Surroundings::default().settings(session, Serving::One(name.into()), lease);
-        let serving = worker.insert(tokio::spawn(engine::serve(session.cluster.clone(), settings, stop.clone())));
+        let serving = worker.insert(tokio::spawn(reconcile::serve(session.cluster.clone(), settings, stop.clone())));
         tokio::select! {
             followed = follow(session, &declared, recorded, &mut seen, &mut progress, output) => followed,
             Ok(Err(error)) = serving => Err(error.into()),

@@ -4,13 +4,13 @@
 use super::Result;
 use super::client::Forge;
 use super::markdown::Page;
-use crate::engine::Scope;
+use crate::destination::Destination;
 
 pub const PLAN: &str = "plan";
 const MARKER: &str = "\n\n<!-- section ";
 
-fn heading(scope: &Scope) -> String {
-    format!("<!-- lockstep {}/{} -->", scope.namespace, scope.name)
+fn heading(destination: &Destination) -> String {
+    format!("<!-- lockstep {}/{} -->", destination.config.namespace, destination.config.name)
 }
 
 /// The body with one section set. If it grows too long, the others shrink to their titles, the plan first.
@@ -37,8 +37,15 @@ fn with_section(heading: &str, body: &str, key: &str, text: &str, limit: usize) 
 
 impl Forge {
     /// Without `may_begin` it only updates a comment that is there.
-    pub async fn say(&self, scope: &Scope, number: u64, key: &str, page: &Page, may_begin: bool) -> Result<()> {
-        let (heading, limit) = (heading(scope), self.dialect.comment_limit());
+    pub async fn say(
+        &self,
+        destination: &Destination,
+        number: u64,
+        key: &str,
+        page: &Page,
+        may_begin: bool,
+    ) -> Result<()> {
+        let (heading, limit) = (heading(destination), self.dialect.comment_limit());
         let old = self.comment(number, &heading).await?;
         let before = old.as_ref().map_or("", |old| old.body.trim_end());
         // The rest is room for the other sections.

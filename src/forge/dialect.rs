@@ -2,10 +2,13 @@
 
 use super::{gitea, github, gitlab};
 use crate::api::ForgeKind;
-use crate::git::CommitId;
-use crate::json::Json;
+use crate::model::{CommitId, Json};
 use http::{HeaderMap, Method};
-use openssl::{hash::MessageDigest, memcmp, pkey::PKey, sha::sha256, sign::Signer};
+use openssl::hash::MessageDigest;
+use openssl::memcmp;
+use openssl::pkey::PKey;
+use openssl::sha::sha256;
+use openssl::sign::Signer;
 use serde_json::{Value, json};
 use std::time::Duration;
 

@@ -1,6 +1,5 @@
 use super::dialect::{Dialect, Pull, has_header, hmac};
-use crate::git::CommitId;
-use crate::json::Json;
+use crate::model::{CommitId, Json};
 use http::HeaderMap;
 use serde_json::Value;
 

@@ -1,6 +1,5 @@
 use super::dialect::{Dialect, Pull, State, Status, commit_id, escape, has_header};
-use crate::git::CommitId;
-use crate::json::Json;
+use crate::model::{CommitId, Json};
 use http::{HeaderMap, Method};
 use serde_json::{Value, json};
 

@@ -1,9 +1,9 @@
 //! Requests to a forge with one token: one at a time, conditional where they can be, and none while a rate limit lasts.
 
 use super::{Error, Result};
-use crate::json::Json;
-use crate::network::{self, Client, Reach};
-use crate::text;
+use crate::destination::Ambient;
+use crate::model::{Json, text};
+use crate::source::network::{self, Client, Reach};
 use http::{HeaderMap, Method, StatusCode};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -41,7 +41,11 @@ fn limit(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Option<Duratio
     let reset = [("x-ratelimit-remaining", "x-ratelimit-reset"), ("ratelimit-remaining", "ratelimit-reset")]
         .into_iter()
         .find_map(|(left, reset)| {
-            Some(number(reset).filter(|_| number(left) == Some(0))?.saturating_sub(jiff::Timestamp::now().as_second()))
+            Some(
+                number(reset)
+                    .filter(|_| number(left) == Some(0))?
+                    .saturating_sub(Ambient::system().now().0.as_second()),
+            )
         });
     let is_limited = status == 429 || (status == 403 && String::from_utf8_lossy(body).contains("rate limit"));
     let seconds = number("retry-after").or(reset).or(is_limited.then_some(60))?;

@@ -1,8 +1,8 @@
 //! Plans and outcomes as Markdown. Whatever comes from Git, a pod or a server goes inside a code span or a fence.
 
-use crate::api::{ChangeAction, GitSyncStatus, Outcome, Phase, Problem, QueuedCommit, Record, Step, StepState};
-use crate::engine::Preview;
-use crate::text;
+use crate::api::{ChangeAction, GitSyncStatus, Outcome, Phase, QueuedCommit, Record, Step, StepState};
+use crate::model::{Problem, text};
+use crate::prepare::Preview;
 
 pub const REJECTED: &str = "would be rejected, and the queue would halt here";
 

@@ -42,20 +42,20 @@ impl Error {
     }
 }
 
-impl From<crate::engine::Error> for Error {
-    fn from(error: crate::engine::Error) -> Self {
+impl From<crate::source::Error> for Error {
+    fn from(error: crate::source::Error) -> Self {
         Self::new(error)
     }
 }
 
-impl From<crate::git::Error> for Error {
-    fn from(error: crate::git::Error) -> Self {
+impl From<crate::source::git::Error> for Error {
+    fn from(error: crate::source::git::Error) -> Self {
         Self::new(error)
     }
 }
 
-impl From<crate::cluster::Error> for Error {
-    fn from(error: crate::cluster::Error) -> Self {
+impl From<crate::destination::Error> for Error {
+    fn from(error: crate::destination::Error) -> Self {
         Self::new(error)
     }
 }

@@ -5,9 +5,9 @@ use super::client::Forge;
 use super::dialect::{State, Status, commit_id};
 use super::markdown::{Page, code};
 use crate::api::{Cursor, GitSyncStatus, Outcome, Phase, Record};
-use crate::engine::Seat;
-use crate::git::Remote;
-use crate::text;
+use crate::model::text;
+use crate::reconcile::Subscription;
+use crate::source::git::Remote;
 use std::collections::HashMap;
 
 /// What was last said of a commit that has no final record yet.
@@ -18,7 +18,7 @@ struct Told {
 }
 
 pub struct Outcomes<'a> {
-    pub seat: &'a Seat,
+    pub subscription: &'a Subscription,
     pub remote: &'a Remote,
     unfinished: HashMap<String, Told>,
 }
@@ -33,14 +33,14 @@ fn status_of(record: &Record) -> Status {
 }
 
 impl<'a> Outcomes<'a> {
-    pub fn new(seat: &'a Seat, remote: &'a Remote) -> Self {
-        Self { seat, remote, unfinished: HashMap::new() }
+    pub fn new(subscription: &'a Subscription, remote: &'a Remote) -> Self {
+        Self { subscription, remote, unfinished: HashMap::new() }
     }
 
     /// Moves the cursor past each record that is told. Returns whether more are waiting.
     pub async fn update(&mut self, forge: &Forge, queue: &GitSyncStatus, cursor: &mut Cursor) -> Result<bool> {
-        let name = &self.seat.scope.name;
-        let (records, last) = self.seat.unreported(cursor, queue.records).await?;
+        let name = &self.subscription.destination.config.name;
+        let (records, last) = self.subscription.unreported(cursor, queue.records).await?;
         for (index, record) in records.iter().enumerate() {
             let is_superseded = records[index + 1..].iter().any(|later| later.commit == record.commit)
                 || queue.open_commit.as_ref() == Some(&record.commit);
@@ -103,13 +103,16 @@ impl<'a> Outcomes<'a> {
         page: &Page,
         status: Option<Status>,
     ) -> Result<()> {
-        let (scope, Some(id)) = (&self.seat.scope, commit_id(commit)) else { return Ok(()) };
+        let (destination, Some(id)) = (&self.subscription.destination, commit_id(commit)) else { return Ok(()) };
         let (old, text) = (self.unfinished.get(commit), page.cut_to(usize::MAX));
         if old.is_some_and(|old| old.text == text) {
             return Ok(());
         }
         let pull = match pull.or(old.and_then(|old| old.pull)) {
-            None => forge.merged_pull(self.remote, scope.spec.branch.as_deref(), id).await?.map(|pull| pull.number),
+            None => forge
+                .merged_pull(self.remote, destination.config.spec.branch.as_deref(), id)
+                .await?
+                .map(|pull| pull.number),
             known => known,
         };
         // A forge keeps every status, so progress does not make a new one.
@@ -118,11 +121,11 @@ impl<'a> Outcomes<'a> {
                 || old.and_then(|old| old.status.as_ref()).is_none_or(|old| old.state != new.state)
         };
         let posted = match status.as_ref().filter(is_news) {
-            Some(status) => forge.set_status(id, &format!("lockstep/{}/sync", scope.name), status).await,
+            Some(status) => forge.set_status(id, &format!("lockstep/{}/sync", destination.config.name), status).await,
             None => Ok(()),
         };
         let said = match pull {
-            Some(number) => forge.say(scope, number, commit, page, status.is_some()).await,
+            Some(number) => forge.say(destination, number, commit, page, status.is_some()).await,
             None => Ok(()),
         };
         // A locked pull request or a force-pushed commit must not keep later reports back. A token without rights loses none.
@@ -130,7 +133,7 @@ impl<'a> Outcomes<'a> {
             if !forge.is_lost_cause(&error).await {
                 return Err(error);
             }
-            tracing::warn!(gitsync = scope.name, %error, "a report is refused");
+            tracing::warn!(gitsync = destination.config.name, %error, "a report is refused");
         }
         self.unfinished.insert(commit.into(), Told { pull, text, status });
         Ok(())

@@ -6,11 +6,13 @@ use super::dialect::{Pull, State, Status};
 use super::markdown::{self, Page, code};
 use super::{Error, Result};
 use crate::api::{GitSyncStatus, Phase};
-use crate::engine::{self, Proposal, Seat};
-use crate::git::{CommitId, Remote};
-use crate::text;
+use crate::model::{CommitId, text};
+use crate::prepare::{self, Proposal};
+use crate::reconcile::Subscription;
+use crate::source::git::Remote;
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use tokio::time::Instant;
 
 /// A plan rests on the cluster too, which may change while Git does not.
 const SHELF_LIFE: Duration = Duration::from_secs(300);
@@ -66,9 +68,15 @@ fn describe(name: &str, proposal: &Proposal, queue: &GitSyncStatus) -> (Status, 
 
 impl Plans {
     /// One pull request's trouble keeps no other from its plan.
-    pub async fn update(&mut self, forge: &Forge, seat: &Seat, remote: &Remote, queue: &GitSyncStatus) -> Result<()> {
+    pub async fn update(
+        &mut self,
+        forge: &Forge,
+        subscription: &Subscription,
+        remote: &Remote,
+        queue: &GitSyncStatus,
+    ) -> Result<()> {
         let refs = remote.snapshots().borrow().refs.clone().unwrap_or_default();
-        let branch = seat.scope.spec.branch.as_deref();
+        let branch = subscription.destination.config.spec.branch.as_deref();
         let Some((branch, tip)) = branch.or(refs.default_branch.as_deref()).zip(refs.tip(branch)) else {
             return Ok(());
         };
@@ -79,7 +87,7 @@ impl Plans {
         let mut trouble = Ok(());
         for (pull, head) in pulls.iter().filter_map(|pull| Some((pull, pull.head?))) {
             let basis = (head, tip, queue.applied_commit.clone(), queue.phase, queue.observed_refresh.clone());
-            match self.update_one(forge, seat, remote, queue, pull, basis).await {
+            match self.update_one(forge, subscription, remote, queue, pull, basis).await {
                 Err(error @ Error::Limited(_)) => return Err(error),
                 Err(error) => trouble = Err(Error::new(format!("pull request {}: {error}", pull.number))),
                 Ok(()) => {}
@@ -91,14 +99,14 @@ impl Plans {
     async fn update_one(
         &mut self,
         forge: &Forge,
-        seat: &Seat,
+        subscription: &Subscription,
         remote: &Remote,
         queue: &GitSyncStatus,
         pull: &Pull,
         basis: Basis,
     ) -> Result<()> {
-        let (scope, (head, tip, ..)) = (&seat.scope, basis.clone());
-        let is_allowed = !pull.is_fork || scope.spec.forge.as_ref().is_some_and(|forge| forge.plan_forks);
+        let (destination, (head, tip, ..)) = (&subscription.destination, basis.clone());
+        let is_allowed = !pull.is_fork || destination.config.spec.forge.as_ref().is_some_and(|forge| forge.plan_forks);
         if is_allowed
             && self.planned.get(&pull.number).is_none_or(|old| old.basis != basis || old.at.elapsed() > SHELF_LIFE)
         {
@@ -113,17 +121,17 @@ impl Plans {
             if remote.read(|history| history.contains(tip, head)).await? {
                 return Ok(());
             }
-            let proposal = engine::propose(scope, &seat.remotes, tip, head).await?;
+            let proposal = prepare::propose(destination, &subscription.remotes, tip, head).await?;
             let ((verdict, page), is_affected) =
-                (describe(&scope.name, &proposal, queue), !matches!(proposal, Proposal::Unaffected));
+                (describe(&destination.config.name, &proposal, queue), !matches!(proposal, Proposal::Unaffected));
             // A squash leaves nothing to tell from a change that was taken back, so the plan stays unless the head has moved.
             let is_same_head = self.planned.get(&pull.number).is_some_and(|old| old.basis.0 == head);
             if is_affected || !is_same_head {
-                forge.say(scope, pull.number, PLAN, &page, is_affected).await?;
+                forge.say(destination, pull.number, PLAN, &page, is_affected).await?;
             }
             self.planned.insert(pull.number, Planned { basis, at: Instant::now(), verdict, is_affected });
         }
-        let needed = scope.spec.policy.approvals as usize;
+        let needed = destination.config.spec.policy.approvals as usize;
         let status = match self.planned.get(&pull.number) {
             None => Status { state: State::Pending, description: "pull requests from forks are not planned".into() },
             Some(Planned { verdict, is_affected: true, .. }) if verdict.state == State::Success && needed > 0 => {
@@ -138,7 +146,7 @@ impl Plans {
             Some(planned) => planned.verdict.clone(),
         };
         if self.posted.get(&pull.number) != Some(&(head, status.clone())) {
-            forge.set_status(head, &format!("lockstep/{}", scope.name), &status).await?;
+            forge.set_status(head, &format!("lockstep/{}", destination.config.name), &status).await?;
             self.posted.insert(pull.number, (head, status));
         }
         Ok(())

@@ -3,20 +3,21 @@
 use super::client::Forge;
 use super::http::Http;
 use super::{Error, Result, dialect};
-use crate::api::{self, ForgeSpec, GitSync, PullRequest, Time};
-use crate::cluster::{Cluster, Resource};
-use crate::digest::Digest;
-use crate::engine::Scope;
-use crate::git::{CommitId, Remote};
-use crate::locked::Locked;
-use crate::network::Network;
+use crate::api::{self, ForgeSpec, GitSync, PullRequest};
+use crate::destination::{Ambient, Cluster, Destination, Resource};
+use crate::model::{CommitId, Digest};
+use crate::source::git::Remote;
+use crate::source::network::Network;
+use crate::source::reach_of;
 use http::HeaderMap;
 use kube::ResourceExt;
+use parking_lot::Mutex as Locked;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 /// How long a Secret is believed, so that anyone's webhook cannot have the API server asked for it.
 const SECRET_LIFE: Duration = Duration::from_secs(10);
@@ -59,23 +60,23 @@ impl Forges {
         Self { network, ..Self::default() }
     }
 
-    async fn secret(&self, scope: &Scope, forge: &ForgeSpec) -> Result<Secret> {
-        let named = forge.secret_ref.as_ref().or(scope.spec.secret_ref.as_ref());
+    async fn secret(&self, destination: &Destination, forge: &ForgeSpec) -> Result<Secret> {
+        let named = forge.secret_ref.as_ref().or(destination.config.spec.secret_ref.as_ref());
         let name = &named.ok_or_else(|| Error::new("the forge has no secretRef"))?.name;
-        let id = json!([scope.namespace, scope.spec.service_account_name, name]).to_string();
+        let id = json!([destination.config.namespace, destination.config.spec.service_account_name, name]).to_string();
         self.secrets.lock().retain(|_, (read, _)| read.elapsed() < SECRET_LIFE);
         if let Some((_, known)) = self.secrets.lock().get(&id) {
             return known.clone();
         }
-        let secret = scope.secret(name).await.map(Arc::new).map_err(Error::from);
+        let secret = destination.secret(name).await.map(Arc::new).map_err(Error::from);
         self.secrets.lock().insert(id, (Instant::now(), secret.clone()));
         secret
     }
 
     /// `None` if the GitSync has no forge, or one only for its webhooks.
-    pub(super) async fn get(&self, scope: &Scope) -> Result<Option<Forge>> {
-        let Some(forge) = &scope.spec.forge else { return Ok(None) };
-        let (secret, dialect) = (self.secret(scope, forge).await?, dialect::of(forge.kind));
+    pub(super) async fn get(&self, destination: &Destination) -> Result<Option<Forge>> {
+        let Some(forge) = &destination.config.spec.forge else { return Ok(None) };
+        let (secret, dialect) = (self.secret(destination, forge).await?, dialect::of(forge.kind));
         let first = |keys: &[&str]| {
             keys.iter().find_map(|key| secret.get(*key)).map(|value| value.trim()).filter(|it| !it.is_empty())
         };
@@ -87,10 +88,10 @@ impl Forges {
                 .ok_or_else(|| Error::new("the forge's Secret has no token"));
         };
         let (root, ca) = (
-            forge.url.clone().unwrap_or_else(|| dialect.api_root(&locate(&scope.spec.repo).0)),
+            forge.url.clone().unwrap_or_else(|| dialect.api_root(&locate(&destination.config.spec.repo).0)),
             first(&["ca.crt", "caFile"]),
         );
-        let reach = scope.reach(&self.network);
+        let reach = reach_of(&destination.config, &self.network);
         let (id, mut clients) = (Digest::of(&json!([root, token, ca, reach.is_tenant()])), self.clients.lock());
         clients.retain(|_, (used, _)| used.elapsed() < Duration::from_secs(7200));
         let http = match clients.remove(&id) {
@@ -98,22 +99,27 @@ impl Forges {
             None => Arc::new(Http::new(&root, token, ca.unwrap_or_default(), &reach, dialect.pause_between_writes())?),
         };
         clients.insert(id, (Instant::now(), http.clone()));
-        Ok(Some(Forge { http, dialect, project: dialect.project(&project(forge, &scope.spec.repo)) }))
+        Ok(Some(Forge { http, dialect, project: dialect.project(&project(forge, &destination.config.spec.repo)) }))
     }
 
-    pub async fn pull_request(&self, scope: &Scope, remote: &Remote, commit: CommitId) -> Result<Option<PullRequest>> {
-        let Some(forge) = self.get(scope).await? else { return Ok(None) };
-        match forge.merged_pull(remote, scope.spec.branch.as_deref(), commit).await? {
+    pub async fn pull_request(
+        &self,
+        destination: &Destination,
+        remote: &Remote,
+        commit: CommitId,
+    ) -> Result<Option<PullRequest>> {
+        let Some(forge) = self.get(destination).await? else { return Ok(None) };
+        match forge.merged_pull(remote, destination.config.spec.branch.as_deref(), commit).await? {
             Some(pull) => forge.provenance(pull).await.map(Some),
             None => Ok(None),
         }
     }
 
     /// Rings for each webhook that concerns the GitSync.
-    pub(super) fn bell(&self, scope: &Scope) -> Arc<Notify> {
+    pub(super) fn bell(&self, destination: &Destination) -> Arc<Notify> {
         let (bell, mut bells) = (Arc::default(), self.bells.lock());
         bells.retain(|_, bell| bell.strong_count() > 0);
-        bells.insert(scope.manager.clone(), Arc::downgrade(&bell));
+        bells.insert(destination.manager.clone(), Arc::downgrade(&bell));
         bell
     }
 
@@ -136,22 +142,25 @@ impl Forges {
             if !dialect.webhook_project(&payload).eq_ignore_ascii_case(&project(forge, &sync.spec.repo)) {
                 continue;
             }
-            let Ok(scope) = Scope::new(cluster.clone(), home, &namespace, &sync.name_any(), sync.spec.clone()) else {
+            let Ok(destination) =
+                Destination::new(cluster.clone(), home, &namespace, &sync.name_any(), sync.spec.clone())
+            else {
                 continue;
             };
-            let secret = self.secret(&scope, forge).await.unwrap_or_default();
+            let secret = self.secret(&destination, forge).await.unwrap_or_default();
             let secret = secret.get("webhookSecret").map(|it| it.trim()).filter(|it| !it.is_empty());
             if !secret.is_some_and(|secret| dialect.is_authentic(delivery.headers, delivery.body, secret)) {
                 continue;
             }
             count += 1;
-            let bell = self.bells.lock().get(&scope.manager).and_then(Weak::upgrade);
+            let bell = self.bells.lock().get(&destination.manager).and_then(Weak::upgrade);
             match bell {
                 Some(bell) => bell.notify_one(),
                 // Another replica writes for it. If this is lost, polling catches up.
                 None => {
-                    let patch = json!({"metadata": {"annotations": {api::REFRESH: Time::now().0.to_string()}}});
-                    drop(cluster.merge(&Resource::GIT_SYNC.at(&namespace, &scope.name), &patch).await);
+                    let patch =
+                        json!({"metadata": {"annotations": {api::REFRESH: Ambient::system().now().0.to_string()}}});
+                    drop(cluster.merge(&Resource::GIT_SYNC.at(&namespace, &destination.config.name), &patch).await);
                 }
             }
         }

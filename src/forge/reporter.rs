@@ -1,11 +1,12 @@
 //! The task that speaks for one GitSync on its forge. It only reads what the queue has done, so it can fall behind and catch up.
 
+use super::Error;
 use super::outcomes::Outcomes;
 use super::plans::Plans;
-use super::{Error, Forges};
+use super::registry::Forges;
 use crate::api::Phase;
-use crate::backoff::Backoff;
-use crate::engine::Seat;
+use crate::reconcile::Subscription;
+use crate::source::remote_of;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -13,9 +14,13 @@ use tokio::time::{Instant, sleep, sleep_until};
 /// News that comes together is told together.
 const GATHERING: Duration = Duration::from_millis(500);
 
-pub async fn report(forges: Arc<Forges>, seat: Seat) {
-    let (remote, bell, mut watched) = (seat.scope.remote(&seat.remotes), forges.bell(&seat.scope), seat.clone());
-    let period = Duration::from_secs(seat.scope.spec.poll_seconds.unwrap_or(60).clamp(1, 86_400));
+pub async fn report(forges: Arc<Forges>, subscription: Subscription) {
+    let (remote, bell, mut watched) = (
+        remote_of(&subscription.destination, &subscription.remotes),
+        forges.bell(&subscription.destination),
+        subscription.clone(),
+    );
+    let period = Duration::from_secs(subscription.destination.config.spec.poll_seconds.unwrap_or(60).clamp(1, 86_400));
     let rung = tokio::sync::Notify::new();
     // A webhook must reach Git even while the forge's API keeps the reports waiting.
     let relay = async {
@@ -26,11 +31,11 @@ pub async fn report(forges: Arc<Forges>, seat: Seat) {
         }
     };
     let work = async {
-        let (mut outcomes, mut plans) = (Outcomes::new(&seat, &remote), Plans::default());
-        let (mut cursor, mut stored) = (seat.reports.forge.clone(), None);
+        let (mut outcomes, mut plans) = (Outcomes::new(&subscription, &remote), Plans::default());
+        let (mut cursor, mut stored) = (subscription.reports.forge.clone(), None);
         let (mut backoff, mut poll, mut basis) =
-            (Backoff::up_to(period.min(Duration::from_secs(60))), Instant::now(), None);
-        remote.follow(seat.scope.spec.branch.as_deref());
+            (subscription.destination.own.ambient.backoff(period.as_secs().min(60)), Instant::now(), None);
+        remote.follow(subscription.destination.config.spec.branch.as_deref());
         remote.served(remote.request()).await;
         loop {
             let queue = watched.status();
@@ -38,16 +43,16 @@ pub async fn report(forges: Arc<Forges>, seat: Seat) {
             let now = Some((queue.applied_commit.clone(), queue.phase, queue.observed_refresh.clone()));
             let plans_are_due = poll <= Instant::now() || (queue.phase != Phase::Applying && now != basis);
             let round = async {
-                let Some(forge) = forges.get(&seat.scope).await? else { return Ok(false) };
+                let Some(forge) = forges.get(&subscription.destination).await? else { return Ok(false) };
                 let has_more = outcomes.update(&forge, &queue, &mut cursor).await;
                 if plans_are_due {
-                    plans.update(&forge, &seat, &remote, &queue).await?;
+                    plans.update(&forge, &subscription, &remote, &queue).await?;
                 }
                 has_more
             };
             let result = round.await;
             cursor.error = result.as_ref().err().map(Error::to_string).unwrap_or_default();
-            if stored.as_ref() != Some(&cursor) && seat.store("forge", &cursor).await.is_ok() {
+            if stored.as_ref() != Some(&cursor) && subscription.store("forge", &cursor).await.is_ok() {
                 stored = Some(cursor.clone());
             }
             match result {
@@ -63,7 +68,7 @@ pub async fn report(forges: Arc<Forges>, seat: Seat) {
                     }
                 }
                 Err(error) => {
-                    tracing::warn!(gitsync = seat.scope.name, %error, "cannot report to the forge");
+                    tracing::warn!(gitsync = subscription.destination.config.name, %error, "cannot report to the forge");
                     tokio::select! {
                         () = sleep(if let Error::Limited(left) = error { left } else { backoff.pause() }) => {}
                         () = rung.notified() => poll = Instant::now(),

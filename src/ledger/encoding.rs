@@ -1,11 +1,14 @@
 //! How a head, a page or a pack lies in a Ledger object: JSON, gzipped, in base64.
 
-use super::{FORMAT, check_format, unreadable};
+use super::{check_format, unreadable};
 use crate::api::LedgerSpec;
-use crate::cluster::Result;
-use crate::json::{Json, to_json};
+use crate::destination::Result;
+use crate::model::{Json, to_json};
+use crate::state::chain::FORMAT;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

@@ -1,9 +1,9 @@
 //! Whether a new GitSync has had a ledger before. Those that arrive together ask together.
 
 use crate::api::GIT_SYNC_LABEL;
-use crate::cluster::{Cluster, Resource, Result};
-use crate::json::Json;
-use crate::locked::Locked;
+use crate::destination::{Cluster, Resource, Result};
+use crate::model::Json;
+use parking_lot::Mutex as Locked;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use tokio::sync::{Mutex, oneshot};

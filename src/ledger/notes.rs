@@ -6,11 +6,12 @@
 //! | `records/<thousands>/<sequence>.json` | each record as it is stored |
 //! | `state.json` | what a restore needs besides the records |
 
-use super::{Anchor, FORMAT, check_format, records};
+use super::check_format;
 use crate::api::{Fate, Record, Remembered, StepState};
-use crate::git::{self, CommitId, History};
-use crate::json::{Json, to_json};
-use crate::plan::Pins;
+use crate::model::{CommitId, Json, Time, to_json};
+use crate::source::git::{self, History};
+use crate::state::Pins;
+use crate::state::chain::{self, Anchor, FORMAT};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -88,6 +89,11 @@ fn summary(record: &Record) -> String {
     lines.iter().map(|line| line.replace(char::is_control, " ") + "\n").collect()
 }
 
+/// The namespace and name of the operation that a step ran. Format 1 has them only in the title, so this spelling is frozen.
+fn operation_in_format_one(step: &crate::api::Step) -> Option<(&str, &str)> {
+    step.title.strip_prefix("run OpsRequest ")?.split_once('/')
+}
+
 fn add_summary(note: &mut String, spec: &Value) {
     note.push_str(if note.is_empty() { "" } else { "\n" });
     note.push_str(&Record::deserialize(spec).as_ref().map(summary).unwrap_or_default());
@@ -102,12 +108,18 @@ impl State {
     }
 
     /// A commit on `tip` that adds these records, and stores this state.
-    pub fn commit(&self, history: &History, tip: Option<CommitId>, specs: &[Value]) -> git::Result<CommitId> {
+    pub fn commit(
+        &self,
+        history: &History,
+        tip: Option<CommitId>,
+        specs: &[Value],
+        now: Time,
+    ) -> git::Result<CommitId> {
         let mut state = to_json(&Self { format: FORMAT, ..self.clone() });
-        state.set("hash", records::hash(&state));
+        state.set("hash", chain::hash(&state));
         let mut files = BTreeMap::from([(STATE.into(), format!("{state:#}\n"))]);
         for spec in specs {
-            let sequence = records::sequence(spec);
+            let sequence = chain::sequence(spec);
             files.insert(format!("records/{:03}/{sequence:06}.json", sequence / 1000), format!("{spec:#}\n"));
             let Some((folder, name)) = spec.text("commit").split_at_checked(2) else { continue };
             let path = format!("{folder}/{name}");
@@ -118,7 +130,7 @@ impl State {
             add_summary(&mut note, spec);
             files.insert(path, note);
         }
-        history.commit_files(tip, &format!("Note up to record {}", self.end.sequence), &Vec::from_iter(files))
+        history.commit_files(tip, &format!("Note up to record {}", self.end.sequence), &Vec::from_iter(files), now)
     }
 }
 
@@ -131,7 +143,7 @@ impl Notes {
         let is_state_altered = match &*state.hash {
             // Notes that never had the hash have none to lose.
             "" => line.iter().any(|it| State::read(history, *it).is_ok_and(|earlier| !earlier.hash.is_empty())),
-            hash => hash != records::hash(&stored),
+            hash => hash != chain::hash(&stored),
         };
         let mut notes = Self { state, specs: Vec::new(), texts: BTreeMap::new(), first_start, is_state_altered };
         for (path, id) in history.list(tip, "")?.files.into_iter().filter(|(path, _)| &**path != STATE) {
@@ -144,7 +156,7 @@ impl Notes {
                 }
             }
         }
-        notes.specs.sort_by_key(records::sequence);
+        notes.specs.sort_by_key(chain::sequence);
         Ok(notes)
     }
 
@@ -163,12 +175,10 @@ impl Notes {
             .map(|it| format!("{}/{}", it.namespace, it.name))
             .collect();
         for record in self.specs.iter().filter_map(|spec| Record::deserialize(spec).ok()) {
-            let done = record
-                .steps
-                .iter()
-                .filter(|step| step.state == StepState::Done)
-                .filter_map(|step| step.title.strip_prefix("run OpsRequest "));
-            for (namespace, name) in done.filter(|it| !finished.contains(*it)).filter_map(|it| it.split_once('/')) {
+            let done =
+                record.steps.iter().filter(|step| step.state == StepState::Done).filter_map(operation_in_format_one);
+            for (namespace, name) in done.filter(|(namespace, name)| !finished.contains(&format!("{namespace}/{name}")))
+            {
                 self.state.operations.retain(|it| it.namespace != namespace || it.name != name);
                 let (git_sync, commit, at) = (record.git_sync.clone(), record.commit.clone(), record.finished_at);
                 self.state.operations.push(Remembered {
@@ -193,9 +203,9 @@ impl Notes {
 
     /// That the chain is whole, and that each note says what its records do.
     pub fn check(&self) -> Result<(), String> {
-        records::check_chain(&self.specs, &self.first_start, &self.state.end)
+        chain::check_chain(&self.specs, &self.first_start, &self.state.end)
             .map_err(|fault| format!("in the notes, {fault}"))?;
-        if self.specs.last().is_some_and(|last| records::sequence(last) > self.state.end.sequence) {
+        if self.specs.last().is_some_and(|last| chain::sequence(last) > self.state.end.sequence) {
             return Err(format!("in the notes, record {} was inserted", self.state.end.sequence + 1));
         }
         if self.is_state_altered {
@@ -207,12 +217,12 @@ impl Notes {
             add_summary(note, spec);
             match self.texts.get(commit) {
                 Some(text) if text.starts_with(&**note) => {}
-                Some(_) => return Err(format!("the note of record {} was altered", records::sequence(spec))),
-                None => return Err(format!("the note of record {} was removed", records::sequence(spec))),
+                Some(_) => return Err(format!("the note of record {} was altered", chain::sequence(spec))),
+                None => return Err(format!("the note of record {} was removed", chain::sequence(spec))),
             }
         }
         match self.texts.iter().find(|(commit, text)| expected.get(commit.as_str()) != Some(text)) {
-            Some((commit, _)) => Err(format!("a note on {} was inserted", crate::text::short(commit))),
+            Some((commit, _)) => Err(format!("a note on {} was inserted", crate::model::text::short(commit))),
             None => Ok(()),
         }
     }
@@ -226,7 +236,7 @@ mod tests {
     #[test]
     fn format_one_reads_and_is_told_the_same() {
         let spec: Value = serde_json::from_str(include_str!("notes/record-1.json")).unwrap();
-        assert_eq!(records::hash(&spec), spec.text("hash"));
+        assert_eq!(chain::hash(&spec), spec.text("hash"));
         assert_eq!(summary(&Record::deserialize(&spec).unwrap()), include_str!("notes/record-1.txt"));
         let stored: Value = serde_json::from_str(include_str!("notes/state-1.json")).unwrap();
         assert_eq!(to_json(&State::deserialize(&stored).unwrap()), stored);

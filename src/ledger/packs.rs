@@ -1,10 +1,11 @@
 //! Old records, many to an object. They stay as they were stored, so the chain is checked across them.
 
 use super::encoding::{decode, encode};
-use super::records::{Records, sequence};
+use super::records::Records;
 use crate::api::GIT_SYNC_LABEL;
-use crate::cluster::{Resource, Result};
-use crate::json::Json;
+use crate::destination::{Resource, Result};
+use crate::model::Json;
+use crate::state::chain::sequence;
 use serde_json::Value;
 use std::ops::RangeInclusive;
 

@@ -1,10 +1,11 @@
 //! The hash chain of CommitRecords.
 
-use super::{Anchor, Head, check_format, unreadable};
+use super::{check_format, unreadable};
 use crate::api::{GIT_SYNC_LABEL, Record};
-use crate::cluster::{Cluster, Place, Resource, Result};
-use crate::digest::sha256;
-use crate::json::{Json, to_json};
+use crate::destination::{Cluster, Destination, Place, Resource, Result};
+use crate::model::{Json, to_json};
+use crate::state::Head;
+use crate::state::chain::{check_chain, sequence};
 use futures::future::try_join_all;
 use serde::Deserialize;
 use serde_json::Value;
@@ -20,23 +21,17 @@ pub struct Records<'a> {
     pub git_sync: &'a str,
 }
 
-pub fn sequence(spec: &Value) -> u64 {
-    spec["sequence"].as_u64().unwrap_or(0)
-}
-
-pub(super) fn hash(spec: &Value) -> String {
-    let mut spec = spec.clone();
-    spec.unset("hash");
-    sha256(&spec)
-}
-
 pub fn parse(spec: &Value) -> Result<Record> {
     let name = format!("record {}", sequence(spec));
     check_format(&name, spec.int("format").and_then(|it| it.try_into().ok()).unwrap_or(u32::MAX))?;
     Record::deserialize(spec).map_err(|error| unreadable(&name, error))
 }
 
-impl Records<'_> {
+impl<'a> Records<'a> {
+    pub fn of(destination: &'a Destination) -> Self {
+        Self { cluster: &destination.own, namespace: &destination.config.namespace, git_sync: &destination.config.name }
+    }
+
     fn place(&self, sequence: u64) -> Place {
         Resource::COMMIT_RECORD.at(self.namespace, &format!("{}-{sequence:06}", self.git_sync))
     }
@@ -133,52 +128,5 @@ impl Records<'_> {
         let stored = specs.last().map_or(0, sequence).max(published);
         specs.extend(head.outbox.iter().filter(|record| record.sequence > stored).map(to_json));
         Ok(check_chain(&specs, &head.expired, &head.end()).map(|()| specs))
-    }
-}
-
-/// The chain may go on past `end`, since a writer may add to it while it is read.
-pub fn check_chain(specs: &[Value], start: &Anchor, end: &Anchor) -> std::result::Result<(), String> {
-    let (mut count, mut previous) = (start.sequence, &*start.hash);
-    for spec in specs {
-        count += 1;
-        match sequence(spec) {
-            sequence if sequence > count => return Err(format!("record {count} was removed")),
-            sequence if sequence < count => return Err(format!("a second record {sequence} was inserted")),
-            _ if spec.text("hash") != hash(spec) => return Err(format!("record {count} was altered")),
-            _ if spec.text("previous") != previous => return Err(format!("record {} was replaced", count - 1)),
-            _ if count == end.sequence && spec.text("hash") != end.hash => {
-                return Err(format!("record {count} was replaced"));
-            }
-            _ => previous = spec.text("hash"),
-        }
-    }
-    if count < end.sequence { Err(format!("record {} was removed", count + 1)) } else { Ok(()) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_first_bad_link_is_named() {
-        let mut head = Head::default();
-        for subject in ["one", "two", "three"] {
-            head.append("shop", Record { subject: subject.into(), ..Record::default() });
-        }
-        let after = |tamper: fn(&mut Vec<Value>)| {
-            let mut specs = head.outbox.iter().map(to_json).collect();
-            tamper(&mut specs);
-            check_chain(&specs, &Anchor::default(), &head.end())
-        };
-        assert_eq!(after(|_| {}), Ok(()));
-        assert_eq!(after(|specs| specs[1].set("subject", "2")), Err("record 2 was altered".into()));
-        assert_eq!(after(|specs| drop(specs.remove(1))), Err("record 2 was removed".into()));
-        assert_eq!(after(|specs| drop(specs.pop())), Err("record 3 was removed".into()));
-        let forge = |specs: &mut Vec<Value>| {
-            specs[1].set("subject", "2");
-            let forged = hash(&specs[1]);
-            specs[1].set("hash", forged);
-        };
-        assert_eq!(after(forge), Err("record 2 was replaced".into()));
     }
 }

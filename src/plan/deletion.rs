@@ -1,11 +1,10 @@
 //! The gate that every deletion passes: does data go with it, and is it within the limit? Pure.
 
-use super::{Facts, Input, Plan, Step};
+use super::step::Step;
+use super::{Facts, Input, Plan};
 use crate::api::{Change, ChangeAction};
-use crate::directives::{deletes_hook, has_option, is_never_pruned};
-use crate::json::Json;
-use crate::object::{Key, Object};
-use crate::text;
+use crate::model::directives::{deletes_hook, has_option, is_never_pruned};
+use crate::model::{GROUP, Json, Key, Object, text};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -24,7 +23,6 @@ pub enum Means {
 
 #[derive(Clone, Debug)]
 pub struct Deletion {
-    /// What an approval names.
     pub key: Key,
     /// The live object's, which differs for a hook with a `generateName`.
     pub name: String,
@@ -38,9 +36,10 @@ pub enum Stake {
     /// The object is gone, or would be left where it is.
     Nothing,
     Harmless,
-    /// It needs a person. `with` is what holds data and goes with it.
+    /// It needs a person. `with` is what holds data and goes with it, and `perhaps` what its operator may delete.
     Data {
         with: Vec<Key>,
+        perhaps: Vec<Key>,
         doubt: Option<String>,
     },
 }
@@ -50,13 +49,18 @@ pub struct Holder {
     pub key: Key,
     /// The UIDs of its owners, and of theirs.
     pub ancestors: BTreeSet<String>,
+    /// Empty if it is a claim from Git, which is no operator's.
     pub label_values: Vec<String>,
 }
 
 /// Deletions that wait for a person.
+#[derive(Clone, Debug)]
 pub struct Objection {
     pub reason: String,
+    /// The objects from Git that they are about.
     pub keys: Vec<Key>,
+    /// All that would go. An approval is of these, so one that comes to take more waits again.
+    pub losses: Vec<Key>,
 }
 
 impl std::fmt::Display for Objection {
@@ -75,10 +79,7 @@ pub fn holds_data(key: &Key) -> bool {
 }
 
 fn is_operators(key: &Key) -> bool {
-    key.group().contains('.')
-        && !key.group().ends_with(".k8s.io")
-        && key.group() != crate::api::GROUP
-        && !key.is_request()
+    key.group().contains('.') && !key.group().ends_with(".k8s.io") && key.group() != GROUP && !key.is_request()
 }
 
 /// A finalizer lets a controller delete anything, and lockstep cannot tell what. Those of Kubernetes itself, and those
@@ -104,40 +105,49 @@ impl Deletion {
     /// `holders` is all that holds data and could be this object's, or why that is not known.
     pub fn stake(&self, live: &Value, holders: Result<&[Holder], &str>) -> Stake {
         let key = &self.key;
-        let (with, doubt) = match (&self.means, holders) {
-            (Means::Shrink(claims), _) => (claims.clone(), None),
-            _ if holds_data(key) => return Stake::Data { with: Vec::new(), doubt: None },
-            (_, Err(cause)) => (Vec::new(), Some(format!("it is not known what goes with it: {cause}"))),
-            (_, Ok(holders)) => {
-                // Many operators set no owner on a claim, and delete it by its label.
-                let is_its = |it: &&Holder| {
-                    it.ancestors.contains(live.uid())
-                        || (is_operators(key) && it.label_values.iter().any(|value| value == live.name()))
-                };
-                (holders.iter().filter(is_its).map(|it| it.key.clone()).collect(), None)
-            }
+        let keys = |holders: &[Holder], is_its: &dyn Fn(&Holder) -> bool| {
+            holders.iter().filter(|it| is_its(it)).map(|it| it.key.clone()).collect::<Vec<_>>()
+        };
+        let is_owned = |it: &Holder| it.ancestors.contains(live.uid());
+        // Many operators set no owner on a claim, and delete it by its label.
+        let is_labelled = |it: &Holder| {
+            is_operators(key) && !is_owned(it) && it.label_values.iter().any(|value| value == live.name())
+        };
+        let (with, perhaps, doubt) = match (&self.means, holders) {
+            (Means::Shrink(claims), _) => (claims.clone(), Vec::new(), None),
+            _ if holds_data(key) => return Stake::Data { with: Vec::new(), perhaps: Vec::new(), doubt: None },
+            (_, Err(cause)) => (Vec::new(), Vec::new(), Some(format!("it is not known what goes with it: {cause}"))),
+            (_, Ok(holders)) => (keys(holders, &is_owned), keys(holders, &is_labelled), None),
         };
         let takes_claims = live.text("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete";
         let doubt = doubt
             .or((self.means == Means::ReplaceAtOnce).then(|| "all its pods go at once, not in batches".into()))
             .or(foreign_finalizer(key, live).map(|name| format!("its finalizer {name} may delete data")))
             .or((takes_claims && with.is_empty()).then(|| "its claims go with it".into()));
-        if with.is_empty() && doubt.is_none() && !has_option(live, "Prune=confirm") {
+        if with.is_empty() && perhaps.is_empty() && doubt.is_none() && !has_option(live, "Prune=confirm") {
             Stake::Harmless
         } else {
-            Stake::Data { with, doubt }
+            Stake::Data { with, perhaps, doubt }
         }
     }
 
+    fn losses<'a>(&'a self, stake: &'a Stake) -> Vec<&'a Key> {
+        let own = (!matches!(self.means, Means::Shrink(_))).then_some(&self.key);
+        let Stake::Data { with, perhaps, .. } = stake else { return Vec::from_iter(own) };
+        own.into_iter().chain(with).chain(perhaps).collect()
+    }
+
     fn describe(&self, stake: &Stake) -> String {
-        let (key, Stake::Data { with, doubt }) = (&self.key, stake) else { return self.key.to_string() };
+        let (key, Stake::Data { with, perhaps, doubt }) = (&self.key, stake) else { return self.key.to_string() };
         let what = match self.means {
             Means::Shrink(_) => return format!("{} as {key} shrinks", text::list(with)),
             Means::Replace | Means::ReplaceAtOnce => format!("{key} to make it anew"),
             Means::Prune | Means::Hook => key.to_string(),
         };
         let with = (!with.is_empty()).then(|| format!("with {}", text::list(with)));
-        let notes: Vec<_> = with.into_iter().chain(doubt.clone()).collect();
+        let perhaps = (!perhaps.is_empty())
+            .then(|| format!("its operator may delete {}, which has its name in a label", text::list(perhaps)));
+        let notes: Vec<_> = with.into_iter().chain(perhaps).chain(doubt.clone()).collect();
         if notes.is_empty() { what } else { format!("{what} ({})", notes.join("; ")) }
     }
 }
@@ -180,7 +190,8 @@ pub fn objection(staked: &[(Deletion, Stake)], limit: &Limit, approved: &BTreeSe
     let is_over = counted.len() > limit.most;
     let mut gated: Vec<_> = real().filter(is_precious).collect();
     gated.extend(counted.iter().filter(|it| is_over && !is_precious(it)));
-    if gated.iter().all(|(it, _)| approved.contains(&it.key)) {
+    let losses: Vec<_> = gated.iter().flat_map(|(deletion, stake)| deletion.losses(stake)).cloned().collect();
+    if losses.iter().all(|key| approved.contains(key)) {
         return None;
     }
     let names = text::list(gated.iter().map(|(deletion, stake)| deletion.describe(stake)));
@@ -189,6 +200,7 @@ pub fn objection(staked: &[(Deletion, Stake)], limit: &Limit, approved: &BTreeSe
     Some(Objection {
         reason: format!("it deletes {share}{names}"),
         keys: gated.iter().map(|(it, _)| it.key.clone()).collect(),
+        losses,
     })
 }
 
@@ -209,10 +221,10 @@ impl Plan {
         }
         let change = |key: &Key| Change { action: ChangeAction::Delete, object: key.to_string(), ..Change::default() };
         self.changes.splice(..0, deleted.into_iter().map(change));
-        if let Some(Objection { reason, keys }) = objection(staked, &self.limit, approved) {
+        if let Some(objection) = objection(staked, &self.limit, approved) {
             let first_write =
                 self.steps.iter().take_while(|step| matches!(step, Step::Withdraw(_) | Step::Unwind(_))).count();
-            self.steps.insert(first_write, Step::Approval { reason, deleted: keys });
+            self.steps.insert(first_write, Step::Approval(objection));
         }
     }
 }
@@ -221,6 +233,22 @@ impl Plan {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn an_approval_covers_only_what_it_named() {
+        let claims = ["data-db-2", "data-db-1"].map(|name| Key::new("", "PersistentVolumeClaim", "a", name));
+        let waits = |means: Means, approved: &[Key]| {
+            let deletion = Deletion::new(&Key::new("apps", "StatefulSet", "a", "db"), "v1", means);
+            let holders =
+                claims.clone().map(|key| Holder { key, ancestors: ["db".into()].into(), label_values: Vec::new() });
+            let stake = deletion.stake(&json!({"metadata": {"uid": "db"}}), Ok(&holders));
+            objection(&[(deletion, stake)], &Limit::default(), &approved.iter().cloned().collect()).map(|it| it.losses)
+        };
+        let approved = waits(Means::Shrink(claims[..1].into()), &[]).unwrap();
+        assert_eq!(waits(Means::Shrink(claims[..1].into()), &approved), None);
+        assert_eq!(waits(Means::Shrink(claims.to_vec()), &approved), Some(claims.to_vec()));
+        assert!(waits(Means::Prune, &claims).is_some());
+    }
 
     #[test]
     fn data_goes_directly_by_cascade_by_label_or_by_a_finalizer_and_what_is_unknown_asks() {
@@ -235,7 +263,10 @@ mod tests {
         let (known, with_claim) = (Ok(&holders[..]), "(with PersistentVolumeClaim a/data)");
         assert_eq!(told("example.com", "Database", json!({"uid": "other"}), known), "");
         assert!(told("", "ConfigMap", json!({"uid": "owner"}), known).ends_with(with_claim));
-        assert!(told("example.com", "Database", json!({"name": "labelled"}), known).ends_with(with_claim));
+        assert!(
+            told("example.com", "Database", json!({"name": "labelled"}), known)
+                .contains("may delete PersistentVolumeClaim a/data")
+        );
         assert_eq!(told("apps", "Deployment", json!({"name": "labelled"}), known), "");
         let finalized = json!({"finalizers": ["example.com/clean"]});
         assert!(told("example.com", "Database", finalized.clone(), known).contains("finalizer example.com/clean"));

@@ -2,8 +2,7 @@
 
 use super::{Facts, Input};
 use crate::api::{Change, ChangeAction};
-use crate::json::each_leaf;
-use crate::object::Object;
+use crate::model::{Object, each_leaf};
 use serde_json::Value;
 use similar::TextDiff;
 use std::sync::Arc;
@@ -70,7 +69,8 @@ pub fn diff(before: Option<&Object>, after: &Object) -> String {
 /// Deletions first, since they matter most if the list is cut.
 pub fn changes(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> Vec<Change> {
     let is_kept = |key| {
-        facts.keeps(key) || input.previous.get(key).is_some_and(|it| crate::directives::is_never_pruned(&it.body))
+        facts.keeps(key)
+            || input.previous.get(key).is_some_and(|it| crate::model::directives::is_never_pruned(&it.body))
     };
     let deletions = input.dropped().filter(|(key, _)| !is_kept(key)).map(|(key, _)| Change {
         action: ChangeAction::Delete,

@@ -1,15 +1,17 @@
 //! The hooks that a commit runs.
 
+use super::desired::Desired;
+use super::order::tier;
 use super::references::defines;
-use super::{Desired, Facts, Input, Step, tier};
-use crate::directives::{HookPhase, deletes_hook, helm_events};
-use crate::json::Json;
-use crate::object::{Object, Objects};
+use super::step::Step;
+use super::{Facts, Input};
+use crate::model::directives::{HookPhase, deletes_hook, helm_events};
+use crate::model::{Json, Object, Objects};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// One step for each wave of a phase.
-pub fn of_phase(objects: &Objects, phase: HookPhase) -> BTreeMap<i32, Step> {
+pub fn hooks_of_phase(objects: &Objects, phase: HookPhase) -> BTreeMap<i32, Step> {
     steps(objects.values().filter(|object| object.hook.contains(&phase)), phase)
 }
 

@@ -1,10 +1,11 @@
 //! The lifecycle actions that a commit fires.
 
-use super::{Entry, Facts, Input, Step};
+use super::images::action_image;
+use super::step::Step;
+use super::{Facts, Input};
 use crate::api::ComponentDefinitionSpec;
-use crate::component::{Event, SWITCHOVER, first_ordinal};
-use crate::json::Json;
-use crate::object::{Key, Object, Objects, of_kind};
+use crate::model::{Json, Key, Object, Objects, SWITCHOVER, of_kind, pod, wanted_members};
+use crate::state::{Entry, Occasion};
 use std::sync::Arc;
 
 /// A StatefulSet with the definition that is in force for it.
@@ -17,9 +18,8 @@ pub struct Component {
 impl Component {
     /// A fix may have moved a later definition up into `objects`.
     pub fn of(workload: &Arc<Object>, objects: &Objects) -> Option<Self> {
-        let (key, own) =
-            workload.component.as_ref().filter(|_| workload.key.kind() == "StatefulSet")?.definition.as_ref()?;
-        let definition = objects.get(key).and_then(|it| it.spec()).map_or(own.clone(), Arc::new);
+        let own = workload.component.as_ref().filter(|_| workload.key.kind() == "StatefulSet")?.definition.as_ref()?;
+        let definition = Arc::new(objects.get(&own.key).and_then(|it| it.spec()).or_else(|| own.spec())?);
         Some(Self { workload: workload.clone(), definition })
     }
 
@@ -41,20 +41,15 @@ impl Component {
         else {
             return String::new();
         };
-        let container = crate::cluster::pod::container(pod, action.exec.as_ref().map_or("", |exec| &exec.container));
-        Some(crate::component::action_image(pod, name, action))
+        let container = crate::model::pod::container(pod, action.exec.as_ref().map_or("", |exec| &exec.container));
+        Some(action_image(pod, name, action))
             .filter(|it| !it.is_empty())
             .unwrap_or_else(|| container.map_or("", |it| it.text("image")).into())
     }
 
-    fn step(&self, event: Event, members: Option<u32>, image_from: &Self) -> Step {
+    fn step(&self, event: Occasion, members: Option<u32>, image_from: &Self) -> Step {
         Step::Lifecycle { component: self.clone(), image: image_from.image(event.action()), event, members }
     }
-}
-
-/// How many members Git asks for. A scale to 0 is a stop, which changes no membership.
-pub fn wanted_members(workload: &Object) -> Option<u32> {
-    u32::try_from(workload.body.int("spec.replicas")?).ok().filter(|replicas| *replicas > 0)
 }
 
 /// The steps that come before a component is changed, and those that come once it is healthy.
@@ -67,26 +62,29 @@ pub fn steps(component: &Component, input: &Input, facts: &Facts) -> (Vec<Step>,
     if let Some((members, wanted)) =
         entry.members.or(facts.members.get(&workload.key).copied()).zip(wanted_members(workload))
     {
-        let pod =
-            |index: u32| format!("{}-{}", workload.key.name(), first_ordinal(&workload.body).saturating_add(index));
+        let pod = |index: u32| {
+            format!("{}-{}", workload.key.name(), pod::ordinals(&workload.body).start.saturating_add(index))
+        };
         let was_stopped = previous.as_ref().is_some_and(|it| it.workload.body.int("spec.replicas") == Some(0));
         let leaving = (wanted..members)
             .rev()
             .take(MAX_CHANGES)
             .filter(|_| component.has("memberLeave") || component.has(SWITCHOVER));
-        let leaves = leaving
-            .map(|index| component.step(Event::Leave(pod(index)), Some(index), previous.as_ref().unwrap_or(component)));
+        let leaves = leaving.map(|index| {
+            component.step(Occasion::Leave(pod(index)), Some(index), previous.as_ref().unwrap_or(component))
+        });
         if was_stopped {
             after.extend(leaves)
         } else {
             before.extend(leaves)
         }
         let joining = (members..wanted).take(MAX_CHANGES).filter(|_| component.has("memberJoin"));
-        after.extend(joining.map(|index| component.step(Event::Join(pod(index)), Some(index + 1), component)));
+        after.extend(joining.map(|index| component.step(Occasion::Join(pod(index)), Some(index + 1), component)));
     }
     let accounts = component.definition.system_accounts.iter().filter(|account| !account.init_account);
-    let once = [Event::PostProvision].into_iter().chain(accounts.map(|account| Event::Account(account.name.clone())));
-    let is_due = |event: &Event| {
+    let once =
+        [Occasion::PostProvision].into_iter().chain(accounts.map(|account| Occasion::Account(account.name.clone())));
+    let is_due = |event: &Occasion| {
         component.has(event.action()) && event.mark().is_some_and(|mark| !entry.provisioned.contains(&mark))
     };
     after.extend(
@@ -107,5 +105,5 @@ pub fn before_pruning<'a>(input: &'a Input, facts: &'a Facts) -> impl Iterator<I
         .filter_map(|(key, _)| Component::of(input.previous.get(key)?, &input.wanted.objects));
     dropped
         .filter(|component| component.has("preTerminate"))
-        .map(|component| component.step(Event::PreTerminate, None, &component))
+        .map(|component| component.step(Occasion::PreTerminate, None, &component))
 }

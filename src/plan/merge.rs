@@ -1,9 +1,10 @@
 //! A merge is one commit. That must not put a change before an operation that its branch had first. Pure.
 
-use super::{Desired, Plan, Step, references};
-use crate::api::Problem;
-use crate::git::CommitId;
-use crate::object::{Flaw, Key, Object, Objects};
+use super::Plan;
+use super::desired::Desired;
+use super::references::references;
+use super::step::Step;
+use crate::model::{CommitId, Flaw, Key, Object, Objects, Problem};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 

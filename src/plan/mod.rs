@@ -2,89 +2,42 @@
 
 mod check;
 mod deletion;
+mod desired;
 mod diff;
+mod env;
+pub mod health;
 mod hooks;
+mod images;
 mod lifecycle;
+pub mod manifest;
 mod merge;
 mod order;
-mod pins;
+pub mod parameters;
 mod references;
 mod step;
+#[cfg(test)]
+mod tests;
 
-pub use check::{check_offline, pending_need};
+pub use check::{check_offline, check_request_spec, check_request_type, pending_need};
 pub use deletion::{Deletion, Holder, Limit, Means, Objection, Stake, holds_data, objection};
+pub use desired::Desired;
 pub use diff::{diff, masked};
-pub use hooks::of_phase as hooks_of_phase;
-pub use lifecycle::{Component, wanted_members};
+pub use env::{Env, Part, Var, expand, expand_text, json_path};
+pub use hooks::hooks_of_phase;
+pub use images::{action_image, bind_components};
+pub use lifecycle::Component;
 pub use merge::BranchOrder;
 pub use order::tier;
-pub use pins::{Content, Desired, Pin, Pins, Until, is_within};
-pub use references::{defines, definition_name, references, rollout_for, scale_target};
+pub use references::{acts_on, defines, definition_name, references, rollout_for};
 pub use step::{Definition, Step};
 
-use crate::api::{self, BatchRolloutSpec, Change, ModuleDeploymentSpec, OpsRequestSpec, Problem, Remembered};
-use crate::cluster::pod;
-use crate::component::Event;
-use crate::digest::Digest;
-use crate::directives::is_never_pruned;
-use crate::json::Json;
-use crate::object::{Key, Object, Objects, beside};
-use serde::{Deserialize, Serialize};
+use crate::api::{self, BatchRolloutSpec, Change, ModuleDeploymentSpec, OpsRequestSpec, Remembered};
+use crate::model::directives::is_never_pruned;
+use crate::model::{GROUP, Json, Key, Object, Objects, Problem, beside, pod};
+use crate::state::{Entry, Inventory};
+use references::scale_target;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-
-/// What a GitSync has applied, or is about to.
-pub type Inventory = BTreeMap<Key, Entry>;
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Entry {
-    pub api_version: String,
-    pub wave: i32,
-    /// Of the content that last became healthy.
-    pub digest: Option<Digest>,
-    /// Of that content's pod template.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub template: Option<Digest>,
-    /// Of the template that was completed before that one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub earlier_template: Option<Digest>,
-    /// Of the fields that the last apply owned.
-    pub print: Option<Digest>,
-    /// The cluster may hold other content than `digest` says.
-    pub dirty: bool,
-    /// How many pods of a component have joined and not left.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub members: Option<u32>,
-    /// The actions that fire once, and have.
-    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
-    pub provisioned: BTreeSet<String>,
-    /// It ran before it was first applied from here, and is not healthy since.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub adopted: bool,
-}
-
-impl Entry {
-    pub fn note_firing(&mut self, event: &Event, members: Option<u32>) {
-        self.members = members.or(self.members);
-        self.provisioned.extend(event.mark());
-    }
-
-    pub fn settle(&mut self, object: &Object) {
-        if self.template != object.template_digest() {
-            self.earlier_template = self.template;
-        }
-        (self.digest, self.template) = (Some(object.digest), object.template_digest());
-        (self.dirty, self.adopted) = (false, false);
-        // Only a memberJoin makes an added pod a member, if there is one.
-        self.members = object.component.as_ref().and_then(|binding| match (self.members, wanted_members(object)) {
-            (Some(members), Some(wanted)) if wanted > members && binding.has("memberJoin") => Some(members),
-            (Some(members), Some(wanted)) if wanted < members && binding.has("memberLeave") => Some(members),
-            (members, wanted) => wanted.or(members),
-        });
-        (self.api_version, self.wave) = (object.api_version().into(), object.wave());
-    }
-}
 
 /// What the planner needs to know of the ledger and the cluster, beyond the inventory.
 #[derive(Clone, Default)]
@@ -351,8 +304,5 @@ fn rollout_step(input: &Input, facts: &Facts, workload: &Arc<Object>) -> Option<
 
 /// The spec of a request that lockstep runs itself.
 pub fn native_request(object: &Object) -> Option<OpsRequestSpec> {
-    object.key.is(api::GROUP, "OpsRequest").then(|| object.spec()).flatten()
+    object.key.is(GROUP, "OpsRequest").then(|| object.spec()).flatten()
 }
-
-#[cfg(test)]
-mod tests;

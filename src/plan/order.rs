@@ -1,8 +1,8 @@
 //! The order of objects within a commit.
 
-use super::Entry;
 use super::references::{crd_kind, kind_of};
-use crate::object::{Key, Object};
+use crate::model::{GROUP, Key, Object};
+use crate::state::Entry;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub fn tier(key: &Key) -> u8 {
     let built_in = !key.group().contains('.') || key.group().ends_with(".k8s.io");
     match key.kind() {
-        _ if key.group() == crate::api::GROUP => 3,
+        _ if key.group() == GROUP => 3,
         _ if !built_in => 4,
         "Namespace" | "CustomResourceDefinition" => 0,
         "ConfigMap" | "Secret" | "ServiceAccount" | "Role" | "ClusterRole" | "StorageClass" | "PriorityClass" => 1,

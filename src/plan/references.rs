@@ -1,11 +1,8 @@
 //! Which objects an object refers to.
 
 use super::native_request;
-use crate::api::{self, BatchRolloutSpec, OpsDefinitionSpec, RequestType};
-use crate::cluster::pod;
-use crate::component::DEFINITION;
-use crate::json::Json;
-use crate::object::{Key, Object, Objects};
+use crate::api::{BatchRolloutSpec, OpsDefinitionSpec, OpsRequestSpec, RequestType};
+use crate::model::{DEFINITION, GROUP, Json, Key, Object, Objects, pod};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -34,14 +31,14 @@ pub fn scale_target(autoscaler: &Object) -> Option<Key> {
         .is("autoscaling", "HorizontalPodAutoscaler")
         .then(|| autoscaler.body.at("spec.scaleTargetRef"))?;
     Some(autoscaler.key.sibling(
-        crate::object::group_of(target.text("apiVersion")),
+        crate::model::group_of(target.text("apiVersion")),
         target.text("kind"),
         target.text("name"),
     ))
 }
 
 pub fn rollouts_for<'a>(objects: &'a Objects, workload: &Key) -> impl Iterator<Item = &'a Arc<Object>> {
-    let first = workload.sibling(api::GROUP, "BatchRollout", "");
+    let first = workload.sibling(GROUP, "BatchRollout", "");
     let rollouts = objects.range(first.clone()..).take_while(move |(key, _)| key.as_str().starts_with(first.as_str()));
     rollouts.map(|(_, rollout)| rollout).filter(move |rollout| rollout_target(rollout).as_ref() == Some(workload))
 }
@@ -53,7 +50,7 @@ pub fn rollout_for<'a>(objects: &'a Objects, workload: &Key) -> Option<(&'a Arc<
 /// The OpsDefinition that a request or an `afterBatch` names.
 pub fn definition_name(object: &Object) -> Option<&str> {
     let name = match object.key.kind() {
-        _ if object.key.group() != api::GROUP => "",
+        _ if object.key.group() != GROUP => "",
         "OpsRequest" if object.body.text("spec.type") == "Custom" => object.body.text("spec.custom.opsDefinitionName"),
         _ => object.body.text("spec.afterBatch.opsDefinitionName"),
     };
@@ -85,11 +82,17 @@ pub fn references(object: &Object) -> BTreeSet<Key> {
     let role_namespace = if role.text("kind") == "Role" { key.namespace() } else { "" };
     found.insert(Key::new("rbac.authorization.k8s.io", role.text("kind"), role_namespace, role.text("name")));
     found.insert(Key::new("storage.k8s.io", "StorageClass", "", body.text("spec.storageClassName")));
-    found.extend(definition_name(object).map(|name| key.sibling(api::GROUP, "OpsDefinition", name)));
+    found.extend(definition_name(object).map(|name| key.sibling(GROUP, "OpsDefinition", name)));
     found.insert(key.sibling("apps", "Deployment", body.text("spec.baseDeploymentName")));
-    found.extend(object.component.iter().flat_map(|binding| &binding.definition).map(|(key, _)| key.clone()));
-    found.extend(body.annotation(DEFINITION).map(|name| key.sibling(api::GROUP, "ComponentDefinition", name)));
+    found.extend(object.component.iter().flat_map(|binding| &binding.definition).map(|it| it.key.clone()));
+    found.extend(body.annotation(DEFINITION).map(|name| key.sibling(GROUP, "ComponentDefinition", name)));
     found.extend(rollout_target(object));
     found.retain(|key| !key.name().is_empty());
     found
+}
+
+/// Whether a request acts on this workload.
+pub fn acts_on(key: &Key, request: &OpsRequestSpec, workload: &Object) -> bool {
+    let is_named = |(cluster, name)| cluster == request.cluster_name && request.component_names().contains(&name);
+    workload.key.namespace() == key.namespace() && pod::component_of(&workload.body).is_some_and(is_named)
 }

@@ -1,14 +1,12 @@
 //! The steps of a plan, and how they read.
 
-use super::{Component, native_request};
+use super::deletion::Objection;
+use super::lifecycle::Component;
+use super::native_request;
 use crate::api::{self, BatchRolloutSpec, Fate, OpsDefinitionSpec, Parameter, Remembered, RequestType};
-use crate::cluster::pod;
-use crate::component::{Event, SWITCHOVER};
-use crate::directives::HookPhase;
-use crate::json::Json;
-use crate::object::Objects;
-use crate::object::{Key, Object};
-use crate::{rollout, text};
+use crate::model::directives::HookPhase;
+use crate::model::{Json, Key, Object, Objects, SWITCHOVER, pod, text};
+use crate::state::{Occasion, batch_ends};
 use std::sync::Arc;
 
 pub type Definition = Arc<OpsDefinitionSpec>;
@@ -20,10 +18,7 @@ pub enum Step {
     /// Takes a workload back from a restart that was given up.
     Unwind(Key),
     /// Waits for a person to approve these deletions.
-    Approval {
-        reason: String,
-        deleted: Vec<Key>,
-    },
+    Approval(Objection),
     /// One wave of one phase, in order of tier.
     Hooks {
         phase: HookPhase,
@@ -46,7 +41,7 @@ pub enum Step {
     },
     Lifecycle {
         component: Component,
-        event: Event,
+        event: Occasion,
         image: String,
         /// How many members the component has afterwards, if that changes.
         members: Option<u32>,
@@ -79,7 +74,7 @@ impl Step {
     pub fn writes(&self) -> &[Arc<Object>] {
         match self {
             Self::Apply { objects, .. } | Self::Hooks { hooks: objects, .. } => objects,
-            Self::Approval { .. } | Self::DropHooks(_) | Self::Settings(_) | Self::Leave { .. } => &[],
+            Self::Approval(_) | Self::DropHooks(_) | Self::Settings(_) | Self::Leave { .. } => &[],
             Self::Rollout { workload: object, .. } | Self::Operation { request: object, .. } => {
                 std::slice::from_ref(object)
             }
@@ -96,7 +91,7 @@ impl Step {
     pub fn told(&self, previous: &Objects, wanted: &Objects) -> Vec<api::Step> {
         let workload = match self {
             Self::Rollout { workload, .. } => Some((workload, "before the primary is replaced")),
-            Self::Lifecycle { component, event: Event::Leave(_), .. } => {
+            Self::Lifecycle { component, event: Occasion::Leave(_), .. } => {
                 Some((&component.workload, "if that pod is the primary"))
             }
             _ => None,
@@ -117,7 +112,7 @@ impl Step {
     pub fn title(&self) -> String {
         match self {
             Self::Withdraw(request) => format!("stop {request}"),
-            Self::Approval { .. } => "have the deletions approved".into(),
+            Self::Approval(_) => "have the deletions approved".into(),
             Self::Hooks { phase, hooks } => {
                 format!("run {phase:?} hook {}", text::list(hooks.iter().map(|hook| &hook.key)))
             }
@@ -128,7 +123,7 @@ impl Step {
                 format!("apply {} in wave {wave}", name_or_count(objects.iter().map(|it| &it.key)))
             }
             Self::Rollout { workload, .. } => format!("roll out {}", workload.key),
-            Self::Lifecycle { component, event: Event::Leave(pod), .. } if !component.has("memberLeave") => {
+            Self::Lifecycle { component, event: Occasion::Leave(pod), .. } if !component.has("memberLeave") => {
                 format!("remove {pod} of {}", component.key())
             }
             Self::Lifecycle { component, event, .. } => event.title(component.key()),
@@ -152,10 +147,10 @@ impl Step {
                 objects.iter().map(|it| it.key.as_str()).collect()
             }
             Self::Prune(groups) => groups.iter().flatten().map(Key::as_str).collect(),
-            Self::Approval { deleted: keys, .. } => keys.iter().map(Key::as_str).collect(),
+            Self::Approval(objection) => objection.losses.iter().map(Key::as_str).collect(),
             _ => return String::new(),
         };
-        crate::digest::Digest::of_text(&keys.join(" ")).short()
+        crate::model::Digest::of_text(&keys.join(" ")).short()
     }
 
     /// What a reviewer wants to know before it runs.
@@ -166,7 +161,7 @@ impl Step {
                 let sizes = match workload.body.int("spec.replicas") {
                     Some(-1) => "over every pod of the base".into(),
                     _ => {
-                        format!("up to {} pods", text::list(rollout::targets(strategy, pod::replicas(&workload.body))))
+                        format!("up to {} pods", text::list(batch_ends(strategy, pod::replicas(&workload.body))))
                     }
                 };
                 let gates = match () {
@@ -178,7 +173,7 @@ impl Step {
                     spec.after_batch.iter().map(|check| format!(", each checked by {}", check.ops_definition_name));
                 format!("in batches {sizes}{gates}{}", check.collect::<String>())
             }
-            Self::Approval { reason, .. } | Self::Settings(reason) => reason.clone(),
+            Self::Approval(Objection { reason, .. }) | Self::Settings(reason) => reason.clone(),
             Self::Lifecycle { image, .. } if !image.is_empty() => format!("in image {image}"),
             Self::Operation { finished: Some(Remembered { state, commit, .. }), .. } => {
                 let fate = if *state == Fate::Skipped { "was skipped" } else { "ran" };

@@ -1,5 +1,9 @@
+use super::desired::Desired;
+use super::diff::diff;
+use super::step::Step;
 use super::*;
-use crate::render::tests::render;
+use crate::source::render::tests::render;
+use crate::state::Pins;
 use std::collections::HashMap;
 
 fn object(kind: &str, name: &str, wave: i32, spec: &str) -> String {
@@ -15,7 +19,7 @@ fn object(kind: &str, name: &str, wave: i32, spec: &str) -> String {
 
 fn desired(documents: &[String]) -> Desired {
     let files = documents.iter().enumerate().map(|(i, document)| (format!("{i}.yaml"), document));
-    Pins::default().overlay(Arc::new(render(files)), &HashMap::new())
+    Desired::of(&Pins::default(), Arc::new(render(files)), &HashMap::new())
 }
 
 fn titles(before: &[String], after: &[String]) -> Vec<String> {

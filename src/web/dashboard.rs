@@ -2,9 +2,10 @@
 
 use super::pages;
 use crate::api::GitSync;
-use crate::cluster::{self, Cluster, Lease, Resource, Trigger};
-use crate::engine::{self, Scope, Serving};
+use crate::destination::{self, Cluster, Destination, Lease, Resource, Trigger};
 use crate::ledger::Stored;
+use crate::prepare;
+use crate::reconcile::Serving;
 use axum::Router;
 use axum::extract::{Query, Request, State};
 use axum::middleware::{self, Next};
@@ -15,7 +16,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, StatusCode, Uri, header};
 use kube::ResourceExt;
 use maud::Markup;
-use openssl::{memcmp, sha::sha256};
+use openssl::memcmp;
+use openssl::sha::sha256;
 use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -42,8 +44,8 @@ struct Paging {
 
 struct Problem(StatusCode, String);
 
-impl From<cluster::Error> for Problem {
-    fn from(error: cluster::Error) -> Self {
+impl From<destination::Error> for Problem {
+    fn from(error: destination::Error) -> Self {
         Self(
             error.code().and_then(|code| StatusCode::from_u16(code).ok()).unwrap_or(StatusCode::BAD_GATEWAY),
             error.to_string(),
@@ -106,10 +108,15 @@ impl Dashboard {
             ["objects"] => {
                 let mut spec = sync.spec.clone();
                 spec.service_account_name.take_if(|_| self.home.is_none());
-                let scope =
-                    Scope::new(self.cluster.clone(), self.home.as_deref().unwrap_or(namespace), namespace, name, spec);
-                let scope = scope.map_err(|error| Problem(StatusCode::CONFLICT, error.to_string()))?;
-                view.objects(&engine::inspect(&scope, &status.drift, page as usize).await?, page)
+                let destination = Destination::new(
+                    self.cluster.clone(),
+                    self.home.as_deref().unwrap_or(namespace),
+                    namespace,
+                    name,
+                    spec,
+                );
+                let destination = destination.map_err(|error| Problem(StatusCode::CONFLICT, error.to_string()))?;
+                view.objects(&prepare::inspect(&destination, &status.drift, page as usize).await?, page)
             }
             ["commits", id] if id.len() == 40 && id.bytes().all(|b| b.is_ascii_hexdigit()) => {
                 let open = match status.open_commit.as_deref() == Some(id) {

@@ -1,9 +1,9 @@
 //! The routes for machines: probes, metrics, and the forges' webhooks.
 
-use super::Metrics;
-use crate::cluster::Cluster;
-use crate::engine::Settings;
+use super::metrics::Metrics;
+use crate::destination::Cluster;
 use crate::forge::{Delivery, Forges};
+use crate::reconcile::Settings;
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, State};

@@ -1,8 +1,9 @@
 //! Prometheus metrics. Only the replica that writes for a GitSync reports it, so sums over replicas hold.
 
-use crate::api::{GitSyncStatus, Outcome, Phase, Record, Time, Verb};
-use crate::engine::Roster;
-use crate::git::Remotes;
+use crate::api::{GitSyncStatus, Outcome, Phase, Record, Verb};
+use crate::destination::Ambient;
+use crate::reconcile::Roster;
+use crate::source::git::Remotes;
 use kube::ResourceExt;
 use prometheus::core::Collector;
 use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, Result, TextEncoder};
@@ -12,7 +13,10 @@ type Reading = fn(&GitSyncStatus) -> u64;
 const GAUGES: [(&str, &str, Reading); 5] = [
     ("queue_depth", "Commits that wait, the open one included", |it| it.queued as u64),
     ("queue_age_seconds", "Since the oldest of them was committed", |it| {
-        it.queue.first().and_then(|first| first.committed_at).map_or(0, |at| Time::now().since(at).as_secs())
+        it.queue
+            .first()
+            .and_then(|first| first.committed_at)
+            .map_or(0, |at| Ambient::system().now().since(at).as_secs())
     }),
     ("at_gate", "1 while the queue waits for an approval", |it| {
         it.ways_on.iter().any(|way| way.action == Verb::Approve).into()

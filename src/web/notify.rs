@@ -1,10 +1,11 @@
 //! The outgoing webhook: a message for each halt, gate and completion, in the form that Slack takes.
 
-use crate::api::{Cursor, GitSyncStatus, Notifications, Occasion, Outcome, Phase, Time, Verb};
-use crate::backoff::Backoff;
-use crate::engine::Seat;
-use crate::network::Client;
-use crate::text;
+use crate::api::{Cursor, GitSyncStatus, Notifications, Occasion, Outcome, Phase, Verb};
+use crate::destination::Ambient;
+use crate::model::text;
+use crate::reconcile::Subscription;
+use crate::source::network::Client;
+use crate::source::reach_of;
 use serde_json::json;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use std::time::Duration;
 const STALE: Duration = Duration::from_secs(3600);
 
 struct Notifier {
-    seat: Seat,
+    subscription: Subscription,
     settings: Notifications,
     cursor: Cursor,
 }
@@ -29,23 +30,24 @@ fn quoted(text: &str) -> String {
     )
 }
 
-pub async fn notify(seat: Seat, settings: Notifications) {
-    let (mut notifier, mut stored) = (Notifier { cursor: seat.reports.notify.clone(), seat, settings }, None);
-    let mut backoff = Backoff::up_to(Duration::from_secs(60));
+pub async fn notify(subscription: Subscription, settings: Notifications) {
+    let (mut notifier, mut stored) =
+        (Notifier { cursor: subscription.reports.notify.clone(), subscription, settings }, None);
+    let mut backoff = Ambient::system().backoff(60);
     loop {
-        let status = notifier.seat.status();
+        let status = notifier.subscription.status();
         let result = notifier.catch_up(&status).await;
-        let Notifier { seat, cursor, .. } = &mut notifier;
+        let Notifier { subscription, cursor, .. } = &mut notifier;
         cursor.error = result.err().unwrap_or_default();
-        if stored.as_ref() != Some(&*cursor) && seat.store("notify", cursor).await.is_ok() {
+        if stored.as_ref() != Some(&*cursor) && subscription.store("notify", cursor).await.is_ok() {
             stored = Some(cursor.clone());
         }
         if !cursor.error.is_empty() {
-            tracing::warn!(gitsync = seat.scope.name, error = cursor.error, "cannot notify");
+            tracing::warn!(gitsync = subscription.destination.config.name, error = cursor.error, "cannot notify");
             tokio::time::sleep(backoff.pause()).await;
         } else if cursor.record >= Some(status.records) {
             backoff.reset();
-            seat.changed().await;
+            subscription.changed().await;
         }
     }
 }
@@ -53,8 +55,10 @@ pub async fn notify(seat: Seat, settings: Notifications) {
 impl Notifier {
     async fn catch_up(&mut self, status: &GitSyncStatus) -> Result<(), String> {
         let (records, last) =
-            self.seat.unreported(&self.cursor, status.records).await.map_err(|error| error.to_string())?;
-        for record in records.iter().filter(|it| it.outcome.is_final() && Time::now().since(it.finished_at) < STALE) {
+            self.subscription.unreported(&self.cursor, status.records).await.map_err(|error| error.to_string())?;
+        for record in
+            records.iter().filter(|it| it.outcome.is_final() && Ambient::system().now().since(it.finished_at) < STALE)
+        {
             let verb = if record.outcome == Outcome::Applied { "has applied" } else { "has skipped all or part of" };
             let text = format!("{verb} {} {}", text::short(&record.commit), quoted(&record.subject));
             self.post(Occasion::Completion, Some(&record.commit), text).await?;
@@ -83,18 +87,19 @@ impl Notifier {
     }
 
     async fn post(&self, occasion: Occasion, commit: Option<&String>, text: String) -> Result<(), String> {
-        let (scope, Notifications { secret_ref, events }) = (&self.seat.scope, &self.settings);
+        let (destination, Notifications { secret_ref, events }) = (&self.subscription.destination, &self.settings);
         if !events.is_empty() && !events.contains(&occasion) {
             return Ok(());
         }
-        let secret = scope.secret(&secret_ref.name).await.map_err(|error| error.to_string())?;
+        let secret = destination.secret(&secret_ref.name).await.map_err(|error| error.to_string())?;
         let url = secret.get("url").ok_or_else(|| format!("Secret {} has no url", secret_ref.name))?;
         let message = json!({
-            "text": format!("*{}/{}* {text}", scope.namespace, scope.name),
-            "event": occasion, "namespace": scope.namespace, "gitSync": scope.name, "commit": commit,
+            "text": format!("*{}/{}* {text}", destination.config.namespace, destination.config.name),
+            "event": occasion, "namespace": destination.config.namespace, "gitSync": destination.config.name, "commit": commit,
         });
         let builder = reqwest::Client::builder().timeout(Duration::from_secs(20));
-        let client = Client::new(&scope.reach(&self.seat.remotes.network), builder).map_err(|it| it.to_string())?;
+        let client = Client::new(&reach_of(&destination.config, &self.subscription.remotes.network), builder)
+            .map_err(|it| it.to_string())?;
         match client.send(client.http.post(url.trim()).json(&message)).await.map(|answer| answer.status()) {
             Ok(status) if status.is_client_error() || status.is_server_error() => {
                 Err(format!("the webhook failed: it answers {status}"))

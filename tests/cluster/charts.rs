@@ -210,3 +210,55 @@ fn a_vendors_suffix_is_no_part_of_the_version_that_a_chart_sees() {
         .ok()
         .says("value: v1.34.1\n");
 }
+
+const LIFELONG: &str = r#"{{- $old := lookup "v1" "Secret" .Release.Namespace "looked-up" }}
+apiVersion: v1
+kind: Secret
+metadata: {name: looked-up}
+data:
+  password: {{ if .Release.IsInstall }}{{ randAlphaNum 16 | b64enc }}{{ else }}{{ dig "data" "password" "" $old | quote }}{{ end }}
+---
+{{- $ca := genCA "ca" 1 }}{{ $own := genSignedCert .Values.host nil (list .Values.host) 1 $ca }}
+apiVersion: v1
+kind: Secret
+metadata: {name: tls}
+data: {ca: {{ $ca.Cert | b64enc }}, crt: {{ $own.Cert | b64enc }}, key: {{ $own.Key | b64enc }}, other: {{ genPrivateKey "ecdsa" | b64enc }}}
+{{- if .Release.IsInstall }}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: first, annotations: {helm.sh/hook: pre-install}}
+{{- end }}
+"#;
+
+#[test]
+fn an_upgrade_keeps_what_helm_keeps_and_renews_what_git_has_outdated() {
+    let web = workload("Deployment", "web", 0, V1, "          envFrom: [{configMapRef: {name: a}}]\n")
+        .replace("    metadata:\n", "    metadata:\n      annotations: {rollme: 'x{{ randAlphaNum 5 }}'}\n");
+    let (map, values) = (config("a", "{{ .Values.host }}"), |host, more| format!("host: {host}\nmore: {more}\n"));
+    let files = [("templates/a.yaml", &*map), ("templates/web.yaml", &web), ("templates/secrets.yaml", LIFELONG)];
+    let world = World::with(&[&files[..], &[("Chart.yaml", CHART), ("values.yaml", &values("old", 1))]].concat());
+    let look = || {
+        (
+            world.get("secrets", "looked-up")["data"].take(),
+            world.get("secrets", "tls")["data"].take(),
+            world.get("deployments", "web")["metadata"]["generation"].take(),
+        )
+    };
+    let first = look();
+
+    world.push("Nothing that they use", &[("values.yaml", &values("old", 2))]);
+    world.sync().ok();
+    assert_eq!(look(), first);
+    assert!(world.get("secrets", "first").is_object());
+
+    world.push("Another host", &[("values.yaml", &values("new", 2))]);
+    world.sync().ok().says("the names in a certificate have changed");
+    let (password, tls, generation) = look();
+    assert_eq!(["ca", "crt", "key", "other"].map(|key| tls[key] == first.1[key]), [false, false, false, true]);
+    assert!(password == first.0 && generation != first.2);
+
+    world.delete("secrets", "looked-up");
+    world.sync().ok();
+    assert_eq!(look(), (password, tls, generation));
+}

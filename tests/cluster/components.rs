@@ -246,7 +246,7 @@ fn a_probe_that_does_not_get_through_fails_nothing() {
 
     let upgrade = world.push("Upgrade", &[("db.yaml", &member_set(2, "2.0.0"))]);
     let status = world.await_status("the trouble to show", |status| {
-        status["phase"] == "Halted" || status.text("message").ends_with("trying again")
+        status["phase"] == "Halted" || status.text("message").contains("trying again")
     });
     assert!(status["phase"] == "Applying" && status.text("message").contains("roleProbe of db-0"), "{status}");
     proxy.rule(|_| Fate::Pass);

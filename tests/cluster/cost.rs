@@ -242,7 +242,7 @@ fn a_tree_rendered_from_its_changes_is_the_tree_rendered_whole() {
     for value in 0..40 {
         // Objects move between files, come twice, and go; a file turns into a hidden one, or a note.
         let (file, name) = (
-            ["a.yaml", "c.yaml", "c/d.yaml", "c/d/e.yaml", "c0.yaml", ".e.yaml", "f.txt"][random.usize(..7)],
+            ["a.yaml", "c.yaml", "c/d.yaml", "c/d/e.yaml", "c0.yaml", ".e.yaml", "f.md"][random.usize(..7)],
             ["p", "q", "r"][random.usize(..3)],
         );
         let content = [

@@ -1,5 +1,7 @@
 //! lockstep's binary against a real cluster. Each test has a namespace of its own. `tests/run` sets all of it up.
 
+#![expect(clippy::disallowed_methods, reason = "these tests run in real time")]
+
 mod argo;
 mod audit;
 mod batches;
@@ -20,6 +22,7 @@ mod forges;
 mod history;
 mod hooks;
 mod install;
+mod layers;
 mod members;
 mod modules;
 mod monitoring;

@@ -113,3 +113,17 @@ fn a_pod_under_two_budgets_is_named_and_a_broken_one_below_the_partition_is_left
     until("the upper member", || world.get("pods", "app-6").is_ready());
     assert_eq!(world.get("pods", "app-5").text("metadata.uid"), kept);
 }
+
+#[test]
+fn a_stateful_set_that_is_deleted_without_its_pods_keeps_its_gate() {
+    let world = at_gate("StatefulSet", |app| app);
+    world.kubectl(&["delete", "statefulset", "app", "--cascade=orphan"], "").ok();
+    world.sync().exits(3).says("batch 1 of 3");
+    assert_eq!(["app-0", "app-1", "app-2"].map(|pod| world.image("pods", pod)), [V1, V1, V2]);
+    assert_eq!(replace(&world, "app-0"), V1);
+    for code in [3, 0] {
+        world.ask("approve", &[]).ok();
+        world.sync().exits(code);
+    }
+    assert_eq!(world.get("statefulsets", "app")["spec"]["updateStrategy"]["type"], "RollingUpdate");
+}

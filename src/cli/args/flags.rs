@@ -1,7 +1,9 @@
 //! The flags of commands, in the groups that they share.
 
-use crate::api::{GitSyncSpec, HelmSettings, OnTheWay, RequestType, SecretRef, Time, Upstream};
-use crate::network::Allowed;
+use crate::api::{GitSyncSpec, HelmSettings, OnTheWay, RequestType, SecretRef, Upstream, local_path};
+use crate::destination::Ambient;
+use crate::model::Time;
+use crate::source::network::Allowed;
 use clap::{Args, ValueEnum};
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -165,7 +167,7 @@ fn moment(text: &str, of_day: jiff::civil::Time) -> Result<Time, &'static str> {
     } else {
         text.parse().ok().map(|date: jiff::civil::Date| date.to_datetime(of_day))
     };
-    let ago = || jiff::Timestamp::now().checked_sub(humantime::parse_duration(text).ok()?).ok();
+    let ago = || Ambient::system().now().0.checked_sub(humantime::parse_duration(text).ok()?).ok();
     let moment = text.parse().ok().or_else(|| jiff::tz::TimeZone::UTC.to_timestamp(civil?).ok()).or_else(ago);
     moment.map(Time).ok_or("write a date, a time such as 2030-01-31T12:00Z, or a duration such as 2h")
 }
@@ -248,8 +250,7 @@ impl Source {
     pub fn over(&self, mut spec: GitSyncSpec) -> GitSyncSpec {
         if let Some(repo) = &self.repo {
             // Another process, in another folder, may be the one that reads it.
-            let absolute =
-                crate::git::local_path(repo).and_then(|path| path.canonicalize().or(std::path::absolute(path)).ok());
+            let absolute = local_path(repo).and_then(|path| path.canonicalize().or(std::path::absolute(path)).ok());
             spec.repo = absolute.map_or(repo.clone(), |path| path.to_string_lossy().into());
         }
         let fields = [&mut spec.branch, &mut spec.path, &mut spec.target_namespace, &mut spec.up_to];

@@ -1,6 +1,7 @@
 use super::*;
-use crate::digest::Digest;
-use crate::ledger::FORMAT;
+use crate::ledger::encoding::decode;
+use crate::model::Digest;
+use crate::state::chain::FORMAT;
 use serde_json::json;
 
 fn object(format: u32, data: &impl Serialize) -> Value {
@@ -34,10 +35,11 @@ fn a_newer_or_damaged_head_is_not_an_empty_one() {
 #[test]
 fn a_page_of_the_longest_names_fits_in_an_object() {
     let mut random = fastrand::Rng::with_seed(1);
+    let count = std::cell::Cell::new(0);
     let mut entry = |_| {
         let mut name = |length| std::iter::repeat_with(|| random.digit(36)).take(length).collect::<String>();
         let (key, digest) = (Key::new("apps", "Deployment", &name(63), &name(253)), || {
-            Some(Digest::of_text(&fastrand::u64(..).to_string()))
+            Some(Digest::of_text(&count.replace(count.get() + 1).to_string()))
         });
         (
             key,

@@ -9,7 +9,8 @@ mod queue;
 pub use overview::overview;
 
 use crate::api::{GitSync, GitSyncStatus, Phase};
-use crate::{git, text};
+use crate::model::text;
+use crate::source::git;
 use kube::ResourceExt;
 use maud::{DOCTYPE, Markup, html};
 

@@ -1,9 +1,9 @@
 //! What a GitSync has applied, with health and drift.
 
 use super::{View, parts};
-use crate::cluster::health::Health;
-use crate::engine::Inspection;
-use crate::text;
+use crate::model::text;
+use crate::plan::health::Health;
+use crate::prepare::Inspection;
 use maud::{Markup, html};
 
 impl View<'_> {

@@ -2,7 +2,7 @@
 
 use super::{View, parts};
 use crate::api::Phase;
-use crate::text;
+use crate::model::text;
 use kube::ResourceExt;
 use maud::{Markup, html};
 

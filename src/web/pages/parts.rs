@@ -1,7 +1,8 @@
 //! What several pages show: badges, times, problems, steps and pods.
 
-use crate::api::{Member, Outcome, Phase, Problem, Step, StepState, Time};
-use crate::text;
+use crate::api::{Member, Outcome, Phase, Step, StepState};
+use crate::destination::Ambient;
+use crate::model::{Problem, Time, text};
 use maud::{Markup, html};
 use std::collections::BTreeMap;
 
@@ -32,7 +33,7 @@ pub fn outcome(outcome: Outcome) -> Markup {
 }
 
 pub fn ago(at: Time) -> Markup {
-    let words = match Time::now().since(at).as_secs() {
+    let words = match Ambient::system().now().since(at).as_secs() {
         0..60 => "just now".into(),
         seconds @ 60..3600 => format!("{} min ago", seconds / 60),
         seconds @ 3600..172_800 => format!("{} h ago", seconds / 3600),

@@ -2,7 +2,7 @@
 
 use super::{View, parts};
 use crate::api::{QueuedCommit, Record};
-use crate::text;
+use crate::model::text;
 use maud::{Markup, html};
 
 impl View<'_> {

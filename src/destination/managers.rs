@@ -1,0 +1,38 @@
+//! Edits which field managers own an object.
+
+use super::client::Cluster;
+use super::error::Result;
+use super::resource::Place;
+use crate::model::Json;
+use crate::model::ownership::HELPER;
+use serde_json::{Value, json};
+
+impl Cluster {
+    /// Ends these managers' claims on an object's fields, and changes none of them.
+    pub async fn disown(&self, place: &Place, live: &Value, managers: &[&str]) -> Result<()> {
+        let entries = live.list("metadata.managedFields").iter();
+        self.set_managers(
+            place,
+            live,
+            entries.filter(|entry| !managers.contains(&entry.text("manager"))).cloned().collect(),
+        )
+        .await
+    }
+
+    pub async fn set_managers(&self, place: &Place, live: &Value, mut kept: Vec<Value>) -> Result<()> {
+        if kept == live.list("metadata.managedFields") {
+            return Ok(());
+        }
+        if kept.is_empty() {
+            // An empty list would mean "leave them as they are".
+            kept.push(json!({}));
+        }
+        let patch = json!({"metadata": {"resourceVersion": live.version(), "managedFields": kept}});
+        self.merge(place, &patch).await.map(drop)
+    }
+
+    /// Ends the claim that our own patches left, so that dropping a field from Git removes it.
+    pub async fn disown_patches(&self, place: &Place, live: &Value) -> Result<()> {
+        self.disown(place, live, &[HELPER]).await
+    }
+}

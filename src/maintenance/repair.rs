@@ -1,0 +1,78 @@
+//! Puts one object back as Git has it, or says why it cannot.
+
+use crate::api::{Change, ChangeAction};
+use crate::destination::{self, Destination, essence};
+use crate::model::{Digest, Key, Object, directives, ownership};
+use crate::plan::{Deletion, Means, health};
+use crate::steps::prune_one;
+use std::collections::BTreeSet;
+
+pub enum Finding {
+    Intact,
+    Repaired(Option<Digest>, Change),
+    /// Its values were Git's, but the fields had changed hands.
+    Reclaimed(Option<Digest>),
+    Left(String),
+}
+
+pub const FREED: &str = "its reconcile is disabled";
+
+pub async fn repair_one(
+    destination: &Destination,
+    object: &Object,
+    print: Option<Digest>,
+) -> destination::Result<Finding> {
+    let Some(place) = destination.own.place_of(&object.key, object.api_version()).await? else {
+        return Ok(Finding::Left("the cluster no longer serves its kind".into()));
+    };
+    let live = match destination.cluster.get(&place).await {
+        Err(error @ destination::Error::Refused(_)) => return Ok(Finding::Left(error.to_string())),
+        live => live?,
+    };
+    match &live {
+        Some(live) if directives::is_freed(live) => return Ok(Finding::Left(FREED.into())),
+        Some(live) if ownership::fingerprint(live, &destination.manager) == print && print.is_some() => {
+            return Ok(Finding::Intact);
+        }
+        // Kubernetes may clean it up at any moment, and an apply would then have it run again.
+        Some(live) if object.runs_once() && health::outcome(live).is_some() => return Ok(Finding::Intact),
+        None if object.runs_once() => return Ok(Finding::Intact),
+        Some(_) if directives::is_only_created(&object.body) => return Ok(Finding::Intact),
+        _ => {}
+    }
+    if destination.config.spec.self_heal == Some(false) {
+        let is_same = matches!(destination.compare(object, false, false).await, Ok(None));
+        return Ok(if is_same { Finding::Intact } else { Finding::Left("it differs, and selfHeal is off".into()) });
+    }
+    let print = match destination.apply(object, None, &BTreeSet::new()).await? {
+        Ok(print) => print,
+        Err(refusal) => {
+            return Ok(Finding::Left(refusal.words()));
+        }
+    };
+    let after = if live.is_some() { destination.cluster.get(&place).await.ok().flatten() } else { None };
+    let by = live.iter().zip(&after).flat_map(|(before, after)| ownership::dispossessed(before, after));
+    let change = Change {
+        action: if live.is_some() { ChangeAction::Update } else { ChangeAction::Create },
+        object: object.key.to_string(),
+        file: object.origin.file.to_string(),
+        by: by.collect::<Vec<_>>().join(", "),
+        ..Change::default()
+    };
+    let is_same = live.is_some() && live.map(essence) == after.map(essence);
+    Ok(if is_same { Finding::Reclaimed(print) } else { Finding::Repaired(print, change) })
+}
+
+/// For what a writer that was deposed created after its successor had pruned it.
+pub async fn prune_late_arrival(
+    destination: &Destination,
+    key: &Key,
+    api_version: &str,
+) -> destination::Result<Finding> {
+    match destination.clear(&[Deletion::new(key, api_version, Means::Prune)], &BTreeSet::new()).await? {
+        Ok(clearance) => {
+            prune_one(destination, &clearance, key, api_version, None, None).await.map(|_| Finding::Intact)
+        }
+        Err(objection) => Ok(Finding::Left(format!("Git has dropped it, but {objection}"))),
+    }
+}

@@ -1,0 +1,86 @@
+//! A tree, as the objects that it holds.
+
+use super::key::Key;
+use super::object::{Object, Objects};
+use super::problem::Problem;
+use git2::Oid;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+/// Blobs by their path from the repository's root.
+pub type Files = BTreeMap<Arc<str>, Oid>;
+
+pub const IGNORED: &str = ".lockstepignore lists it";
+
+#[derive(Clone, Default)]
+pub struct Rendered {
+    pub files: Files,
+    pub objects: Arc<Objects>,
+    /// Files that cannot be read. While there are any, `objects` is incomplete.
+    pub problems: Vec<Problem>,
+    /// Objects that are neither applied nor pruned, and why.
+    pub ignored: BTreeMap<Key, (Arc<Object>, &'static str)>,
+    /// Set if a tool could not build the tree, to the inputs that surely hold no request. Any input may be at fault.
+    pub unbuilt: Option<BTreeSet<Arc<str>>>,
+    pub is_built: bool,
+    pub build: Build,
+    /// It is of plain files that all parse, each object is defined once, and the cluster knows each kind.
+    pub is_patchable: bool,
+    /// Files that are not manifests, and why.
+    pub passed_over: BTreeMap<Arc<str>, &'static str>,
+}
+
+impl Rendered {
+    pub fn is_broken(&self, file: &str) -> bool {
+        self.unbuilt.is_some() || self.problems.iter().any(|problem| problem.file.as_deref() == Some(file))
+    }
+}
+
+/// What a build tells besides its objects.
+#[derive(Clone, Default)]
+pub struct Build {
+    /// The namespace and name of the release, if it is a chart's.
+    pub release: Option<String>,
+    pub generated: Option<Kept>,
+    /// It failed for want of something that may come back.
+    pub is_outage: bool,
+}
+
+/// Scalars by their path.
+pub type Leaves = BTreeMap<String, Value>;
+
+/// The generated fields of each object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Kept(pub BTreeMap<String, Leaves>);
+
+impl Kept {
+    /// What a build says of an object replaces all that was kept of it. A value that Git has taken over is set aside, since
+    /// a database may still have it.
+    pub fn update(&mut self, built: &Self) {
+        for (id, fields) in &built.0 {
+            let mut lost = self.0.get(id).cloned().unwrap_or_default();
+            lost.retain(|path, value| value.is_string() && !fields.contains_key(path));
+            self.0.entry(format!("{id}, before Git set it")).or_default().append(&mut lost);
+        }
+        self.0.extend(built.0.clone());
+        self.0.retain(|_, fields| !fields.is_empty());
+    }
+}
+
+pub fn is_within(file: &str, path: &str) -> bool {
+    path.is_empty() || file.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+pub const IGNORE_FILE: &str = ".lockstepignore";
+
+/// The folder that it is in, with its slash, if this is such a file.
+/// The folder that an ignore file is for.
+pub fn ignoring_folder(path: &str) -> Option<&str> {
+    path.strip_suffix(IGNORE_FILE).filter(|folder| folder.is_empty() || folder.ends_with('/'))
+}
+
+pub fn is_ignore_file(path: &str) -> bool {
+    ignoring_folder(path).is_some()
+}

@@ -1,0 +1,152 @@
+//! From a commit to its plan. A real run and a preview both come this way, so they decide alike.
+
+use super::neighbours::Neighbours;
+use super::survey::survey;
+use crate::destination::{Destination, each};
+use crate::model::{CommitId, Key, Problem};
+use crate::plan::{self, BranchOrder, Desired, Facts, Input, Plan};
+use crate::source::{Result, Source};
+use crate::state::{Head, Inventory, Pins, Rendering};
+use std::collections::BTreeSet;
+
+/// Where the queue stands before a commit.
+pub struct Ground<'a> {
+    pub head: &'a Head,
+    pub inventory: &'a Inventory,
+    pub previous: &'a Desired,
+}
+
+/// What a commit wants, and how it was rendered.
+pub struct Wanted {
+    pub desired: Desired,
+    pub rendering: Rendering,
+    /// Without those of skipped objects that the commit changes.
+    pub pins: Pins,
+    installs: BTreeSet<String>,
+}
+
+async fn exists(destination: &Destination, key: &Key, api_version: &str) -> Result<bool> {
+    let Some(place) = destination.own.place_of(key, api_version).await? else { return Ok(false) };
+    Ok(destination.own.get_metadata(&place).await?.is_some())
+}
+
+impl Ground<'_> {
+    pub async fn render(&self, destination: &Destination, source: &mut Source, commit: CommitId) -> Result<Wanted> {
+        source.stand_at(self.head);
+        let (settings, last) = (source.rendering(commit).await?.settings, self.previous.tree.build.release.as_ref());
+        // A commit that gives a chart nothing new is neither an install nor an upgrade.
+        let is_as_before = match self.head.applied.filter(|_| last.is_some()) {
+            Some(applied) => {
+                self.head.rendering.as_ref().is_some_and(|it| it.settings == settings)
+                    && source.folder(applied).await? == source.folder(commit).await?
+            }
+            None => false,
+        };
+        source.is_upgrade =
+            if is_as_before { self.head.rendering.as_ref().is_some_and(|it| it.is_upgrade) } else { last.is_some() };
+        let mut pins = self.head.pins.clone();
+        let mut desired = desired_with(source, commit, &mut pins).await?;
+        let release = desired.tree.build.release.clone();
+        let mut installs = self.installs(destination, &desired).await?;
+        let is_upgrade = match &release {
+            Some(release) if desired.problems.is_empty() => !installs.contains(release),
+            _ => source.is_upgrade && release.as_ref() == last,
+        };
+        if release.is_some() && !is_as_before && std::mem::replace(&mut source.is_upgrade, is_upgrade) != is_upgrade {
+            desired = desired_with(source, commit, &mut pins).await?;
+            installs = self.installs(destination, &desired).await?;
+        }
+        Ok(Wanted { desired, pins, installs, rendering: Rendering { settings, is_upgrade: source.is_upgrade } })
+    }
+
+    /// A release is installed if any of its objects was applied from here, or is in the cluster already.
+    async fn installs(&self, destination: &Destination, desired: &Desired) -> Result<BTreeSet<String>> {
+        let (head, mut installs) = (&self.head, BTreeSet::new());
+        let is_first_under_way = head.applied.is_none() && head.open.as_ref().is_some_and(|open| open.written);
+        for release in desired.releases() {
+            let members = desired.members_of(&release);
+            let is_install = if head.installing.as_ref().map_or(is_first_under_way, |it| it.contains(&release)) {
+                true
+            } else if self.previous.tree.build.release.as_ref() == Some(&release)
+                || members.iter().any(|it| self.inventory.contains_key(&it.key))
+            {
+                false
+            } else {
+                let members: Vec<_> = members.into_iter().cloned().collect();
+                let found =
+                    each(members, |it| async move { exists(destination, &it.key, it.api_version()).await }).await;
+                !found.into_iter().collect::<Result<Vec<_>>>()?.contains(&true)
+            };
+            installs.extend(is_install.then_some(release));
+        }
+        Ok(installs)
+    }
+
+    /// `adjust` has the last word on the facts. `diffs` is how many changes get one.
+    pub async fn plan(
+        &self,
+        neighbours: &Neighbours<'_>,
+        source: &mut Source,
+        wanted: &Wanted,
+        diffs: usize,
+        adjust: impl FnOnce(&mut Facts),
+    ) -> Result<(Facts, Plan)> {
+        let only = self.head.open.iter().flat_map(|open| open.urgent.clone()).collect();
+        let input = Input::new(self.inventory, &self.previous.objects, &wanted.desired, &only, diffs);
+        let mut facts = survey(neighbours, &input, self.head).await?;
+        facts.installs.clone_from(&wanted.installs);
+        facts.new_settings =
+            self.head.rendering.as_ref().and_then(|old| wanted.rendering.settings.changes_since(&old.settings));
+        if !facts.never_prunes && facts.moving.is_empty() {
+            facts.uninstall_hooks = self.previous.uninstall_hooks(&wanted.desired);
+        }
+        adjust(&mut facts);
+        let mut plan = plan::plan(&input, &facts);
+        // A first sync or a jump has no order to keep.
+        if plan.problems.is_empty() && !facts.is_written && facts.order.is_empty() && self.head.applied.is_some() {
+            plan.problems = reorderings(source, neighbours.commit, &plan, self.previous, &wanted.desired).await?;
+        }
+        Ok((facts, plan))
+    }
+}
+
+/// Where the plan of a merge would not keep the order of the branch that it brings in.
+pub async fn reorderings(
+    source: &mut Source,
+    id: CommitId,
+    plan: &Plan,
+    previous: &Desired,
+    wanted: &Desired,
+) -> Result<Vec<Problem>> {
+    if plan.steps.iter().all(|step| step.runs().is_none()) {
+        return Ok(Vec::new());
+    }
+    let read = source.remote.read(|history| {
+        let Some((parent, tip)) = history.commit(id)?.parent.zip(history.resolve(&format!("{id}^2"))) else {
+            return Ok(Vec::new());
+        };
+        let line = history.after(history.merge_base(parent, tip), tip)?.unwrap_or_default();
+        line.into_iter().map(|id| history.commit(id)).collect()
+    });
+    let (branch, mut order) = (read.await?, BranchOrder::default());
+    if branch.len() < 2 {
+        return Ok(Vec::new());
+    }
+    if let Some(fork) = branch[0].parent {
+        order.add(&source.tree(fork).await?.objects, None);
+    }
+    for commit in branch {
+        order.add(&source.tree(commit.id).await?.objects, (commit.ids.len() == 1).then_some(commit.id));
+    }
+    Ok(order.problems(plan, &previous.objects, wanted))
+}
+
+async fn desired_with(source: &mut Source, commit: CommitId, pins: &mut Pins) -> Result<Desired> {
+    let tree = source.tree_with(commit, &pins.files).await?;
+    pins.end_changed(&tree);
+    let mut desired = source.overlay(tree, pins).await?;
+    if desired.tree.files.is_empty() && source.folder(commit).await?.is_none() {
+        desired.problems.push(source.missing_folder());
+    }
+    Ok(desired)
+}

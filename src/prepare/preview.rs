@@ -1,0 +1,199 @@
+//! The plans of the commits that wait, made as the engine makes them. Nothing is written.
+
+use super::ground::reorderings;
+use super::rehearsal::{Preview, Rehearsal};
+use super::restored::doubt_restore;
+use crate::destination::Destination;
+use crate::ledger::Stored;
+use crate::model::{CommitId, text};
+use crate::plan;
+use crate::queue::{Later, Situation, carried, describe_carried};
+use crate::source::git::{self, History, Refs, Remotes};
+use crate::source::{Result, Source, find_commit, missing_branch, resolve};
+use crate::state::{Inventory, Restored};
+use std::collections::{BTreeMap, BTreeSet};
+
+fn refuse(message: String) -> git::Error {
+    git::Error::Refused(message)
+}
+
+/// The commits of a branch that forked off before `tip`, each with its merge into that.
+fn onto(history: &History, tip: CommitId, goal: CommitId) -> git::Result<Vec<(CommitId, CommitId)>> {
+    let base = history
+        .merge_base(tip, goal)
+        .ok_or_else(|| refuse(format!("{} shares no history with the branch", goal.short())))?;
+    let mut line = Vec::new();
+    for commit in history.after(Some(base), goal)?.unwrap_or_default() {
+        match history.merge(tip, commit)? {
+            Ok(merged) => line.push((commit, merged)),
+            Err(files) if commit == goal => {
+                return Err(refuse(format!(
+                    "{} conflicts with the branch in {}; rebase it",
+                    goal.short(),
+                    text::list(files)
+                )));
+            }
+            // A later commit resolves it.
+            Err(_) => {}
+        }
+    }
+    Ok(line)
+}
+
+/// Plans up to `rev`, or as far as the queue would go. `from` is that of a first sync.
+pub async fn preview(
+    destination: &Destination,
+    remotes: &Remotes,
+    rev: Option<&str>,
+    from: Option<&str>,
+) -> Result<Vec<Preview>> {
+    let source = Source::new(destination, remotes);
+    let stored = Stored::read(&destination.own, &destination.config.namespace, &destination.config.name).await?;
+    let (head, remote) = (stored.head().clone(), source.remote.clone());
+    let unreadable = |error| refuse(format!("cannot read {}: {error}", git::redact(&destination.config.spec.repo)));
+    let mut refs = remote.fetch_once(destination.config.spec.branch.as_deref()).await.map_err(unreadable)?;
+    if let Some(branch) = rev.filter(|rev| refs.tip(Some(rev)).is_some()) {
+        refs = remote.fetch_once(Some(branch)).await.map_err(unreadable)?;
+    }
+    let is_first = head.applied.is_none();
+    let line = remote.read(|history| {
+        let find = |rev: &str| find_commit(history, &refs, rev).map_err(refuse);
+        let tip = refs
+            .tip(destination.config.spec.branch.as_deref())
+            .ok_or_else(|| refuse(missing_branch(&destination.config, &refs).to_string()));
+        let mut goal = rev.or(destination.config.spec.up_to.as_deref()).map_or(tip.clone(), find)?;
+        let mut side = Vec::new();
+        if let Some(tip) = tip.ok().filter(|_| rev.is_some() && !is_first)
+            && !history.contains(tip, goal)?
+            && !history.contains(goal, tip)?
+        {
+            side = onto(history, tip, std::mem::replace(&mut goal, tip))?;
+        }
+        let first = match from.filter(|_| is_first) {
+            Some("root") => None,
+            Some(from) => Some(find(from)?),
+            None => head.open.as_ref().map(|open| open.commit).or((is_first && !head.from_root).then_some(goal)),
+        };
+        let first = first.filter(|first| history.contains(goal, *first) == Ok(true));
+        let line: Vec<_> = match history.after(first.or(head.applied), goal)? {
+            Some(rest) => first.into_iter().chain(rest).collect(),
+            None if head.applied.is_some_and(|applied| history.contains(applied, goal) == Ok(true)) => Vec::new(),
+            None => {
+                return Err(refuse(format!("{} does not descend from the applied commit; rebase it", goal.short())));
+            }
+        };
+        Ok((line, side))
+    });
+    let (mut line, side) = line.await?;
+    let mut rehearsal = Rehearsal::new(destination, source, stored).await?;
+    let merged: Vec<_> = side.iter().map(|(_, merged)| *merged).collect();
+    let mut halt = rehearsal.source.misses_folder(&head, &[&line[..], &merged].concat()).await?;
+    if halt.is_none() && head.restored == Some(Restored::Unexamined) {
+        halt = doubt_restore(destination, &mut rehearsal.source, &line).await?;
+    }
+    if let Some(problem) = halt {
+        return Err(refuse(format!("the queue would halt: {problem}. {}", problem.hint)).into());
+    }
+    line.extend(
+        head.applied.filter(|_| line.is_empty() && head.settings != Some(destination.config.settings().digest())),
+    );
+    let line: Vec<_> = line.into_iter().map(|commit| (commit, commit)).chain(side).collect();
+    let mut previews = Vec::new();
+    for (i, &(shown, commit)) in line.iter().enumerate() {
+        let is_start = i == 0 && is_first && from != Some("root") && !rehearsal.head.from_root;
+        if rehearsal.inventory.is_empty() && i + 1 < line.len() && rehearsal.source.folder(commit).await?.is_none() {
+            continue;
+        }
+        let mut preview = rehearsal.plan(commit, is_start.then_some(from.is_some())).await?;
+        if shown != commit {
+            (preview.commit, preview.subject) = (shown.to_string(), rehearsal.source.commit(shown).await?.subject);
+        }
+        let is_rejected = !preview.problems.is_empty();
+        previews.extend((is_rejected || !preview.steps.is_empty()).then_some(preview));
+        if is_rejected {
+            break;
+        }
+    }
+    if let Some((last, rev)) = previews.last_mut().zip(rev).filter(|_| !is_first) {
+        last.warnings.extend(warn_of_merge(destination, remotes, &refs, rev).await?);
+    }
+    Ok(previews)
+}
+
+/// A branch is planned commit by commit, and a merge commit would bring it as one.
+async fn warn_of_merge(destination: &Destination, remotes: &Remotes, refs: &Refs, rev: &str) -> Result<Vec<String>> {
+    let mut source = Source::new(destination, remotes);
+    let merged = source.remote.read(|history| {
+        let Some((tip, goal)) = refs.tip(destination.config.spec.branch.as_deref()).zip(resolve(history, refs, rev))
+        else {
+            return Ok(None);
+        };
+        Ok(if history.contains(tip, goal)? { None } else { history.merge(tip, goal)?.ok().map(|merged| (tip, merged)) })
+    });
+    let Some((tip, merged)) = merged.await? else { return Ok(Vec::new()) };
+    let (before, after) =
+        (source.desired(tip, &Default::default()).await?, source.desired(merged, &Default::default()).await?);
+    let (mut inventory, all) = (Inventory::new(), BTreeSet::new());
+    before.objects.values().for_each(|object| inventory.entry(object.key.clone()).or_default().settle(object));
+    let plan = plan::plan(&plan::Input::new(&inventory, &before.objects, &after, &all, 0), &Default::default());
+    let problems = reorderings(&mut source, merged, &plan, &before, &after).await?;
+    Ok(problems
+        .iter()
+        .map(|it| format!("a merge commit would be rejected, and a squash would change the order: {it}. {}", it.hint))
+        .collect())
+}
+
+/// The open commit's plan once `rev` has moved up into it, and what of the commits between comes along.
+pub async fn preview_expedite(
+    destination: &Destination,
+    remotes: &Remotes,
+    rev: &str,
+) -> Result<(Preview, Option<String>)> {
+    let source = Source::new(destination, remotes);
+    let refs = source.remote.fetch_once(destination.config.spec.branch.as_deref()).await?;
+    let stored = Stored::read(&destination.own, &destination.config.namespace, &destination.config.name).await?;
+    let open = stored.head().open.as_ref().map(|open| open.commit).ok_or_else(|| refuse("no commit is open".into()))?;
+    let line = source.remote.read(|history| {
+        let (goal, mut line) = (find_commit(history, &refs, rev).map_err(refuse)?, Vec::new());
+        for id in refs
+            .tip(destination.config.spec.branch.as_deref())
+            .map(|tip| history.after(Some(open), tip))
+            .transpose()?
+            .flatten()
+            .unwrap_or_default()
+        {
+            line.push(history.commit(id)?);
+            if line.last().is_some_and(|commit| commit.ids.contains(&goal)) {
+                return Ok(line);
+            }
+        }
+        Err(refuse(format!("{} is not waiting behind an open commit", goal.short())))
+    });
+    let (line, mut queue) = (line.await?, Vec::new());
+    let mut rehearsal = Rehearsal::new(destination, source, stored).await?;
+    for commit in line {
+        queue.push(Later { delta: rehearsal.source.delta(&commit).await?.into(), commit });
+    }
+    let (pins, index) = (&mut rehearsal.head.pins, queue.len() - 1);
+    let wanted = rehearsal.source.desired(open, pins).await?;
+    let situation = Situation {
+        applied: &rehearsal.previous.objects,
+        wanted: &wanted.objects,
+        pins,
+        operations: Vec::new(),
+        unknown: Vec::new(),
+        keys_at_fault: &BTreeSet::new(),
+        suspects: &BTreeMap::new(),
+        files_at_fault: &BTreeSet::new(),
+        in_checks: false,
+    };
+    let lift = situation.whole(&queue, index, true);
+    let along = carried(&queue, index, &lift, pins);
+    let carried = (!along.is_empty()).then(|| describe_carried(&along));
+    lift.pin(pins, queue[index].commit.id);
+    let mut preview = rehearsal.plan(open, None).await?;
+    preview
+        .warnings
+        .extend(carried.iter().map(|what| format!("this also applies {what}, so `expedite` needs --with-earlier")));
+    Ok((preview, carried))
+}

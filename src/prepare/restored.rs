@@ -1,0 +1,44 @@
+//! A ledger that was put back from a backup. The cluster may have had any commit since, and nothing says which.
+
+use super::jump::requests_on;
+use crate::destination::Destination;
+use crate::model::{CommitId, Problem, text};
+use crate::source::{Result, Source};
+use std::collections::HashSet;
+
+/// Why these commits cannot simply be applied again, if they cannot.
+pub async fn doubt_restore(
+    destination: &Destination,
+    source: &mut Source,
+    queue: &[CommitId],
+) -> Result<Option<Problem>> {
+    let hint =
+        "Find out which commit the cluster had last, and resume at it with --skip-ops. Those after it follow in order.";
+    let doubt =
+        |cause: String| Ok(Some(Problem::new(format!("the ledger was restored from a backup, and {cause}"), hint)));
+    let requests = requests_on(destination, source, queue).await?;
+    if !requests.is_empty() {
+        return doubt(format!(
+            "operations may have run since: {}",
+            text::list(requests.iter().map(|(key, _)| key.name()))
+        ));
+    }
+    let mut changed = HashSet::new();
+    for &id in queue {
+        let commit = source.commit(id).await?;
+        let (delta, tree) = (source.delta(&commit).await?, source.tree(id).await?);
+        if !tree.problems.is_empty() {
+            return doubt(format!("{} cannot be read, so it may hold an operation", id.short()));
+        }
+        let repeats = |key, object: &crate::model::Object| {
+            !object.hook.is_empty() || (object.runs_once() && delta.objects.contains_key(key))
+        };
+        if let Some((key, _)) = tree.objects.iter().find(|(key, it)| !delta.objects.is_empty() && repeats(*key, it)) {
+            return doubt(format!("{key} may have run since"));
+        }
+        if let Some(key) = delta.objects.keys().find(|key| !changed.insert((*key).clone())) {
+            return doubt(format!("applying the commits since then again could take {key} back in time"));
+        }
+    }
+    Ok(None)
+}

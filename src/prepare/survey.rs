@@ -1,0 +1,104 @@
+//! Reads what the planner needs to know of the ledger and the cluster.
+
+use super::neighbours::Neighbours;
+use crate::destination::{Destination, Resource};
+use crate::ledger::Memory;
+use crate::model::{GROUP, Key, Object, pod};
+use crate::plan::{self, Definition, Facts, Input};
+use crate::source::Result;
+use crate::state::Head;
+use std::sync::Arc;
+
+pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head) -> Result<Facts> {
+    let destination = neighbours.destination;
+    let dropped: Vec<_> = input.dropped().map(|(key, _)| key).filter(|key| !key.is_request()).collect();
+    let held = head.holds.iter().map(|(key, held)| (key.clone(), (held.spec.clone(), held.restarted_by.clone())));
+    let requests = input.changed.iter().map(|object| &object.key).filter(|key| key.is_request());
+    let mut facts = Facts {
+        remembered: Memory::of(destination).recall_all(requests.cloned().collect()).await?,
+        held: held.collect(),
+        begun: head.operations.keys().cloned().collect(),
+        order: head.open.iter().flat_map(|open| open.order.clone()).collect(),
+        is_written: head.open.as_ref().is_some_and(|open| open.written),
+        approved: head.open.iter().flat_map(|open| open.approved.clone()).collect(),
+        moving: if dropped.is_empty() { Default::default() } else { neighbours.moving(&dropped).await? },
+        vital: vital(destination),
+        never_prunes: destination.config.spec.prune == Some(false),
+        prune_limit: destination.config.spec.prune_limit.clone(),
+        ..Facts::default()
+    };
+    for object in &input.changed {
+        let (key, wanted) = (&object.key, &input.wanted.objects);
+        let rollout = plan::rollout_for(wanted, key).map(|(rollout, _)| rollout);
+        let entry = input.inventory.get(key);
+        let is_new = entry.is_none_or(|entry| entry.adopted) && (rollout.is_some() || object.component.is_some());
+        let is_uncounted =
+            object.component.is_some() && entry.is_none_or(|entry| entry.members.is_none() && entry.digest.is_some());
+        if (is_new || is_uncounted)
+            && let Some(live) = destination.own.get(&Resource::workload(key)).await?
+        {
+            facts.adopted.extend(is_new.then(|| key.clone()));
+            facts
+                .members
+                .extend(Some((key.clone(), pod::replicas(&live))).filter(|(_, count)| is_uncounted && *count > 0));
+        }
+        let held_check = facts.held.get(key).and_then(|(spec, _)| spec.after_batch.as_ref());
+        let named = match rollout {
+            Some(rollout) => plan::definition_name(rollout).map(|name| (&rollout.key, name)),
+            None => {
+                plan::definition_name(object).or(held_check.map(|it| &*it.ops_definition_name)).map(|name| (key, name))
+            }
+        };
+        if let Some((user, name)) = named.filter(|_| !facts.is_finished(key))
+            && let Some(definition) = definition(destination, input, user, name).await?
+        {
+            facts.definitions.insert(user.clone(), definition);
+        }
+        if is_ambiguous(destination, object).await? {
+            facts.ambiguous.insert(key.clone());
+        }
+    }
+    Ok(facts)
+}
+
+/// What holds lockstep's own state.
+fn vital(destination: &Destination) -> Vec<Key> {
+    let crds = ["gitsyncs", "ledgers", "commitrecords"]
+        .map(|it| Key::new("apiextensions.k8s.io", "CustomResourceDefinition", "", &format!("{it}.{}", GROUP)));
+    [&destination.config.namespace, &destination.config.home]
+        .map(|name| Key::new("", "Namespace", "", name))
+        .into_iter()
+        .chain(crds)
+        .collect()
+}
+
+/// Looks in the user's namespace, then the daemon's; in each, what Git holds comes before what the cluster does.
+async fn definition(
+    destination: &Destination,
+    input: &Input<'_>,
+    user: &Key,
+    name: &str,
+) -> Result<Option<Definition>> {
+    for (namespace, cluster) in [(user.namespace(), &destination.cluster), (&destination.config.home, &destination.own)]
+    {
+        let key = Key::new(GROUP, "OpsDefinition", namespace, name);
+        let spec = match input.wanted.objects.get(&key) {
+            Some(object) => object.spec(),
+            // One that the GitSync may not read is not absent, so the daemon's of that name must not run in its place.
+            None if destination.own.get_metadata(&Resource::OPS_DEFINITION.of(&key)).await?.is_none() => continue,
+            None => match cluster.get(&Resource::OPS_DEFINITION.of(&key)).await? {
+                Some(mut live) => serde_json::from_value(live["spec"].take()).ok(),
+                None => continue,
+            },
+        };
+        return Ok(spec.map(Arc::new));
+    }
+    Ok(None)
+}
+
+async fn is_ambiguous(destination: &Destination, object: &Object) -> Result<bool> {
+    let Some(original) = object.upstream.as_ref().filter(|_| destination.config.spec.upstream.is_none()) else {
+        return Ok(false);
+    };
+    Ok(destination.own.resource(original.api_version(), original.key.kind()).await?.is_some())
+}

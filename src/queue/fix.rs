@@ -1,0 +1,302 @@
+//! Which later commit moves up into the open one, and what of it. Pure.
+
+use super::delta::{Delta, Later};
+use super::suspects;
+use crate::api::MoveCause;
+use crate::model::{Commit, CommitId, Json, Key, Object, Objects, Suspect, is_ignore_file, is_within, text};
+use crate::plan;
+use crate::state::{Content, Pin, Pins, Until};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+/// What moves up from one commit.
+#[derive(Debug, Default, PartialEq)]
+pub struct Lift {
+    /// Whether the commit holds each object, or has dropped it.
+    pub objects: BTreeMap<Key, bool>,
+    pub files: BTreeSet<String>,
+    /// A request that is gone, and the one that takes its place.
+    pub replaced: Vec<(Key, Key)>,
+}
+
+pub enum Correction {
+    Moves(usize, Lift),
+    /// This commit would correct the fault, but only a person may let it pass an operation.
+    Blocked(usize),
+}
+
+/// The open commit.
+pub struct Situation<'a> {
+    pub applied: &'a Objects,
+    pub wanted: &'a Objects,
+    pub pins: &'a Pins,
+    /// The requests that it has yet to finish.
+    pub operations: Vec<&'a Arc<Object>>,
+    /// The requests, and the workloads by their `afterBatch`, whose work may or may not have been done.
+    pub unknown: Vec<&'a Key>,
+    pub keys_at_fault: &'a BTreeSet<Key>,
+    pub suspects: &'a BTreeMap<Key, Suspect>,
+    pub files_at_fault: &'a BTreeSet<String>,
+    /// Whether the checks found the fault. Only then can a change of labels or annotations be a correction.
+    pub in_checks: bool,
+}
+
+/// Whether `later` says that it mends one of `mended`: the open commit, and those that moved up into it.
+pub fn declared_cause(later: &Commit, mended: &[Commit]) -> Option<MoveCause> {
+    let names = |ids: &[String]| mended.iter().any(|commit| commit.is_among(ids) && commit.id != later.id);
+    // A revert of a commit that the same merge brings in is no news to the queue.
+    names(&later.reverts).then_some(MoveCause::Revert).or(names(&later.fixes).then_some(MoveCause::Trailer))
+}
+
+impl Lift {
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.files.is_empty()
+    }
+
+    pub fn describe(&self) -> String {
+        text::list(self.files.iter().cloned().chain(self.objects.keys().map(Key::to_string)))
+    }
+
+    /// The objects of the files that it takes whole.
+    pub fn in_files<'a>(&'a self, delta: &'a Delta) -> impl Iterator<Item = &'a Arc<Object>> {
+        let files = delta.files.iter().filter(|(file, _)| self.files.iter().any(|path| is_within(file, path)));
+        files.flat_map(|(_, file)| &file.objects)
+    }
+
+    pub fn pin(&self, pins: &mut Pins, commit: CommitId) {
+        for (key, is_held) in &self.objects {
+            let content = if *is_held { Content::From(commit) } else { Content::Absent };
+            pins.objects.insert(key.clone(), Pin { content, until: Until::Reached(commit) });
+        }
+        for path in &self.files {
+            pins.files.retain(|pinned, _| !is_within(pinned, path));
+            pins.files.insert(path.clone(), commit);
+        }
+    }
+}
+
+impl Situation<'_> {
+    /// All of a commit. Its new requests stay behind, unless `with_requests` or they take an unfinished one's place.
+    pub fn whole(&self, queue: &[Later], index: usize, with_requests: bool) -> Lift {
+        let delta = &queue[index].delta;
+        let mut lift = Lift { replaced: self.replacements(delta), ..Lift::default() };
+        for (key, (_, new)) in &delta.objects {
+            let is_new_request = key.is_request() && new.is_some() && !self.wanted.contains_key(key);
+            if with_requests || !is_new_request || lift.replaced.iter().any(|(_, heir)| heir == key) {
+                lift.objects.insert(key.clone(), new.is_some());
+            }
+        }
+        let unreadable = delta.files.iter().filter(|(_, file)| file.was_broken || file.is_broken);
+        lift.files.extend(unreadable.map(|(path, _)| path.to_string()));
+        lift.files.extend(
+            self.files_at_fault.iter().filter(|path| delta.files.keys().any(|it| is_within(it, path))).cloned(),
+        );
+        self.without_regress(lift, queue, index)
+    }
+
+    /// The first later commit, from `first` on, that changes what is at fault or what that refers to.
+    pub fn correction(&self, queue: &[Later], first: usize) -> Option<Correction> {
+        let mut blocked = None;
+        for index in first..queue.len() {
+            let lift = self.without_regress(self.mending(&queue[index].delta), queue, index);
+            if lift.is_empty() {
+                continue;
+            }
+            let lift = self.as_far_as_shown(lift, &queue[index].delta);
+            let is_sure = !lift.is_empty() && !queue[index].delta.is_unsure;
+            if is_sure && !self.passes_operation(&lift, queue, index) && !self.drops_unknown_work(&lift) {
+                return Some(Correction::Moves(index, lift));
+            }
+            blocked = blocked.or(Some(Correction::Blocked(index)));
+        }
+        blocked
+    }
+
+    /// Without what only happens to touch an object at fault. Taking that would pass over a version that may be good.
+    fn as_far_as_shown(&self, mut lift: Lift, delta: &Delta) -> Lift {
+        let only_waits = self.keys_at_fault.iter().all(|key| self.suspects.get(key) == Some(&Suspect::Nothing));
+        lift.objects.retain(|key, _| {
+            let Some((old, new)) = delta.objects.get(key) else { return true };
+            match self.suspects.get(key).zip(self.wanted.get(key)) {
+                Some((suspect, wanted)) => suspects::is_corrected(suspect, wanted, new.as_deref()),
+                None => !only_waits || (old.is_none() && !key.is_workload()),
+            }
+        });
+        lift
+    }
+
+    pub fn mending(&self, delta: &Delta) -> Lift {
+        let mut lift = Lift::default();
+        for path in self.files_at_fault {
+            if delta.excused.contains(path) {
+                lift.files.extend(delta.files.keys().filter(|it| is_ignore_file(it)).map(ToString::to_string));
+                lift.files.insert(path.clone());
+            }
+            let changed: Vec<_> = delta.files.iter().filter(|(file, _)| is_within(file, path)).collect();
+            if changed.iter().any(|(_, file)| !file.is_broken || delta.rebuilt.is_some()) {
+                lift.files.insert(path.clone());
+            }
+            // Any input may be why a build failed, so those count whose change makes it work.
+            let mended = delta.files.iter().filter(|(_, file)| delta.rebuilt.is_some() && !file.is_broken);
+            lift.files.extend(mended.map(|(path, _)| path.to_string()));
+        }
+        let mut concerned = self.keys_at_fault.clone();
+        for key in self.keys_at_fault {
+            let Some((Some(old), None)) = delta.objects.get(key) else { continue };
+            // A misspelt name or kind is corrected by another object in the same file.
+            let added =
+                delta.objects.values().filter(|(before, _)| before.is_none()).filter_map(|(_, new)| new.as_ref());
+            let heirs = added.filter(|new| new.origin.file == old.origin.file && !new.key.is_request());
+            concerned.extend(heirs.map(|new| new.key.clone()).filter(|_| !key.is_request()));
+        }
+        lift.replaced = self.replacements(delta);
+        lift.replaced.retain(|(old, _)| self.keys_at_fault.contains(old));
+        concerned.extend(lift.replaced.iter().map(|(_, new)| new.clone()));
+        // Twice, for the objects that a request's definition refers to.
+        for _ in 0..2 {
+            let after = |key: &Key| delta.objects.get(key).and_then(|(_, new)| new.as_ref());
+            let objects: Vec<_> =
+                concerned.iter().flat_map(|key| [self.wanted.get(key), after(key)]).flatten().collect();
+            let defines = |crd: &&Arc<Object>| objects.iter().any(|object| plan::defines(crd, &object.key));
+            let crds =
+                delta.objects.values().filter_map(|(_, new)| new.as_ref()).filter(defines).map(|crd| crd.key.clone());
+            let referred: Vec<_> = objects.iter().flat_map(|object| plan::references(object)).chain(crds).collect();
+            // What got as far as running had its Namespace.
+            concerned.extend(referred.into_iter().filter(|key| self.in_checks || !key.is("", "Namespace")));
+        }
+        for (key, (old, new)) in delta.objects.iter().filter(|(key, _)| concerned.contains(key)) {
+            let matters = match (old, new) {
+                (Some(old), Some(new)) => self.in_checks || old.differs_in_substance(new),
+                // Dropping what the faulty object refers to corrects nothing, unless that object goes with it.
+                (_, None) => self.keys_at_fault.contains(key),
+                (None, Some(_)) => true,
+            };
+            if matters {
+                lift.objects.insert(key.clone(), new.is_some());
+            }
+        }
+        lift
+    }
+
+    /// An unfinished request that a commit drops, paired with one that it adds to the same file.
+    fn replacements(&self, delta: &Delta) -> Vec<(Key, Key)> {
+        let mut pairs: Vec<(Key, Key)> = Vec::new();
+        for old in self.operations.iter().filter(|old| matches!(delta.objects.get(&old.key), Some((_, None)))) {
+            let prefix = |request: &Object| request.body.text("metadata.generateName").to_string();
+            let is_heir = |new: &&Arc<Object>| {
+                let is_free = !self.wanted.contains_key(&new.key) && pairs.iter().all(|(_, heir)| *heir != new.key);
+                new.origin.file == old.origin.file && is_free && (self.in_checks || !prefix(old).is_empty())
+            };
+            let heir =
+                delta.new_requests().filter(is_heir).min_by_key(|new| (prefix(new) != prefix(old), new.origin.line));
+            pairs.extend(heir.map(|new| (old.key.clone(), new.key.clone())));
+        }
+        pairs
+    }
+
+    /// What is pinned to a commit at or behind this one stays so.
+    fn without_regress(&self, mut lift: Lift, queue: &[Later], index: usize) -> Lift {
+        let is_behind = |commit: CommitId| !queue[..index].iter().any(|later| later.commit.id == commit);
+        let is_file_ahead = |file: &str| self.pins.file_pin(file).is_some_and(is_behind);
+        lift.files.retain(|file| !is_file_ahead(file));
+        lift.objects.retain(|key, _| match self.pins.objects.get(key).and_then(|pin| pin.until.commit()) {
+            Some(commit) => !is_behind(commit),
+            _ => !self.wanted.get(key).is_some_and(|object| is_file_ahead(&object.origin.file)),
+        });
+        lift
+    }
+
+    /// A commit may have been written before the halt, so it does not show that anyone has found out.
+    fn drops_unknown_work(&self, lift: &Lift) -> bool {
+        self.unknown.iter().any(|key| lift.objects.get(key).is_some_and(|is_held| !is_held || !key.is_request()))
+    }
+
+    /// Whether the open commit has anything to do after this request.
+    fn goes_on_after(&self, request: &Object) -> bool {
+        let is_changed = |object: &Object| self.applied.get(&object.key).is_none_or(|old| old.digest != object.digest);
+        self.operations.iter().any(|other| other.key != request.key)
+            || self.wanted.values().any(|object| object.wave() > request.wave() && is_changed(object))
+            || self.applied.keys().any(|key| !key.is_request() && !self.wanted.contains_key(key))
+    }
+
+    fn passes_operation(&self, lift: &Lift, queue: &[Later], index: usize) -> bool {
+        let delta = &queue[index].delta;
+        let is_lifted = |object: &Object| {
+            lift.objects.contains_key(&object.key) || lift.files.iter().any(|path| is_within(&object.origin.file, path))
+        };
+        let changed = delta.objects.values().filter_map(|(old, new)| new.as_ref().or(old.as_ref()));
+        let in_files =
+            delta.files.values().flat_map(|file| &file.objects).filter(|it| !lift.objects.contains_key(&it.key));
+        let mut workloads = changed
+            .chain(in_files)
+            .filter(|object| object.key.is_workload() && is_lifted(object))
+            .chain(delta.rebuilt.iter().flatten());
+        // A file that does not parse may hold a request.
+        let may_add = |later: &Later| {
+            let is_other = |path: &str| !lift.files.iter().any(|lifted| is_within(path, lifted));
+            let breaks = later.delta.files.iter().any(|(path, file)| file.may_hide_request && is_other(path));
+            breaks || later.delta.new_requests().any(|request| !self.wanted.contains_key(&request.key))
+        };
+        let between = queue[..index].iter().any(may_add);
+        // A deletion is no safer before a backup than an upgrade is.
+        let is_held = |key: &Key| {
+            lift.objects.get(key) == Some(&true)
+                || delta.files.values().any(|file| file.objects.iter().any(|it| it.key == *key))
+        };
+        let deletes = delta.rebuilt.is_none()
+            && self.applied.values().any(|old| !old.key.is_request() && is_lifted(old) && !is_held(&old.key));
+        // Under a new name it is a new operation, which would run only after what was to follow the old one.
+        let is_renamed = |old: &&Arc<Object>| {
+            let is_dropped =
+                lift.objects.get(&old.key) == Some(&false) && lift.replaced.iter().all(|(it, _)| *it != old.key);
+            is_dropped && delta.new_requests().any(|new| new.origin.file == old.origin.file)
+        };
+        let is_overtaken = |old: &&Arc<Object>| is_renamed(old) && (index > 0 || self.goes_on_after(old));
+        if (deletes && between) || self.operations.iter().any(is_overtaken) {
+            return true;
+        }
+        workloads.any(|workload| {
+            let own_earlier = delta
+                .new_requests()
+                .any(|it| it.wave() < workload.wave() && !is_lifted(it) && !self.wanted.contains_key(&it.key));
+            between || own_earlier || self.operations.iter().any(|it| it.wave() >= workload.wave() && !is_lifted(it))
+        })
+    }
+}
+
+/// The commits before `index` whose changes come along with `lift`, since its objects hold them. Each has what of it comes.
+pub fn carried(queue: &[Later], index: usize, lift: &Lift, pins: &Pins) -> Vec<(CommitId, String)> {
+    let carries = |(place, later): (usize, &Later)| {
+        let has_moved =
+            |pin: Option<CommitId>| pin.is_some_and(|pin| queue[..place].iter().all(|it| it.commit.id != pin));
+        let objects = later.delta.objects.keys().filter(|key| lift.objects.contains_key(key));
+        let objects = objects.filter(|key| !has_moved(pins.objects.get(key).and_then(|pin| pin.until.commit())));
+        let files = later.delta.files.keys().filter(|file| lift.files.iter().any(|path| is_within(file, path)));
+        let files = files.filter(|file| !has_moved(pins.file_pin(file)));
+        let what: Vec<_> = objects.map(Key::to_string).chain(files.map(|file| file.to_string())).collect();
+        (!what.is_empty()).then(|| (later.commit.id, text::list(what)))
+    };
+    queue[..index].iter().enumerate().filter_map(carries).collect()
+}
+
+pub fn describe_carried(carried: &[(CommitId, String)]) -> String {
+    text::list(carried.iter().map(|(commit, what)| format!("what {} changes in {what}", commit.short())))
+}
+
+/// The first later commit that sets `confirmBatchNum` to `batch`, and comes before the next change of the template.
+pub fn confirmation(
+    queue: &[Later],
+    moved: &BTreeSet<String>,
+    owner: &Key,
+    workload: &Key,
+    batch: u32,
+) -> Option<usize> {
+    let number = |object: &Option<Arc<Object>>| object.as_ref().and_then(|it| it.body.int("spec.confirmBatchNum"));
+    let template = |object: &Option<Arc<Object>>| object.as_ref().and_then(|it| it.template_digest());
+    let keeps_template =
+        |later: &&Later| later.delta.objects.get(workload).is_none_or(|(old, new)| template(old) == template(new));
+    queue.iter().take_while(keeps_template).position(|later| {
+        let confirms = |(old, new): &(_, _)| number(old) != number(new) && number(new) == Some(batch.into());
+        later.delta.objects.get(owner).is_some_and(confirms) && !moved.contains(&later.commit.id.to_string())
+    })
+}

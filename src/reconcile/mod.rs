@@ -1,0 +1,19 @@
+//! The shell: it turns watches and results into events for the queue, and does what the queue asks for.
+
+mod advance;
+mod branch;
+mod checks;
+mod host;
+mod outside;
+mod publish;
+mod reconciler;
+mod recover;
+mod requests;
+mod status;
+mod supervisor;
+mod task;
+mod turn;
+mod wake;
+
+pub use outside::{Outside, Subscription};
+pub use supervisor::{Roster, Serving, Settings, serve};

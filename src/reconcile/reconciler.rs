@@ -1,0 +1,186 @@
+//! The parts that serve one GitSync, and how the queue's effects reach them.
+
+use super::branch::Branch;
+use super::host::Host;
+use super::outside::Subscription;
+use super::publish::Publisher;
+use crate::api::GitSync;
+use crate::destination::{Destination, Examined, Feeds};
+use crate::ledger::{Ledger, Stored};
+use crate::maintenance::{self, Maintenance};
+use crate::model::{Key, Time};
+use crate::prepare::{Reader, Vetting, plan_commit, read_applied};
+use crate::queue::{Effect, Event, Queue, Trouble};
+use crate::source::{Result, Source};
+use crate::state::{Config, Stopwatch};
+use crate::steps::{self, Runner, Scratch};
+use kube::ResourceExt;
+use std::collections::HashMap;
+use std::sync::Arc;
+use tokio_util::task::AbortOnDropHandle;
+
+pub struct Reconciler {
+    pub host: Arc<Host>,
+    /// As last seen.
+    pub sync: Arc<GitSync>,
+    pub destination: Destination,
+    pub source: Source,
+    pub ledger: Ledger,
+    pub branch: Branch,
+    pub feeds: Feeds,
+    pub vetting: Vetting,
+    pub steps: StepRoom,
+    pub maintenance: Maintenance,
+    pub publisher: Publisher,
+    /// `None` until they are started.
+    companions: Option<Vec<AbortOnDropHandle<()>>>,
+    /// Why the last turn failed.
+    pub trouble: Option<Trouble>,
+}
+
+/// What the steps keep between two turns.
+pub struct StepRoom {
+    pub stopwatch: Stopwatch,
+    pub runner: Runner,
+    pub dry_runs: HashMap<Key, Examined>,
+    pub scratch: Scratch,
+}
+
+impl Reconciler {
+    /// Becomes the writer of a ledger that no live process holds.
+    pub async fn take_over(host: Arc<Host>, sync: Arc<GitSync>, stored: Stored) -> Result<Box<Self>> {
+        let (namespace, status) = (sync.namespace().unwrap_or_default(), sync.status.clone().unwrap_or_default());
+        let destination =
+            Destination::new(host.cluster.clone(), &host.namespace, &namespace, &sync.name_any(), sync.spec.clone())?;
+        let mut ledger = Ledger::take(&destination, stored, host.lease.holder(), status.refusals);
+        ledger.notice_later_records(status.records).await?;
+        ledger.tell(Event::Configured(destination.config.clone()));
+        let mut source = Source::new(&destination, &host.remotes);
+        source.stand_at(ledger.head());
+        // What acts beside the queue must not begin before this process is sure to be the writer.
+        let acts_aside = sync.spec.notes
+            || sync.spec.forge.is_some()
+            || sync.spec.notify.is_some()
+            || sync.start_request().is_some();
+        if acts_aside {
+            ledger.claim().await?
+        } else {
+            ledger.save().await?
+        }
+        let outside = host.outside.clone();
+        ledger.on_record = Box::new(move |record| outside.recorded(&namespace, record));
+        let feeds = Feeds::new(host.watches.clone(), &destination.manager, ledger.inventory());
+        let (stopwatch, runner) = (Stopwatch::starting_at(destination.now()), Runner::new(feeds.inbox.wake.clone()));
+        Ok(Box::new(Self {
+            branch: Branch::new(&source, &sync),
+            vetting: Vetting::new(host.outside.clone()),
+            steps: StepRoom { stopwatch, runner, dry_runs: HashMap::new(), scratch: Scratch::default() },
+            maintenance: Maintenance::new(ledger.inventory()),
+            publisher: Publisher::start(host.cluster.clone(), host.backlog.clone(), &sync),
+            companions: None,
+            trouble: None,
+            host,
+            sync,
+            destination,
+            source,
+            ledger,
+            feeds,
+        }))
+    }
+
+    pub fn queue(&self) -> &Queue {
+        self.ledger.queue()
+    }
+
+    /// Tells the queue, and does what follows from this and from all that others have told it.
+    pub fn tell(&mut self, event: Event) {
+        self.ledger.tell(event);
+        for effect in self.ledger.take_effects() {
+            let Maintenance { drift, modules, .. } = &mut self.maintenance;
+            match effect {
+                Effect::Entry(..) => {}
+                Effect::DropDryRuns => self.steps.dry_runs = HashMap::new(),
+                Effect::DropScratch => self.steps.scratch = Scratch::default(),
+                Effect::Reread => {
+                    self.source.forget();
+                    self.vetting.forget_refusals();
+                }
+                Effect::Passed(commit) => {
+                    self.source.forget_commit(commit);
+                    self.vetting.forget(commit);
+                }
+                Effect::Closed => {
+                    self.source.stand_at(self.ledger.head());
+                    drift.look_at_spared();
+                    modules.hurry();
+                }
+                Effect::Writing => {
+                    drift.interrupt(|key| self.ledger.queue().attempt().is_some_and(|it| it.may_write(key)))
+                }
+                Effect::Halted => modules.hurry(),
+                Effect::Released(key) => drift.look_at(key),
+            }
+        }
+    }
+
+    pub fn reader(&mut self) -> Reader<'_> {
+        let Self { destination, source, ledger, branch, vetting, .. } = self;
+        Reader { destination, source, queue: ledger.queue(), refs: &branch.refs, vetting }
+    }
+
+    pub fn for_steps(&mut self) -> steps::Context<'_> {
+        let Self { destination, ledger, feeds, steps: StepRoom { stopwatch, runner, dry_runs, scratch }, .. } = self;
+        steps::Context { destination, ledger, feeds, stopwatch, runner, dry_runs, scratch }
+    }
+
+    pub fn for_side_work(&mut self) -> (&mut Maintenance, maintenance::Context<'_>) {
+        let Self { maintenance, destination, ledger, source, feeds, steps, .. } = self;
+        (maintenance, maintenance::Context { destination, ledger, source, feeds, touched: &mut steps.scratch.touched })
+    }
+
+    /// Makes the open commit's plan, unless it is made.
+    pub async fn plan(&mut self) -> Result<()> {
+        if let Some(commit) = self.queue().open_commit().filter(|_| self.queue().attempt().is_none()) {
+            let previous = read_applied(&mut self.ledger, &mut self.source).await?;
+            let planned = plan_commit(&mut self.reader(), commit, previous).await?;
+            self.tell(Event::Planned(Box::new(planned)));
+        }
+        Ok(())
+    }
+
+    /// Takes up the GitSync's spec, if that has changed, and has its companions run.
+    pub fn configure(&mut self) -> Result<()> {
+        if self.sync.spec != self.destination.config.spec {
+            let Config { home, namespace, name, .. } = &*self.destination.config;
+            self.destination =
+                Destination::new(self.host.cluster.clone(), home, namespace, name, self.sync.spec.clone())?;
+            self.tell(Event::Configured(self.destination.config.clone()));
+            self.source = Source::new(&self.destination, &self.host.remotes);
+            self.source.stand_at(self.ledger.head());
+            self.branch = Branch::new(&self.source, &self.sync);
+            (self.vetting, self.companions, self.maintenance.notes) =
+                (Vetting::new(self.host.outside.clone()), None, None);
+            self.maintenance.drift.interrupt(|_| true);
+            self.maintenance.drift.look_again();
+        }
+        if self.companions.is_none() {
+            let tasks = self.host.outside.companions(self.subscription()).into_iter();
+            self.companions = Some(tasks.map(|task| AbortOnDropHandle::new(tokio::spawn(task))).collect());
+        }
+        Ok(())
+    }
+
+    fn subscription(&self) -> Subscription {
+        let mut reports = self.sync.status.as_ref().map(|status| status.reports.clone()).unwrap_or_default();
+        [&mut reports.forge, &mut reports.notify]
+            .into_iter()
+            .for_each(|cursor| _ = cursor.record.get_or_insert(self.ledger.published()));
+        Subscription {
+            destination: self.destination.clone(),
+            remotes: self.host.remotes.clone(),
+            shown: self.publisher.subscribe(),
+            reports,
+            created: Time(self.sync.creation_timestamp().map(|time| time.0).unwrap_or_default()),
+        }
+    }
+}

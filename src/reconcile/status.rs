@@ -1,0 +1,91 @@
+//! Puts a GitSync's status together.
+
+use super::reconciler::Reconciler;
+use crate::api::{Condition, GitSyncStatus, Phase, QueuedCommit};
+use crate::maintenance::NotePusher;
+use crate::model::{Commit, Time, text};
+use crate::queue::{Outlook, Standing};
+use crate::source::git;
+
+pub const LISTED_COMMITS: usize = 20;
+const LISTED: usize = 50;
+
+/// A phase other than Applying is shown only `at_rest`, when nothing that would end it is still to be tried.
+pub fn show(reconciler: &Reconciler, at_rest: bool) {
+    let Reconciler { sync, ledger, branch, maintenance, publisher, .. } = reconciler;
+    let (queue, head, old) = (ledger.queue(), ledger.head(), publisher.latest());
+    // Before the first fetch there is no telling whether a fix waits.
+    let at_rest = at_rest && (queue.line().is_located() || branch.is_current());
+    let Standing { phase, message, problems, ways_on } = match standing(reconciler) {
+        standing if at_rest || [old.phase, Phase::Applying].contains(&standing.phase) => standing,
+        Standing { message, .. } => Standing { message, ..Standing::default() },
+    };
+    let differences = maintenance.differences().into_iter().take(LISTED);
+    let drift: Vec<_> = differences.map(|(key, why)| format!("{key}: {}", text::head(why, 500))).collect();
+    let (message, notes) = (text::head(&message, 500), maintenance.notes.as_ref().map(NotePusher::progress));
+    let has_looked = at_rest
+        && branch.is_current()
+        && (phase != Phase::Synced || (reconciler.feeds.is_settled() && maintenance.drift.is_settled()))
+        && maintenance.notes.as_ref().is_none_or(|notes| notes.is_settled(head));
+    let conditions = conditions(phase, &message, &drift, reconciler.destination.now());
+    // A commit that could not be stored has not happened.
+    let status = if reconciler.trouble.is_some() && !ledger.is_saved() {
+        GitSyncStatus { phase, message, problems, ways_on: Vec::new(), ..old }
+    } else {
+        GitSyncStatus {
+            phase,
+            message,
+            problems,
+            ways_on,
+            drift,
+            applied_commit: head.applied.map(String::from),
+            open_commit: queue.open_commit().map(String::from),
+            queued: queue.line().waiting().len(),
+            queue: queue
+                .line()
+                .waiting()
+                .take(LISTED_COMMITS)
+                .filter_map(|id| reconciler.source.known_commit(id))
+                .map(queued)
+                .collect(),
+            steps: queue.steps(),
+            pins: head.pins.describe().take(LISTED).collect(),
+            records: ledger.published(),
+            noted: notes.as_ref().map_or(old.noted, |notes| notes.noted),
+            warnings: notes.into_iter().flat_map(|notes| notes.error).chain(maintenance.warnings.clone()).collect(),
+            holder: reconciler.host.lease.holder(),
+            ticket: head.ticket,
+            observed_generation: if has_looked { sync.metadata.generation } else { old.observed_generation },
+            observed_refresh: if has_looked { branch.refresh.clone() } else { old.observed_refresh },
+            conditions: conditions.map(|condition| condition.following(&old.conditions)).into(),
+            refusals: queue.refusals().into(),
+            reports: Default::default(),
+            requests: Default::default(),
+        }
+    };
+    let asked = sync.status.iter().flat_map(|status| status.requests.keys());
+    publisher.show(status, asked.filter(|id| head.handled.contains(id) && ledger.is_saved()).cloned().collect(), sync);
+}
+
+fn standing(reconciler: &Reconciler) -> Standing {
+    let Reconciler { destination, branch, trouble, .. } = reconciler;
+    let (repo, tip) =
+        (&git::redact(&destination.config.spec.repo), branch.refs.tip(destination.config.spec.branch.as_deref()));
+    reconciler.queue().standing(&Outlook { repo, tip, turn: trouble.as_ref(), fetch: branch.trouble.as_ref() })
+}
+
+fn conditions(phase: Phase, message: &str, drift: &[String], now: Time) -> [Condition; 4] {
+    let of_phase = |kind, holds| Condition::new(kind, holds, &format!("{phase:?}"), message, now);
+    let (reason, first) = drift.first().map_or(("AsInGit", ""), |first| ("Unrepaired", first));
+    [
+        of_phase("Ready", phase == Phase::Synced),
+        of_phase("Reconciling", matches!(phase, Phase::Applying | Phase::Waiting)),
+        of_phase("Stalled", phase == Phase::Halted),
+        Condition::new("Drifted", !drift.is_empty(), reason, first, now),
+    ]
+}
+
+fn queued(commit: &Commit) -> QueuedCommit {
+    let Commit { id, subject, author, committed_at, .. } = commit.clone();
+    QueuedCommit { commit: id.to_string(), subject, author, committed_at: Some(committed_at) }
+}

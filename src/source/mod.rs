@@ -1,0 +1,19 @@
+//! A commit becomes objects: Git, YAML, Kustomize, charts, decryption, and their caches.
+
+mod access;
+mod commits;
+mod error;
+pub mod git;
+mod line;
+mod names;
+pub mod network;
+pub mod private;
+pub mod render;
+pub mod tool;
+mod view;
+
+pub use access::{credentials_of, reach_of, remote_of};
+pub use commits::Source;
+pub use error::{Error, Result};
+pub use line::locate_queue;
+pub use names::{ambiguity, find_commit, missing_branch, resolve};

@@ -1,0 +1,199 @@
+//! A tree becomes objects that remember their file and line. Files are parsed once for each Git blob.
+
+mod assemble;
+mod below;
+mod build;
+mod export;
+mod folder;
+mod ignore;
+mod kinds;
+mod links;
+mod locate;
+mod manifest;
+mod patch;
+#[cfg(test)]
+pub mod tests;
+mod tools;
+mod unread;
+mod yaml;
+
+pub use assemble::Kinds;
+pub use below::Below;
+pub use build::{Inputs, Keeper, Release, Tree, ask_each};
+pub use folder::{Disk, Folder};
+pub use links::{linked_id, list_through_links};
+pub use locate::locate;
+pub use tools::Tools;
+pub use yaml::write_yaml;
+
+use self::ignore::Ignored;
+use super::git::{self, History, Listing};
+use crate::model::{Build, IGNORED, Problem, is_ignore_file, is_within};
+use git2::Oid;
+use manifest::Content;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+pub const MAX_FILE_BYTES: usize = 32 << 20;
+
+/// Where files' content comes from.
+pub trait Blobs {
+    /// `None` if the blob is larger than [`MAX_FILE_BYTES`].
+    fn read(&self, id: Oid) -> git::Result<Option<Vec<u8>>>;
+}
+
+impl Blobs for History<'_> {
+    fn read(&self, id: Oid) -> git::Result<Option<Vec<u8>>> {
+        self.blob(id, MAX_FILE_BYTES)
+    }
+}
+
+pub struct Renderer {
+    /// The folder of manifests, from the repository's root. What is hidden below it is left out.
+    root: Option<String>,
+    namespace: String,
+    /// Whether it is no fault that the files hold no manifest, because others do.
+    pub may_be_empty: bool,
+    parsed: HashMap<(Arc<str>, Oid), Arc<Content>>,
+}
+
+/// A tree whose files are read, but whose objects' scopes are not settled yet.
+pub struct Parsed {
+    listing: Listing,
+    contents: Vec<(Arc<str>, Arc<Content>)>,
+    unbuilt: Option<BTreeSet<Arc<str>>>,
+    is_built: bool,
+    build: Build,
+}
+
+impl Renderer {
+    pub fn new(root: &str, namespace: &str) -> Self {
+        Self { root: Some(root.into()), namespace: namespace.into(), may_be_empty: false, parsed: HashMap::new() }
+    }
+
+    /// For a [`Folder`], which leaves hidden files out itself.
+    pub fn for_folders(namespace: &str) -> Self {
+        Self { root: None, ..Self::new("", namespace) }
+    }
+
+    pub fn parse(&mut self, listing: Listing, blobs: &dyn Blobs) -> git::Result<Parsed> {
+        let ignored = Ignored::read(&listing.files, blobs)?;
+        let (unread, mut found) =
+            (|why: unread::Unread, path: &str| Arc::new(Content::Broken(why.problem(path))), BTreeMap::new());
+        let links: BTreeSet<_> = listing.links.iter().collect();
+        let own = listing.files.keys().filter(|path| !listing.targets.contains_key(*path)).map(|path| [path, path]);
+        for [name, path] in own.chain(listing.targets.values().flatten().map(|names| names.each_ref())) {
+            let Some(&id) = listing.files.get(path).filter(|_| self.is_shown(name)) else { continue };
+            let is_link = links.contains(path);
+            let content = match () {
+                () if ignored.has(name, is_link) => Arc::new(Content::Other(IGNORED)),
+                () if is_link && unread::is_harmless(name) => Arc::new(Content::Other("a symbolic link")),
+                () if is_link => unread(unread::DEAD_LINK, path),
+                () => self.content(name, path, id, blobs)?,
+            };
+            // A file that is reached by two names is read by the one that makes it a manifest.
+            if name == path || !matches!(*content, Content::Other(_)) || !found.contains_key(path) {
+                found.insert(path.clone(), content);
+            }
+        }
+        for path in listing.submodules.iter().filter(|path| self.is_shown(path)) {
+            let is_ignored = ignored.has(path, true);
+            found.insert(
+                path.clone(),
+                if is_ignored { Arc::new(Content::Other(IGNORED)) } else { unread(unread::SUBMODULE, path) },
+            );
+        }
+        if !self.may_be_empty && found.values().all(|content| matches!(**content, Content::Other(_))) {
+            for (path, content) in found.iter_mut().filter(|(path, _)| unread::may_be_input(path)) {
+                if !matches!(**content, Content::Other(IGNORED | manifest::EMPTY)) {
+                    *content = unread(unread::ALONE, path);
+                }
+            }
+        }
+        let bad_patterns =
+            ignored.problems.into_iter().map(|problem| (Arc::default(), Arc::new(Content::Broken(problem))));
+        let contents = bad_patterns.chain(found).collect();
+        // Neighbouring commits share most blobs, so some slack spares parsing them again.
+        if self.parsed.len() > listing.files.len() * 5 / 4 + 16 {
+            self.parsed.retain(|(path, id), _| listing.files.get(path) == Some(id));
+        }
+        Ok(Parsed { listing, contents, unbuilt: None, is_built: false, build: Build::default() })
+    }
+
+    /// Reads the files that sops has encrypted. A failure is not kept, since the key may come later.
+    pub async fn decrypt(&mut self, parsed: &mut Parsed, tools: &Tools) {
+        for (path, content) in &mut parsed.contents {
+            let (Content::Encrypted(bytes), Some(&id)) = (&**content, parsed.listing.files.get(path)) else { continue };
+            let format = if path.ends_with(".json") { "json" } else { "yaml" };
+            *content = match tools.decrypt(bytes, format, true).await {
+                Ok(plain) => Arc::new(manifest::read(path, None, &plain, &self.namespace)),
+                Err(problem) => {
+                    *content = Arc::new(Content::Broken(problem.in_file(path, None)));
+                    continue;
+                }
+            };
+            self.parsed.insert((path.clone(), id), content.clone());
+        }
+    }
+
+    /// Whether it is below the folder of manifests, and not hidden there.
+    fn is_shown(&self, path: &str) -> bool {
+        let Some(root) = &self.root else { return !is_ignore_file(path) };
+        let Some(inside) = path.strip_prefix(root).filter(|_| is_within(path, root)) else { return false };
+        let (folder, name) = inside.rsplit_once('/').unwrap_or(("", inside));
+        !folder.split('/').any(|part| part.starts_with('.')) && (!name.starts_with('.') || unread::is_overrides(name))
+    }
+
+    /// `name` differs from `path` where a link leads to the file.
+    fn content(&mut self, name: &Arc<str>, path: &Arc<str>, id: Oid, blobs: &dyn Blobs) -> git::Result<Arc<Content>> {
+        let name = if unread::is_manifest(path) { path } else { name };
+        if let Some(content) = self.parsed.get(&(name.clone(), id)) {
+            return Ok(content.clone());
+        }
+        let content = Arc::new(match (self.read(name, path, id, blobs)?, unread::by_name(name)) {
+            // Flux's own Kustomization is often in a kustomization.yaml.
+            (Content::Other(_) | Content::Broken(_), Some(why)) => Content::Broken(why.problem(path)),
+            (content, _) => content,
+        });
+        self.parsed.insert((name.clone(), id), content.clone());
+        Ok(content)
+    }
+
+    fn read(&self, name: &str, path: &Arc<str>, id: Oid, blobs: &dyn Blobs) -> git::Result<Content> {
+        let bytes = if unread::is_worth_a_look(name) { blobs.read(id)? } else { None };
+        if let Some(why) = bytes.as_ref().and_then(|bytes| unread::by_content(name, bytes)) {
+            return Ok(Content::Broken(why.problem(path)));
+        }
+        Ok(match bytes {
+            _ if !unread::is_manifest(name) => Content::Other("not YAML or JSON"),
+            Some(bytes) => manifest::read(path, Some(id), &bytes, &self.namespace),
+            None => Content::Broken(Problem::new("the file is larger than 32 MiB", "Split it.").in_file(path, None)),
+        })
+    }
+}
+
+/// The documents of any YAML or JSON file, or the line and cause of its fault.
+pub fn documents(bytes: &[u8]) -> Result<Vec<serde_json::Value>, String> {
+    let documents = yaml::documents(bytes).map_err(|bad| format!("line {}: {}", bad.line.unwrap_or(1), bad.message))?;
+    Ok(documents.into_iter().map(|document| document.value).collect())
+}
+
+impl Parsed {
+    pub fn has_encrypted_files(&self) -> bool {
+        self.contents.iter().any(|(_, content)| matches!(**content, Content::Encrypted(_)))
+    }
+
+    /// Makes one tree of two.
+    pub fn and(mut self, other: Self) -> Self {
+        self.listing.files.extend(other.listing.files);
+        self.contents.extend(other.contents);
+        self
+    }
+
+    /// Each `apiVersion` and `kind` in the tree, both as written and as converted.
+    pub fn kinds(&self) -> BTreeSet<(&str, &str)> {
+        let objects = self.contents.iter().flat_map(|(_, content)| content.objects());
+        let forms = objects.flat_map(|object| [Some(object), object.upstream.as_ref()]).flatten();
+        forms.map(|object| (object.api_version(), object.key.kind())).collect()
+    }
+}

@@ -1,0 +1,59 @@
+//! What a GitSync has applied.
+
+use super::occasion::Occasion;
+use crate::model::{Digest, Key, Object, wanted_members};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// What a GitSync has applied, or is about to.
+pub type Inventory = BTreeMap<Key, Entry>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Entry {
+    pub api_version: String,
+    pub wave: i32,
+    /// Of the content that last became healthy.
+    pub digest: Option<Digest>,
+    /// Of that content's pod template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<Digest>,
+    /// Of the template that was completed before that one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier_template: Option<Digest>,
+    /// Of the fields that the last apply owned.
+    pub print: Option<Digest>,
+    /// The cluster may hold other content than `digest` says.
+    pub dirty: bool,
+    /// How many pods of a component have joined and not left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub members: Option<u32>,
+    /// The actions that fire once, and have.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub provisioned: BTreeSet<String>,
+    /// It ran before it was first applied from here, and is not healthy since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub adopted: bool,
+}
+
+impl Entry {
+    pub fn note_firing(&mut self, event: &Occasion, members: Option<u32>) {
+        self.members = members.or(self.members);
+        self.provisioned.extend(event.mark());
+    }
+
+    pub fn settle(&mut self, object: &Object) {
+        if self.template != object.template_digest() {
+            self.earlier_template = self.template;
+        }
+        (self.digest, self.template) = (Some(object.digest), object.template_digest());
+        (self.dirty, self.adopted) = (false, false);
+        // Only a memberJoin makes an added pod a member, if there is one.
+        self.members = object.component.as_ref().and_then(|binding| match (self.members, wanted_members(object)) {
+            (Some(members), Some(wanted)) if wanted > members && binding.has("memberJoin") => Some(members),
+            (Some(members), Some(wanted)) if wanted < members && binding.has("memberLeave") => Some(members),
+            (members, wanted) => wanted.or(members),
+        });
+        (self.api_version, self.wave) = (object.api_version().into(), object.wave());
+    }
+}

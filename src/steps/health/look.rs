@@ -1,0 +1,80 @@
+//! Reads how healthy an applied object is.
+
+use crate::destination::{Destination, Error, Resource, Result};
+use crate::model::{Json, Key, Object, directives, pod};
+use crate::plan::health::{self, Health};
+use crate::plan::manifest::TIME_TO_LIVE;
+use crate::steps::rollout::delete_broken_pods;
+use serde_json::{Value, json};
+use std::collections::BTreeSet;
+
+pub async fn health_of(destination: &Destination, object: &Object) -> Result<Health> {
+    let place = destination.own.place_of(&object.key, object.api_version()).await?;
+    let live = match &place {
+        Some(place) => destination.cluster.get(place).await?,
+        None => None,
+    };
+    let Some(live) = live else {
+        return Ok(Health::Failed("it was deleted before it was seen to be healthy".into()));
+    };
+    if directives::is_freed(&live) {
+        return Ok(Health::Healthy);
+    }
+    if let Some(stated) = health::stated(&destination.config.spec.health_checks, object, &live) {
+        return Ok(stated);
+    }
+    let health = destination.cluster.health(&object.key, &live).await?;
+    if health != Health::Healthy && object.key.is("apps", "StatefulSet") {
+        delete_broken_pods(&destination.cluster, &object.key).await?;
+    }
+    let is_unfinished = match object.key.kind() {
+        // A queueing controller may have suspended it.
+        "Job" => live.at("spec.suspend") == true && (object.body.at("spec.suspend") != true || !object.hook.is_empty()),
+        _ => !object.hook.is_empty() && live.text("status.phase") != "Succeeded",
+    };
+    Ok(match health {
+        Health::Healthy if object.runs_once() && is_unfinished => Health::Progressing("not finished yet".into()),
+        Health::Progressing(_) | Health::Stuck(..) if object.key.is("apps", "DaemonSet") => {
+            if is_up_on_ready_nodes(destination, &object.key, &live).await? { Health::Healthy } else { health }
+        }
+        health => health,
+    })
+}
+
+/// A DaemonSet counts the nodes that are down too, and no commit can bring those back.
+async fn is_up_on_ready_nodes(destination: &Destination, key: &Key, live: &Value) -> Result<bool> {
+    if !pod::is_observed(live) {
+        return Ok(false);
+    }
+    let pods = destination.cluster.list(&Resource::POD, key.namespace(), &pod::selector(live)).await?;
+    let mut down = BTreeSet::new();
+    for pod in pods.iter().filter(|pod| pod::is_owned_by(pod, live) && !pod::is_ready(pod)) {
+        let node = match destination.own.get(&Resource::NODE.at("", pod::node_of(pod))).await {
+            Err(Error::Refused(_)) => None,
+            node => node?,
+        };
+        down.extend(node.filter(|node| node.condition("Ready", "True").is_none()).map(|node| node.name().to_string()));
+    }
+    if down.is_empty() {
+        return Ok(false);
+    }
+    let is_on_delete = live.text("spec.updateStrategy.type") == "OnDelete";
+    let current = if is_on_delete { pods } else { destination.cluster.current_pods(key, live).await? };
+    let seconds = live.int("spec.minReadySeconds").unwrap_or(0).unsigned_abs();
+    let available = current.iter().filter(|pod| pod::is_available(pod, seconds, destination.now())).count();
+    Ok(available > 0 && Some((available + down.len()) as i64) >= live.int("status.desiredNumberScheduled"))
+}
+
+/// Lets Kubernetes clean a Job up as it was asked to. Call it only once the Job's outcome is stored.
+pub async fn restore_time_to_live(destination: &Destination, job: &Key) -> Result<Option<Value>> {
+    let place = Resource::JOB.of(job);
+    let live = destination.cluster.get_metadata(&place).await?.unwrap_or_default();
+    let Some(seconds) = live.annotation(TIME_TO_LIVE).and_then(|it| it.parse::<i64>().ok()) else {
+        return Ok(None);
+    };
+    let patch = json!({"metadata": {"uid": live.uid()}, "spec": {"ttlSecondsAfterFinished": seconds}});
+    match destination.cluster.merge(&place, &patch).await {
+        Err(Error::Refused(_)) => Ok(None),
+        patched => patched.map(Some),
+    }
+}

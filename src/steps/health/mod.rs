@@ -1,0 +1,72 @@
+//! Waits until what a wave changed is healthy.
+
+mod look;
+mod next;
+
+pub use look::{health_of, restore_time_to_live};
+
+use super::context::Context;
+use super::lifecycle::label_roles;
+use crate::destination::{Novelty, Result, each};
+use crate::model::{Key, Object, ROLE_PROBE, ownership};
+use crate::plan::health::Health;
+use crate::queue::{Progress, Report};
+use next::judge;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// Whether a workload was just created, and the watch will say when its controller has seen it. Should the watch
+/// be wrong, the step only takes longer.
+fn is_too_new(cx: &Context, key: &Key) -> bool {
+    match cx.feeds.of(key).and_then(|feed| feed.novelty(key)) {
+        Some(Novelty::Unseen) => cx.scratch.last_sweep.is_none(),
+        Some(Novelty::Unobserved) => cx.queue().attempt().is_some_and(|attempt| attempt.is_young(cx.now())),
+        None => false,
+    }
+}
+
+pub async fn await_health(cx: &mut Context<'_>, objects: &[Arc<Object>]) -> Result<Report> {
+    cx.watch_inventory().await;
+    // A watch tells of a change to an object, but not of trouble in its pods.
+    let period = Duration::from_millis(500 + 20 * cx.scratch.unwell.len() as u64);
+    let (destination, is_late) = (cx.destination, cx.is_late());
+    let is_sweep = is_late || cx.scratch.last_sweep.is_none_or(|last| last.elapsed() >= period);
+    let is_due =
+        |it: &&Arc<Object>| !cx.scratch.done.contains(&it.key) && (is_sweep || cx.scratch.touched.contains(&it.key));
+    let (too_new, due): (Vec<_>, Vec<_>) =
+        objects.iter().filter(is_due).cloned().partition(|it| !is_late && is_too_new(cx, &it.key));
+    cx.scratch.unwell.extend(too_new.iter().map(|object| (object.key.clone(), Health::unobserved())));
+    let results = each(due.clone(), |object| async move { health_of(destination, &object).await }).await;
+    for (object, result) in due.iter().zip(results) {
+        match result
+            .or_else(|error| if error.is_refusal() { Ok(Health::Failed(error.to_string())) } else { Err(error) })?
+        {
+            Health::Healthy => settle(cx, object).await?,
+            health => drop(cx.scratch.unwell.insert(object.key.clone(), health)),
+        }
+    }
+    cx.scratch.touched.clear();
+    if is_sweep {
+        cx.scratch.last_sweep = Some(Instant::now());
+    }
+    let timeout = destination.config.health_timeout();
+    let left = cx.stopwatch.left_of(cx.began(), timeout, cx.now());
+    Ok(judge(objects, &cx.scratch.unwell, timeout, left.map(|left| left.min(period))))
+}
+
+async fn settle(cx: &mut Context<'_>, object: &Arc<Object>) -> Result<()> {
+    if let Some(component) = crate::plan::Component::of(object, &cx.wanted()).filter(|it| it.has(ROLE_PROBE)) {
+        Box::pin(label_roles(cx.cluster(), &component)).await?;
+    }
+    cx.scratch.unwell.remove(&object.key);
+    cx.note(Progress::Settled(object));
+    if object.key.is("batch", "Job") {
+        cx.ledger.save().await?;
+        if let Some(live) = restore_time_to_live(cx.destination, &object.key).await? {
+            cx.note_write(object, ownership::fingerprint(&live, &cx.destination.manager));
+        }
+    }
+    cx.scratch.done.insert(object.key.clone());
+    Ok(())
+}

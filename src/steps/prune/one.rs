@@ -1,0 +1,56 @@
+//! Deletes one object that Git has dropped, if it is still lockstep's to delete.
+
+use crate::destination::{Clearance, Destination, Result};
+use crate::model::{Json, Key, Object, directives, ownership};
+use crate::steps::modules::Fleet;
+
+pub enum Pruned {
+    Gone,
+    /// Not gone yet, and what it waits for.
+    Going(String),
+    /// Left in the cluster, and why.
+    Kept(&'static str),
+}
+
+/// `reason` is one to keep it that the plan has found. `last` is what Git had of it.
+pub async fn prune_one(
+    destination: &Destination,
+    clearance: &Clearance,
+    key: &Key,
+    api_version: &str,
+    reason: Option<&'static str>,
+    last: Option<&Object>,
+) -> Result<Pruned> {
+    let Some(place) = destination.own.place_of(key, api_version).await? else { return Ok(Pruned::Gone) };
+    let Some(live) = destination.cluster.get_metadata(&place).await? else {
+        let obstacle = uninstall_remains(destination, last.filter(|_| reason.is_none())).await?;
+        return Ok(obstacle.map_or(Pruned::Gone, Pruned::Going));
+    };
+
+    if let Some(why) = reason.or(ownership::reason_to_keep(&live, &destination.manager)) {
+        destination.cluster.disown(&place, &live, &[&destination.manager]).await?;
+        return Ok(Pruned::Kept(why));
+    }
+    if key.is_ours("ModuleDeployment") {
+        let obstacle = match Fleet::look(&destination.cluster, key, None).await? {
+            Some(fleet) => fleet.empty().await?,
+            None => uninstall_remains(destination, last).await?,
+        };
+        if let Some(obstacle) = obstacle {
+            return Ok(Pruned::Going(obstacle));
+        }
+    }
+    if !live.is_terminating() {
+        destination.delete(clearance, &place, &live).await?;
+    }
+    let remains = destination.cluster.get_metadata(&place).await?.is_some_and(|now| now.uid() == live.uid());
+    Ok(if remains { Pruned::Going("its finalizers have yet to let it go".into()) } else { Pruned::Gone })
+}
+
+/// A ModuleDeployment that was deleted by hand has left its modules running. Returns what stands in the way.
+async fn uninstall_remains(destination: &Destination, last: Option<&Object>) -> Result<Option<String>> {
+    let is_kept = |it: &Object| directives::is_never_pruned(&it.body) || directives::is_freed(&it.body);
+    let last = last.filter(|it| it.key.is_ours("ModuleDeployment") && !is_kept(it));
+    let Some((last, spec)) = last.and_then(|it| Some((it, it.spec()?))) else { return Ok(None) };
+    Fleet::left_by(&destination.cluster, &last.key, spec).await?.empty().await
+}

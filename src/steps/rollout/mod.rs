@@ -1,0 +1,16 @@
+//! Batched rollouts. One state machine counts batches and gates; each kind of target knows how to reach a count.
+
+mod after_batch;
+mod course;
+mod deployment;
+mod held;
+mod line;
+mod roles;
+mod stateful_set;
+mod step;
+mod workload;
+
+pub use course::{Course, Edit};
+pub use stateful_set::delete_broken_pods;
+pub use step::{roll, roll_out};
+pub use workload::Workload;

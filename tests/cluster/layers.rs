@@ -1,0 +1,58 @@
+//! The source keeps to the layers that `docs/design.md` shows. These tests need no cluster.
+
+use crate::support::project;
+use regex::Regex;
+use std::path::{Path, PathBuf};
+
+/// Each may use those before it.
+const LAYERS: &str =
+    "model api state plan queue destination source ledger steps prepare maintenance reconcile forge web cli";
+const STEPS: &str = "context apply action operation lifecycle modules rollout health hooks prune request";
+/// These do no I/O.
+const PURE: &str = "model api state plan queue";
+
+/// The code of each file at or below a path, without its tests.
+fn code(path: &Path) -> Vec<(PathBuf, String)> {
+    if path.is_dir() {
+        return path.read_dir().unwrap().flat_map(|entry| code(&entry.unwrap().path())).collect();
+    }
+    let path = path.with_extension("rs");
+    let text = std::fs::read_to_string(&path).unwrap();
+    let own = text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_string();
+    Vec::from_iter((!path.ends_with("tests.rs")).then_some((path, own)))
+}
+
+fn uses_of_later(folder: &str, prefix: &str, order: &str) -> Vec<String> {
+    let (order, mut found) = (order.split(' ').collect::<Vec<_>>(), Vec::new());
+    for (place, part) in order.iter().enumerate().take(order.len() - 1) {
+        let later = order[place + 1..].join("|");
+        let import = Regex::new(&format!(r"{prefix}(\{{([^;]*[\s,])?)?({later})\b")).unwrap();
+        for (path, text) in code(&project(folder).join(part)) {
+            found.extend(import.find_iter(&text).map(|it| format!("{}: {}", path.display(), it.as_str())));
+        }
+    }
+    found
+}
+
+#[test]
+fn a_folder_uses_only_those_before_it() {
+    assert_eq!(uses_of_later("src", "crate::", LAYERS), [""; 0]);
+    assert_eq!(uses_of_later("src/steps", "(crate::steps|super)::", STEPS), [""; 0]);
+    assert!(!uses_of_later("src", "crate::", "queue state").is_empty(), "the search finds nothing at all");
+}
+
+#[test]
+fn each_folder_has_its_layer() {
+    let folders = project("src").read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
+    for name in folders.map(|path| path.file_name().unwrap().to_str().unwrap().to_string()) {
+        assert!(LAYERS.split(' ').chain(["simulation"]).any(|layer| layer == name), "{name}");
+    }
+}
+
+#[test]
+fn the_pure_layers_do_no_input_or_output() {
+    let effect = Regex::new(r"\.await\b|\btokio::|std::(fs|net|process|env)\b").unwrap();
+    for (path, text) in PURE.split(' ').flat_map(|layer| code(&project("src").join(layer))) {
+        assert_eq!(effect.find(&text).map(|it| it.as_str()), None, "{}", path.display());
+    }
+}
