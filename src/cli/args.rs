@@ -90,8 +90,7 @@ pub enum Command {
         /// Plan the open commit as it would be after `expedite REV`
         #[arg(long, value_name = "REV", conflicts_with = "rev")]
         expedite: Option<String>,
-        #[arg(long, hide = true, value_parser = humantime::parse_duration)]
-        timeout: Option<Duration>,
+
         /// How to print the plan
         #[arg(short, long, default_value = "text", value_name = "FORMAT")]
         output: PlanFormat,

@@ -110,7 +110,7 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         Command::Ui { name, port, no_open } => {
             daemon::ui(&session().await?, name, global.namespace.is_some(), port.unwrap_or(0), !no_open).await
         }
-        Command::Plan { name, source, rev, expedite, output, .. } => {
+        Command::Plan { name, source, rev, expedite, output } => {
             plan::plan(&session().await?, &name, &source, rev.as_deref(), expedite.as_deref(), output).await
         }
         Command::Validate { paths, chart, output } => offline::validate(&paths, &chart, global, &output).await,

@@ -3,12 +3,14 @@
 use super::ambient::Ambient;
 use super::discovery::Discovery;
 use super::error::{Error, Result};
+use super::exec::Launcher;
 use super::fence::Fence;
-use super::resource::{Place, Resource, escape};
+use super::resource::{Place, Resource};
 use crate::model::ownership::{HELPER, MERGER};
+use crate::model::text::escape;
 use crate::model::{Json, Time};
 use http::Method;
-use kube::api::AttachParams;
+
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -19,7 +21,7 @@ const IN_FLIGHT: usize = 32;
 /// A request that takes longer hangs on something of its own, such as a webhook, and gives its place to another.
 const SLOW: Duration = Duration::from_secs(1);
 /// Longer than an admission webhook may take.
-const TIMEOUT: Duration = Duration::from_secs(35);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(35);
 /// After these the caller is told, so that it can show the trouble and do other work before it tries again.
 const ATTEMPTS: usize = 4;
 
@@ -53,6 +55,8 @@ pub struct Cluster {
     /// Bounds the requests of one user of the client, the slow ones too.
     own_permits: Arc<Semaphore>,
     fence: Option<Fence>,
+    /// Stands in for the exec of the API server, which needs a real connection.
+    pub(super) launcher: Option<Launcher>,
     pub ambient: Ambient,
 }
 
@@ -92,7 +96,7 @@ impl Cluster {
 
     pub fn through(client: kube::Client, ambient: Ambient) -> Self {
         let [permits, own_permits] = [IN_FLIGHT; 2].map(Semaphore::new).map(Arc::new);
-        Self { client, discovery: Arc::default(), permits, own_permits, fence: None, ambient }
+        Self { client, discovery: Arc::default(), permits, own_permits, fence: None, launcher: None, ambient }
     }
 
     pub fn now(&self) -> Time {
@@ -354,22 +358,6 @@ impl Cluster {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
-    /// Starts a command in a container, with its standard streams attached.
-    pub async fn exec(&self, pod: &Place, container: &str, command: &[&str]) -> Result<kube::api::AttachedProcess> {
-        self.check_fence().await?;
-        let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(self.client.clone(), &pod.namespace);
-        let streams = AttachParams::default().container(container).stdin(true);
-        match tokio::time::timeout(TIMEOUT, pods.exec(&pod.name, command.iter().copied(), &streams)).await {
-            Ok(Err(kube::Error::UpgradeConnection(kube::client::UpgradeConnectionError::ProtocolSwitch(code))))
-                if code.is_client_error() && code != http::StatusCode::TOO_MANY_REQUESTS =>
-            {
-                Err(Error::refusal(&format!("cannot exec into {}: {code}", pod.name)))
-            }
-            Ok(process) => Ok(process?),
-            Err(_) => Err(Error::Unavailable(format!("exec into {} timed out", pod.name))),
-        }
-    }
-
     /// An empty namespace means all of them.
     pub fn api(&self, resource: &Resource, namespace: &str) -> kube::Api<DynamicObject> {
         match namespace {
@@ -385,7 +373,7 @@ fn apply_call<'a>(place: &Place, body: &'a Value, manager: &str, more: &str) -> 
 }
 
 pub(super) fn parse(answer: &str) -> Result<Value> {
-    serde_json::from_str(answer).map_err(|_| Error::Unavailable("the API server's answer is not JSON".into()))
+    answer.parse().map_err(|_| Error::Unavailable("the API server's answer is not JSON".into()))
 }
 
 pub(super) fn found<T>(answer: Result<T>) -> Result<Option<T>> {

@@ -44,7 +44,7 @@ impl Cluster {
         if group.is_empty() {
             return self.resource("v1", kind).await;
         }
-        let path = format!("/apis/{}", super::resource::escape(group));
+        let path = format!("/apis/{}", crate::model::text::escape(group));
         let listed = found(self.send(Call::get(path)).await)?.unwrap_or_default();
         for version in listed.list("versions") {
             if let Some(resource) = self.resource(version.text("groupVersion"), kind).await? {

@@ -1,6 +1,7 @@
 //! Where an object lives in the API.
 
 use crate::api;
+use crate::model::text::escape;
 use crate::model::{Key, group_of};
 use kube::core::ApiResource;
 use std::borrow::Cow;
@@ -127,9 +128,4 @@ pub(super) fn group_version_path(api_version: &str) -> String {
         Some((group, version)) => format!("/apis/{}/{}", escape(group), escape(version)),
         None => format!("/api/{}", escape(api_version)),
     }
-}
-
-/// Users' names stay one segment of a path, or one value of a query.
-pub(super) fn escape(text: &str) -> String {
-    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }

@@ -2,6 +2,7 @@
 
 use super::{gitea, github, gitlab};
 use crate::api::ForgeKind;
+use crate::model::text::escape;
 use crate::model::{CommitId, Json};
 use http::{HeaderMap, Method};
 use openssl::hash::MessageDigest;
@@ -126,10 +127,6 @@ pub fn of(kind: ForgeKind) -> &'static dyn Dialect {
 
 pub fn commit_id(text: &str) -> Option<CommitId> {
     CommitId::try_from(text.to_string()).ok().filter(|_| text.len() == 40)
-}
-
-pub fn escape(text: &str) -> String {
-    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
 pub fn hmac(secret: &str, body: &[u8]) -> Option<String> {

@@ -1,4 +1,5 @@
-use super::dialect::{Dialect, Pull, commit_id, escape, has_header, hmac};
+use super::dialect::{Dialect, Pull, commit_id, has_header, hmac};
+use crate::model::text::escape;
 use crate::model::{CommitId, Json};
 use http::HeaderMap;
 use serde_json::Value;

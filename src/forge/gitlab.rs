@@ -1,4 +1,5 @@
-use super::dialect::{Dialect, Pull, State, Status, commit_id, escape, has_header};
+use super::dialect::{Dialect, Pull, State, Status, commit_id, has_header};
+use crate::model::text::escape;
 use crate::model::{CommitId, Json};
 use http::{HeaderMap, Method};
 use serde_json::{Value, json};

@@ -6,7 +6,7 @@ use super::{Error, Result, dialect};
 use crate::api::{self, ForgeSpec, GitSync, PullRequest};
 use crate::destination::{Ambient, Cluster, Destination, Resource};
 use crate::model::{CommitId, Digest};
-use crate::source::git::Remote;
+use crate::source::git::{Endpoint, Remote};
 use crate::source::network::Network;
 use crate::source::reach_of;
 use http::HeaderMap;
@@ -39,20 +39,8 @@ pub struct Delivery<'a> {
     pub body: &'a [u8],
 }
 
-/// The forge's web origin and the project's name, from a Git URL.
-fn locate(repo: &str) -> (String, String) {
-    let (scheme, rest) = repo.split_once("://").unwrap_or(("", repo));
-    let (authority, path) = rest.split_once(if scheme.is_empty() { ':' } else { '/' }).unwrap_or((rest, ""));
-    let host = authority.rsplit('@').next().unwrap_or_default();
-    let origin = match scheme {
-        "http" | "https" => format!("{scheme}://{host}"),
-        _ => format!("https://{}", host.split(':').next().unwrap_or(host)),
-    };
-    (origin, path.trim_matches('/').trim_end_matches(".git").into())
-}
-
 fn project(forge: &ForgeSpec, repo: &str) -> String {
-    forge.project.clone().unwrap_or_else(|| locate(repo).1)
+    forge.project.clone().or_else(|| Some(Endpoint::of(repo)?.project())).unwrap_or_default()
 }
 
 impl Forges {
@@ -87,10 +75,13 @@ impl Forges {
                 .map(|_| None)
                 .ok_or_else(|| Error::new("the forge's Secret has no token"));
         };
-        let (root, ca) = (
-            forge.url.clone().unwrap_or_else(|| dialect.api_root(&locate(&destination.config.spec.repo).0)),
-            first(&["ca.crt", "caFile"]),
-        );
+        let own_root = || Some(dialect.api_root(&Endpoint::of(&destination.config.spec.repo)?.web_origin()));
+        let root = forge
+            .url
+            .clone()
+            .or_else(own_root)
+            .ok_or_else(|| Error::new("the repository's URL names no forge; set forge.url"))?;
+        let ca = first(&["ca.crt", "caFile"]);
         let reach = reach_of(&destination.config, &self.network);
         let (id, mut clients) = (Digest::of(&json!([root, token, ca, reach.is_tenant()])), self.clients.lock());
         clients.retain(|_, (used, _)| used.elapsed() < Duration::from_secs(7200));
@@ -165,20 +156,5 @@ impl Forges {
             }
         }
         count
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_forge_is_found_from_any_spelling_of_its_repository() {
-        for repo in [
-            "https://example.com/ops/team/fleet.git",
-            "https://bot:p@ss@example.com/ops/team/fleet/",
-            "git@example.com:ops/team/fleet.git",
-            "ssh://git@example.com:2222/ops/team/fleet",
-        ] {
-            assert_eq!(super::locate(repo), ("https://example.com".into(), "ops/team/fleet".into()), "{repo}");
-        }
     }
 }

@@ -47,8 +47,9 @@ impl Addition {
     /// Whether it lies under a JSON pointer, whichever entries of lists that names.
     pub fn is_within(&self, pointer: &str) -> bool {
         let mut fields = self.path.iter().filter_map(|step| step.strip_prefix("f:"));
-        let wanted = pointer.split('/').skip(1).filter(|step| step.parse::<usize>().is_err());
-        wanted.zip(&mut fields).all(|(wanted, field)| wanted.replace("~1", "/") == field)
+        let Ok(pointer) = jsonptr::Pointer::parse(pointer) else { return false };
+        let wanted = pointer.tokens().filter(|step| step.to_index().is_err());
+        wanted.zip(&mut fields).all(|(wanted, field)| wanted.decoded() == field)
     }
 
     pub fn remove_from(&self, object: &mut Value) {

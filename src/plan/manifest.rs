@@ -63,13 +63,16 @@ fn drop_placeholders(key: &Key, manifest: &mut Value) {
 /// `kept` has what to send in place of Git's values, by JSON pointer. Null leaves a field out.
 pub fn with_kept(mut manifest: Value, kept: &[(String, Value)]) -> Value {
     for (pointer, value) in kept {
-        let (parent, field) = pointer.rsplit_once('/').unwrap_or_default();
-        let field = field.replace("~1", "/").replace("~0", "~");
-        match (manifest.pointer_mut(parent), value) {
-            (Some(Value::Object(fields)), Value::Null) => drop(fields.remove(&field)),
-            (Some(Value::Object(fields)), value) => drop(fields.insert(field, value.clone())),
-            (_, Value::Null) => {}
-            (_, value) => manifest.pointer_mut(pointer).into_iter().for_each(|slot| slot.clone_from(value)),
+        let Some(pointer) = jsonptr::Pointer::parse(pointer).ok().filter(|it| !it.is_root()) else { continue };
+        let is_field = pointer.parent().and_then(|it| it.resolve(&manifest).ok()).is_some_and(Value::is_object);
+        match value {
+            // An entry that left a list would move the others.
+            Value::Null if is_field => drop(pointer.delete(&mut manifest)),
+            Value::Null => {}
+            value if is_field || pointer.resolve(&manifest).is_ok() => {
+                drop(pointer.assign(&mut manifest, value.clone()))
+            }
+            _ => {}
         }
     }
     manifest

@@ -34,12 +34,7 @@ async fn read(stream: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>
 impl Tool {
     /// Its home is beside `root`.
     pub fn new(name: &'static str, root: &Path) -> Result<Self, String> {
-        let folders = std::env::var_os("PATH").unwrap_or_default();
-        let program = std::env::split_paths(&folders).map(|folder| folder.join(name)).find(|path| path.is_file());
-        let mut command = Command::new(
-            std::path::absolute(program.ok_or_else(|| format!("{name} is not installed"))?)
-                .map_err(|it| it.to_string())?,
-        );
+        let mut command = Command::new(which::which(name).map_err(|_| format!("{name} is not installed"))?);
         let network = NETWORK.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
         command
             .env_clear()

@@ -19,9 +19,25 @@ fn each_file_is_valid_on_its_own() {
         assert!(!files.is_empty());
         for file in files {
             let lockstep =
-                |verb| run(Command::new(env!("CARGO_BIN_EXE_lockstep")).args([verb, "-o", "json"]).arg(&file), "");
+                |verb| run(Command::new(crate::support::program()).args([verb, "-o", "json"]).arg(&file), "");
             lockstep("validate").ok();
-            assert_eq!(lockstep("render").ok().json().text("0.apiVersion"), "lockstep.dev/v1alpha1", "{file:?}");
+            let (rendered, written) = (lockstep("render").ok().json(), std::fs::read_to_string(&file).unwrap());
+            let written: serde_json::Value =
+                serde::Deserialize::deserialize(serde_yaml::Deserializer::from_str(&written).next().unwrap()).unwrap();
+            assert_eq!(rendered.text("0.apiVersion"), "lockstep.dev/v1alpha1", "{file:?}");
+            assert_eq!(rendered.at("0.kind"), &written["kind"], "{file:?}");
+            for path in [
+                "metadata.name",
+                "spec.baseDeploymentName",
+                "spec.template.spec.module.url",
+                "spec.custom.opsDefinitionName",
+            ] {
+                assert!(written.at(path).is_null() || rendered[0].at(path) == written.at(path), "{path} of {file:?}");
+            }
+            for (list, field) in [("spec.actions", "name"), ("spec.releases", "serviceVersion"), ("spec.roles", "name")]
+            {
+                assert_eq!(rendered[0].each(list, field), written.each(list, field), "{list} of {file:?}");
+            }
         }
     }
 }
@@ -171,7 +187,7 @@ fn the_service_version_sets_the_images_of_starrocks_actions() {
                 .replace("name: main", "name: fe"),
         );
         let rendered =
-            run(Command::new(env!("CARGO_BIN_EXE_lockstep")).args(["render", "-o", "json"]).arg(folder.path()), "");
+            run(Command::new(crate::support::program()).args(["render", "-o", "json"]).arg(folder.path()), "");
         let pod = rendered
             .ok()
             .says(&format!("fe-ubuntu:3.2.2 → leave:{version} (release {version})"))

@@ -9,7 +9,7 @@ fn the_demo_moves_the_primary_and_keeps_the_data() {
     let world = World::new();
     let namespace = format!("{}-demo", world.namespace);
     let mut demo = Command::new(project("examples/demo"));
-    demo.args(["--kubeconfig", &api::kubeconfig()]).env("LOCKSTEP", env!("CARGO_BIN_EXE_lockstep"));
+    demo.args(["--kubeconfig", &api::kubeconfig()]).env("LOCKSTEP", crate::support::program());
     let outcome = run(demo.env("DEMO_NAMESPACE", &namespace).env("TMPDIR", world.folder.path()), "");
     api::send("DELETE", &format!("/api/v1/namespaces/{namespace}"), &Value::Null);
     outcome.ok().says("batch 3 of 3").says("redis-2: master, 1000 keys, redis:7.4");
@@ -46,7 +46,7 @@ fn three_operators_in_one_operation_and_a_backup_before_an_upgrade() {
 fn the_pull_request_example_plans_reports_and_notes() {
     let world = World::new();
     let mut example = Command::new(project("examples/pull-request"));
-    example.args(["--kubeconfig", &api::kubeconfig()]).env("LOCKSTEP", env!("CARGO_BIN_EXE_lockstep"));
+    example.args(["--kubeconfig", &api::kubeconfig()]).env("LOCKSTEP", crate::support::program());
     example.env("DEMO_NAMESPACE", format!("{}-demo", world.namespace)).env("LOCKSTEP_CACHE_DIR", world.folder.path());
     let outcome = run(example.env("DEMO_PORT", crate::support::web::free_port().to_string()), "").ok();
     outcome

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use std::process::Command;
 
 fn lockstep(arguments: &[&str]) -> String {
-    run(Command::new(env!("CARGO_BIN_EXE_lockstep")).args(arguments).env("KUBECONFIG", "/nowhere"), "").ok().stdout
+    run(Command::new(crate::support::program()).args(arguments).env("KUBECONFIG", "/nowhere"), "").ok().stdout
 }
 
 /// kustomize writes a whole number without its fraction.
@@ -73,7 +73,7 @@ fn a_pod_syncs_a_repository_and_hands_over_when_it_is_deleted() {
         command
     };
     let (image, binary) =
-        (format!("sandbox.local/lockstep:{}", world.namespace), std::path::Path::new(env!("CARGO_BIN_EXE_lockstep")));
+        (format!("sandbox.local/lockstep:{}", world.namespace), &std::path::PathBuf::from(crate::support::program()));
     let path = format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
     run(sandbox(&["image", &image, "lockstep", "kustomize"]).env("PATH", path), "").ok();
     let (program, base) = (

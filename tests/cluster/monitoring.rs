@@ -31,7 +31,9 @@ fn metrics_follow_the_queue_and_the_alerts_name_real_ones() {
     await_metric("commits_total", ",outcome=\"Rejected\"", 1);
     world.shell("mv fleet.git away");
     world.patch("gitsyncs", "app", json!({"metadata": {"annotations": {"lockstep.dev/refresh": "now"}}}));
-    until("a fetch error", || !web::get(&format!("{url}/metrics")).1.contains("fleet.git\"} 0\n"));
+    let counts_an_error =
+        |line: &str| line.starts_with("lockstep_") && line.contains("fleet.git\"} ") && !line.ends_with(" 0");
+    until("a fetch error", || web::get(&format!("{url}/metrics")).1.lines().any(counts_an_error));
     let text = await_metric("phase", ",phase=\"Halted\"", 1);
 
     run(Command::new("promtool").args(["check", "metrics"]), &text).ok();

@@ -8,10 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 fn lockstep(folder: &Path, arguments: &[&str]) -> Outcome {
-    run(
-        Command::new(env!("CARGO_BIN_EXE_lockstep")).args(arguments).current_dir(folder).env("KUBECONFIG", "/nowhere"),
-        "",
-    )
+    run(Command::new(crate::support::program()).args(arguments).current_dir(folder).env("KUBECONFIG", "/nowhere"), "")
 }
 
 fn with(files: &[(&str, &str)], arguments: &[&str]) -> Outcome {
@@ -131,7 +128,7 @@ fn a_tool_reaches_no_server_on_loopback_and_its_folder_is_private() {
     let stand_in = "#!/bin/sh\necho \"mode $(/usr/bin/stat -c %a .)\" >&2; exit 1\n";
     let script = "touch kustomization.yaml; cat >kustomize; chmod +x kustomize; PATH=$PWD \"$0\" validate .";
     let mut shell = Command::new("sh");
-    run(shell.args(["-c", script, env!("CARGO_BIN_EXE_lockstep")]).current_dir(&folder), stand_in).says("mode 700");
+    run(shell.args(["-c", script, &crate::support::program()]).current_dir(&folder), stand_in).says("mode 700");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use super::authority;
 use super::route::Route;
+use super::url::Endpoint;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use git2::{CertificateCheckStatus, Cred, CredentialType, RemoteCallbacks};
 use openssl::hash::MessageDigest;
@@ -44,7 +45,7 @@ impl Credentials {
                 &self.known_hosts,
             ) {
                 (Some(leaf), ..) => self.ca.as_ref().is_some_and(|ca| authority::vouches(ca, leaf.data(), host, route)),
-                (_, Some(key), Some(known)) if is_known(known, &host_name(&route.named, route.name_of(host)), key) => {
+                (_, Some(key), Some(known)) if is_known(known, &host_name(&route.named, &route.name_of(host)), key) => {
                     true
                 }
                 (.., None) if self.ambient => false,
@@ -83,8 +84,7 @@ impl Credentials {
 
 /// As known_hosts writes it.
 fn host_name(url: &str, host: &str) -> String {
-    let authority = url.split_once("://").and_then(|(_, rest)| rest.split('/').next());
-    match authority.and_then(|authority| authority.rsplit_once(':')?.1.parse::<u16>().ok()) {
+    match Endpoint::of(url).and_then(|it| it.port()) {
         Some(port) if port != 22 => format!("[{host}]:{port}"),
         _ => host.into(),
     }

@@ -19,7 +19,7 @@ pub use history::{History, Listing};
 pub use refs::Refs;
 pub use remote::{Access, Poll, Remote, Remotes, Snapshot};
 pub use signature::Signed;
-pub use url::redact;
+pub use url::{Endpoint, redact};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {

@@ -49,13 +49,13 @@ impl Route {
         }
         let unclear = "write it as https://host/path, ssh://user@host/path or user@host:path";
         let endpoint = Endpoint::of(url).ok_or_else(|| Error::Refused(unclear.into()))?;
-        match endpoint.scheme {
+        match endpoint.scheme() {
             "https" => route.gateway = reach.gateway().map_err(unreachable)?,
-            _ if reach.trusts(endpoint.host) => route.may_move = false,
+            _ if reach.trusts(endpoint.host()) => route.may_move = false,
             // libgit2 uses no proxy for this, and a web server needs the name, so nothing could bind it to one address.
-            "http" => return Err(unreachable(network::forbidden("fetch over plain HTTP", endpoint.host))),
+            "http" => return Err(unreachable(network::forbidden("fetch over plain HTTP", endpoint.host()))),
             _ => {
-                let addresses = reach.resolve(endpoint.host, 0).await.map_err(unreachable)?;
+                let addresses = reach.resolve(endpoint.host(), 0).await.map_err(unreachable)?;
                 let address = addresses.iter().min_by_key(|address| address.is_ipv6());
                 route.url = address.map(|address| endpoint.at(address.ip())).unwrap_or_default();
             }
@@ -73,14 +73,16 @@ impl Route {
     }
 
     /// The host that the GitSync names, for the one that libgit2 has connected to.
-    pub fn name_of<'a>(&'a self, host: &'a str) -> &'a str {
-        Endpoint::of(&self.named).filter(|_| self.url != self.named).map_or(host, |it| it.host.trim_matches(['[', ']']))
+    pub fn name_of(&self, host: &str) -> String {
+        let named = Endpoint::of(&self.named).filter(|_| self.url != self.named);
+        named.as_ref().map_or(host, |it| it.host().trim_matches(['[', ']'])).into()
     }
 
     /// Another connection to the HTTPS server that libgit2 has connected to. It blocks.
     pub fn connect(&self, host: &str) -> io::Result<TcpStream> {
         let host = if host.contains(':') { format!("[{host}]") } else { host.into() };
-        let port = Endpoint::of(&self.url).filter(|it| it.scheme == "https" && it.host == host).and_then(|it| it.port);
+        let port =
+            Endpoint::of(&self.url).filter(|it| it.scheme() == "https" && it.host() == host).and_then(|it| it.port());
         let connect =
             async { tokio::time::timeout(CONNECT_TIMEOUT, self.reach.tunnel(&host, port.unwrap_or(443))).await };
         let stream = self.runtime.block_on(connect)??.into_std()?;

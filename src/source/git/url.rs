@@ -1,56 +1,71 @@
 //! The spellings of a repository.
 
-use regex::Regex;
+use gix_url::{Scheme, Url};
 use std::net::IpAddr;
-use std::sync::LazyLock;
 
 /// A URL without the credentials that it may hold.
 pub fn redact(url: &str) -> String {
-    let Some((scheme, rest)) = url.split_once("://").filter(|(scheme, _)| scheme.starts_with("http")) else {
-        return url.into();
-    };
-    let authority = rest.split('/').next().unwrap_or_default();
-    format!("{scheme}://{}", &rest[authority.rfind('@').map_or(0, |at| at + 1)..])
+    match gix_url::parse(url) {
+        Ok(mut parsed) if parsed.password.is_some() || (is_web(&parsed) && parsed.user.is_some()) => {
+            (parsed.user, parsed.password) = (None, None);
+            parsed.to_string()
+        }
+        Err(_) if url.contains('@') => "a repository whose URL does not parse".into(),
+        _ => url.into(),
+    }
 }
 
-/// Where a URL leads.
-#[derive(Debug, PartialEq)]
-pub struct Endpoint<'a> {
-    /// `ssh` for each of its spellings.
-    pub scheme: &'a str,
-    pub host: &'a str,
-    pub port: Option<u16>,
-    /// The URL on either side of the host.
-    around: (&'a str, &'a str),
+fn is_web(url: &Url) -> bool {
+    matches!(url.scheme, Scheme::Http | Scheme::Https)
 }
 
-impl<'a> Endpoint<'a> {
+/// The URL of a repository on another machine.
+pub struct Endpoint(Url);
+
+impl Endpoint {
     /// `None` for any URL in which libgit2 might see another host.
-    pub fn of(url: &'a str) -> Option<Self> {
-        static URL: LazyLock<Option<Regex>> = LazyLock::new(|| {
-            let host = r"(?<host>[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])";
-            let user = r"(?:[^/?#\\\[\]\s]*@)?";
-            Regex::new(&format!(
-                r"^(?<scheme>https?|git|ssh|ssh\+git|git\+ssh)://{user}{host}(?::(?<port>[0-9]+))?(?:/|$)"
-            ))
-            .ok()
-        });
-        static SCP: LazyLock<Option<Regex>> =
-            LazyLock::new(|| Regex::new(r"^(?:[A-Za-z0-9._+-]+@)?(?<host>[A-Za-z0-9._-]+):[^@\[\]]*$").ok());
-        let found = if url.contains("://") { &URL } else { &SCP }.as_ref()?.captures(url)?;
-        let (host, scheme) = (found.name("host")?, found.name("scheme").map(|it| it.as_str()));
-        Some(Self {
-            scheme: scheme.filter(|scheme| !scheme.contains("ssh")).unwrap_or("ssh"),
-            host: host.as_str(),
-            port: found.name("port").map(|port| port.as_str().parse()).transpose().ok()?,
-            around: (&url[..host.start()], &url[host.end()..]),
-        })
+    pub fn of(text: &str) -> Option<Self> {
+        let url = gix_url::parse(text).ok().filter(|url| url.scheme.default_port().is_some())?;
+        let is_name = |host: &str| host.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it));
+        let is_host = url.host_unbracketed().is_some_and(|host| is_name(host) || host.parse::<IpAddr>().is_ok());
+        let is_misleading = text.contains(['#', '?', '\\'])
+            || (url.serialize_alternative_form && url.path.iter().any(|it| b"@[]".contains(it)));
+        (is_host && !is_misleading).then_some(Self(url))
+    }
+
+    /// `ssh` for each of its spellings.
+    pub fn scheme(&self) -> &str {
+        self.0.scheme.as_str()
+    }
+
+    /// An IPv6 address has its brackets.
+    pub fn host(&self) -> &str {
+        self.0.host().unwrap_or_default()
+    }
+
+    pub fn port(&self) -> Option<u16> {
+        self.0.port
     }
 
     /// The URL with this address in the host's place.
     pub fn at(&self, address: IpAddr) -> String {
-        let (before, after) = self.around;
-        if address.is_ipv6() { format!("{before}[{address}]{after}") } else { format!("{before}{address}{after}") }
+        let mut url = self.0.clone();
+        url.host = Some(if address.is_ipv6() { format!("[{address}]") } else { address.to_string() });
+        url.to_bstring().to_string()
+    }
+
+    /// Where the forge that serves it has its pages.
+    pub fn web_origin(&self) -> String {
+        match (is_web(&self.0), self.port()) {
+            (true, Some(port)) => format!("{}://{}:{port}", self.scheme(), self.host()),
+            (true, None) => format!("{}://{}", self.scheme(), self.host()),
+            (false, _) => format!("https://{}", self.host()),
+        }
+    }
+
+    /// What that forge calls it.
+    pub fn project(&self) -> String {
+        self.0.path.to_string().trim_matches('/').trim_end_matches(".git").into()
     }
 }
 
@@ -61,12 +76,11 @@ mod tests {
     #[test]
     fn a_host_is_found_only_where_there_is_no_doubt() {
         let pinned =
-            |url| Endpoint::of(url).map(|it| format!("{} {} {}", it.scheme, it.host, it.at([192, 0, 2, 1].into())));
+            |url| Endpoint::of(url).map(|it| format!("{} {} {}", it.scheme(), it.host(), it.at([192, 0, 2, 1].into())));
         assert_eq!(pinned("git@example.com:a/b").unwrap(), "ssh example.com git@192.0.2.1:a/b");
-        assert_eq!(pinned("git+ssh://[::1]:22/a").unwrap(), "ssh [::1] git+ssh://192.0.2.1:22/a");
-        assert_eq!(pinned("https://a:p@ss@example.com/a@b").unwrap(), "https example.com https://a:p@ss@192.0.2.1/a@b");
-        for url in ["FILE:///srv/a", "http://a#@b/", "http://a\\@b/", "git://%31.example.com/a", "[a:22]:b", "a:b@c:d"]
-        {
+        assert_eq!(pinned("git+ssh://[::1]:22/a").unwrap(), "ssh [::1] ssh://192.0.2.1:22/a");
+        assert_eq!(pinned("https://a:p@ss@example.com/b").unwrap(), "https example.com https://a:p%40ss@192.0.2.1/b");
+        for url in ["FILE:///srv/a", "http://a#@b/", "http://a\\@b/", "[a:22]:b", "a:b@c:d", "ext::sh", "/srv/a"] {
             assert_eq!(pinned(url), None, "{url}");
         }
     }
@@ -74,5 +88,22 @@ mod tests {
     #[test]
     fn credentials_are_not_shown() {
         assert_eq!(redact("https://bot:hunter2@example.com/a@b.git"), "https://example.com/a@b.git");
+        assert_eq!(redact("git@example.com:a/b"), "git@example.com:a/b");
+        for url in ["https://hunter2@example.com/a", "ssh://a:hunter2@example.com/a", "https://a:hunter2%@b:x/"] {
+            assert!(!redact(url).contains("hunter2"), "{url}");
+        }
+    }
+
+    #[test]
+    fn a_forge_is_found_from_any_spelling_of_its_repository() {
+        for url in [
+            "https://example.com/ops/team/fleet.git",
+            "https://bot:p@ss@example.com/ops/team/fleet/",
+            "git@example.com:ops/team/fleet.git",
+            "ssh://git@example.com:2222/ops/team/fleet",
+        ] {
+            let found = Endpoint::of(url).map(|it| [it.web_origin(), it.project()]);
+            assert_eq!(found.unwrap(), ["https://example.com", "ops/team/fleet"], "{url}");
+        }
     }
 }

@@ -114,9 +114,7 @@ pub fn line(location: &serde_saphyr::Location) -> u32 {
     u32::try_from(location.line()).unwrap_or(u32::MAX)
 }
 
-/// Text that reads back as the same value. serde_yaml leaves `yes` unquoted, as YAML 1.2 may; such a document is JSON.
+/// Quoted so that kubectl reads the same values: to it, a bare `yes` is a boolean.
 pub fn write_yaml(value: &Value) -> String {
-    let plain = serde_yaml::to_string(value).unwrap_or_default();
-    let reads_back = documents::<Value>(plain.as_bytes()).is_ok_and(|read| read.iter().map(|it| &it.value).eq([value]));
-    if reads_back { plain } else { serde_json::to_string_pretty(value).unwrap_or_default() }
+    serde_saphyr::to_string(value).unwrap_or_default()
 }

@@ -5,16 +5,16 @@
 
 use super::env::{Secrets, read_env};
 use super::{OUTPUT_BYTES, Runner};
-use crate::destination::{Cluster, Error, Resource, Result};
+use crate::destination::{Cluster, Error, Output, Process, Resource, Result};
 use crate::model::{Json, pod, text};
 use crate::plan::{Env, expand_text};
 use crate::state::{Armed, Task, Verdict};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
-use kube::api::AttachedProcess;
+
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -40,11 +40,7 @@ pub(super) enum Shell {
     Running(oneshot::Receiver<Ending>, AbortOnDropHandle<()>),
 }
 
-pub(super) struct Connection {
-    process: AttachedProcess,
-    stdin: Box<dyn AsyncWrite + Send + Sync + Unpin>,
-    stdout: BufReader<Box<dyn AsyncRead + Send + Sync + Unpin>>,
-}
+pub(super) struct Connection(Process);
 
 pub(super) struct Ending {
     /// `None` if the connection ended before the command did.
@@ -56,16 +52,16 @@ pub(super) struct Ending {
 impl Connection {
     /// Starts a shell that waits for its script, and learns its process id.
     async fn open(cluster: &Cluster, namespace: &str, pod: &str, container: &str, name: &str) -> Result<(Self, u32)> {
-        let mut process = cluster.exec(&Resource::POD.at(namespace, pod), container, &["sh", "-s", name]).await?;
+        let process = cluster.exec(&Resource::POD.at(namespace, pod), container, &["sh", "-s", name]).await?;
         let lost = || Error::Unavailable(format!("lost the connection to pod {pod}"));
-        let (stdin, stdout) = process.stdin().zip(process.stdout()).ok_or_else(lost)?;
-        let mut connection = Self { process, stdin: Box::new(stdin), stdout: BufReader::new(Box::new(stdout)) };
-        let mut line = String::new();
+        let (Process { mut stdin, stdout, stderr, status }, mut line) = (process, String::new());
+        let mut stdout = BufReader::new(stdout);
         let greet = async {
-            connection.stdin.write_all(b"echo $$\n").await?;
-            connection.stdout.read_line(&mut line).await
+            stdin.write_all(b"echo $$\n").await?;
+            stdout.read_line(&mut line).await
         };
         drop(tokio::time::timeout(CONNECT_TIMEOUT, greet).await.map_err(|_| lost())?);
+        let connection = Self(Process { stdin, stdout: Box::new(stdout), stderr, status });
         match line.trim().parse() {
             Ok(pid) => Ok((connection, pid)),
             Err(_) => match connection.run("").await.status {
@@ -79,19 +75,14 @@ impl Connection {
     }
 
     async fn run(mut self, script: &str) -> Ending {
-        let (stderr, status) = (self.process.stderr(), self.process.take_status());
-        let (_, stdout, stderr, status) = tokio::join!(
-            self.stdin.write_all(script.as_bytes()),
-            read_tail(Some(&mut self.stdout)),
-            read_tail(stderr),
-            async { status?.await },
-        );
+        let Process { stdin, stdout, stderr, status } = &mut self.0;
+        let (_, stdout, stderr, status) =
+            tokio::join!(stdin.write_all(script.as_bytes()), read_tail(stdout), read_tail(stderr), status);
         Ending { status, stdout, stderr }
     }
 }
 
-async fn read_tail(stream: Option<impl AsyncRead + Unpin>) -> String {
-    let Some(mut stream) = stream else { return String::new() };
+async fn read_tail(stream: &mut Output) -> String {
     // Far more than is kept, so that masking sees whole values.
     let (mut tail, keep) = (Vec::new(), 16 * OUTPUT_BYTES);
     while stream.read_buf(&mut tail).await.is_ok_and(|count| count > 0) {

@@ -43,7 +43,7 @@ impl Patch {
             if object.at("metadata.annotations").is_null() {
                 operations.insert(0, json!({"op": "add", "path": "/metadata/annotations", "value": {}}));
             }
-            let path = format!("/metadata/annotations/{}", MARK.replace('/', "~1"));
+            let path = jsonptr::PointerBuf::from_tokens(["metadata", "annotations", MARK]);
             operations.push(json!({"op": "add", "path": path, "value": mark}));
             operations.push(json!({"op": "replace", "path": "/metadata/resourceVersion", "value": object.version()}));
             if let Err(error) = cluster.json_patch(&place, &operations.into()).await {

@@ -44,6 +44,11 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(what, || holds().then_some(()));
 }
 
+/// The binary under test.
+pub fn program() -> String {
+    std::env::var("LOCKSTEP_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_lockstep").into())
+}
+
 pub fn project(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
 }

@@ -51,7 +51,7 @@ impl World {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_lockstep"));
+        let mut command = Command::new(crate::support::program());
         command.args(arguments).args(["-n", &self.namespace]).current_dir(self.folder.path());
         if arguments[0] == "sync" && !arguments.contains(&"--timeout") {
             command.arg(format!("--timeout={}s", super::patience().as_secs()));
