@@ -46,10 +46,10 @@ spec:
                 type: string
             type: object
           spec:
-            description: 'One queue: a Git branch applied to the cluster one commit at a time.'
+            description: "One queue: a Git branch applied to the cluster one commit at a time."
             properties:
               branch:
-                description: 'Default: the remote''s HEAD.'
+                description: "Default: the remote's HEAD."
                 nullable: true
                 type: string
               createNamespace:
@@ -76,7 +76,7 @@ spec:
                     name:
                       type: string
                     namespace:
-                      description: 'Default: this GitSync''s.'
+                      description: "Default: this GitSync's."
                       nullable: true
                       type: string
                   required:
@@ -95,14 +95,16 @@ spec:
                     - Forgejo
                     type: string
                   planForks:
-                    description: Also plans pull requests from forks, which shows their authors what the GitSync may read.
+                    description: >-
+                      Also plans pull requests from forks, which shows their authors what the GitSync
+                      may read.
                     type: boolean
                   project:
-                    description: 'As `owner/name`. Default: from `repo`.'
+                    description: "As `owner/name`. Default: from `repo`."
                     nullable: true
                     type: string
                   secretRef:
-                    description: 'A Secret with `token`, `webhookSecret` or both. Default: the repository''s.'
+                    description: "A Secret with `token`, `webhookSecret` or both. Default: the repository's."
                     nullable: true
                     properties:
                       name:
@@ -111,7 +113,7 @@ spec:
                     - name
                     type: object
                   url:
-                    description: 'The root of its API. Default: from `repo`.'
+                    description: "The root of its API. Default: from `repo`."
                     nullable: true
                     type: string
                 required:
@@ -125,7 +127,7 @@ spec:
                     failedWhen:
                       type: string
                     group:
-                      description: 'Default: any.'
+                      description: "Default: any."
                       type: string
                     healthyWhen:
                       type: string
@@ -136,7 +138,7 @@ spec:
                   type: object
                 type: array
               healthTimeoutSeconds:
-                description: 'Seconds that a wave may take to become healthy. Default: 600.'
+                description: "Seconds that a wave may take to become healthy. Default: 600."
                 format: uint64
                 minimum: 0.0
                 nullable: true
@@ -144,7 +146,7 @@ spec:
               helm:
                 properties:
                   releaseName:
-                    description: 'Default: the GitSync''s name.'
+                    description: "Default: the GitSync's name."
                     nullable: true
                     type: string
                   valueFiles:
@@ -195,7 +197,7 @@ spec:
                 nullable: true
                 properties:
                   events:
-                    description: 'Default: all.'
+                    description: "Default: all."
                     items:
                       enum:
                       - Halt
@@ -215,7 +217,7 @@ spec:
                 - secretRef
                 type: object
               path:
-                description: 'The folder of manifests. Default: the root.'
+                description: "The folder of manifests. Default: the root."
                 nullable: true
                 type: string
               policy:
@@ -226,7 +228,7 @@ spec:
                     items:
                       properties:
                         days:
-                          description: 'The days on which it begins. Default: all.'
+                          description: "The days on which it begins. Default: all."
                           items:
                             enum:
                             - Mon
@@ -239,7 +241,7 @@ spec:
                             type: string
                           type: array
                         from:
-                          description: 'A time such as 09:00, or a date such as 2030-12-20 with or without a time. Default: midnight.'
+                          description: "A time such as 09:00, or a date such as 2030-12-20 with or without a time. Default: midnight."
                           type: string
                         reason:
                           description: Shown while it holds a commit.
@@ -250,7 +252,9 @@ spec:
                       type: object
                     type: array
                   approvals:
-                    description: How many people other than its author must have approved the commit's pull request.
+                    description: >-
+                      How many people other than its author must have approved the commit's pull
+                      request.
                     format: uint32
                     minimum: 0.0
                     type: integer
@@ -259,7 +263,7 @@ spec:
                     items:
                       properties:
                         days:
-                          description: 'The days on which it begins. Default: all.'
+                          description: "The days on which it begins. Default: all."
                           items:
                             enum:
                             - Mon
@@ -272,7 +276,7 @@ spec:
                             type: string
                           type: array
                         from:
-                          description: 'A time such as 09:00, or a date such as 2030-12-20 with or without a time. Default: midnight.'
+                          description: "A time such as 09:00, or a date such as 2030-12-20 with or without a time. Default: midnight."
                           type: string
                         reason:
                           description: Shown while it holds a commit.
@@ -283,17 +287,19 @@ spec:
                       type: object
                     type: array
                   signers:
-                    description: SSH public keys, lines of an allowed_signers file, or armored GPG public keys. With any, one must have signed the commit.
+                    description: >-
+                      SSH public keys, lines of an allowed_signers file, or armored GPG public keys.
+                      With any, one must have signed the commit.
                     items:
                       type: string
                     type: array
                   timeZone:
-                    description: 'Of the windows, such as Europe/Berlin. Default: UTC.'
+                    description: "Of the windows, such as Europe/Berlin. Default: UTC."
                     nullable: true
                     type: string
                 type: object
               pollSeconds:
-                description: 'Seconds between fetches. Default: 60.'
+                description: "Seconds between fetches. Default: 60."
                 format: uint64
                 minimum: 0.0
                 nullable: true
@@ -303,7 +309,7 @@ spec:
                 nullable: true
                 type: boolean
               pruneLimit:
-                description: 'A commit that deletes more objects waits for approval. Default: half of them, and at least 5.'
+                description: "A commit that deletes more objects waits for approval. Default: half of them, and at least 5."
                 minimum: 0.0
                 nullable: true
                 pattern: ^([0-9]+|(100|[0-9]{1,2})%)$
@@ -325,11 +331,11 @@ spec:
                 nullable: true
                 type: boolean
               serviceAccountName:
-                description: 'The ServiceAccount of this namespace to act as. Default outside the daemon''s namespace: `default`.'
+                description: "The ServiceAccount of this namespace to act as. Default outside the daemon's namespace: `default`."
                 nullable: true
                 type: string
               targetNamespace:
-                description: 'For objects that name no namespace. Default: the GitSync''s own.'
+                description: "For objects that name no namespace. Default: the GitSync's own."
                 nullable: true
                 type: string
               upTo:
@@ -337,7 +343,9 @@ spec:
                 nullable: true
                 type: string
               upstream:
-                description: What to do with files in upstream's groups where the cluster itself serves their kind.
+                description: >-
+                  What to do with files in upstream's groups where the cluster itself serves
+                  their kind.
                 enum:
                 - Native
                 - PassThrough
@@ -348,7 +356,7 @@ spec:
             - repo
             type: object
           status:
-            description: 'Written whole by merge patch, so empty fields are serialised too: they clear what was there.'
+            description: "Written whole by merge patch, so empty fields are serialised too: they clear what was there."
             nullable: true
             properties:
               appliedCommit:
@@ -385,11 +393,11 @@ spec:
                   type: string
                 type: array
               holder:
-                default: ''
+                default: ""
                 description: The Lease of the process that writes.
                 type: string
               message:
-                default: ''
+                default: ""
                 type: string
               noted:
                 default: 0
@@ -458,7 +466,7 @@ spec:
                 items:
                   properties:
                     author:
-                      default: ''
+                      default: ""
                       type: string
                     commit:
                       type: string
@@ -504,12 +512,12 @@ spec:
                 properties:
                   forge:
                     default:
-                      error: ''
+                      error: ""
                       record: null
-                      standing: ''
+                      standing: ""
                     properties:
                       error:
-                        default: ''
+                        default: ""
                         description: Why the latest attempt failed.
                         type: string
                       record:
@@ -519,18 +527,18 @@ spec:
                         nullable: true
                         type: integer
                       standing:
-                        default: ''
+                        default: ""
                         description: The phase and ticket of the last halt or gate that is reported.
                         type: string
                     type: object
                   notify:
                     default:
-                      error: ''
+                      error: ""
                       record: null
-                      standing: ''
+                      standing: ""
                     properties:
                       error:
-                        default: ''
+                        default: ""
                         description: Why the latest attempt failed.
                         type: string
                       record:
@@ -540,7 +548,7 @@ spec:
                         nullable: true
                         type: integer
                       standing:
-                        default: ''
+                        default: ""
                         description: The phase and ticket of the last halt or gate that is reported.
                         type: string
                     type: object
@@ -613,7 +621,7 @@ spec:
                       nullable: true
                       type: string
                     log:
-                      description: 'What the step did, a line each: batches, or actions and the end of their output.'
+                      description: "What the step did, a line each: batches, or actions and the end of their output."
                       items:
                         type: string
                       type: array
@@ -663,7 +671,9 @@ spec:
                 type: array
               ticket:
                 default: 0
-                description: Changes whenever a halt or a gate ends, so that a request meant for one cannot act on the next.
+                description: >-
+                  Changes whenever a halt or a gate ends, so that a request meant for one cannot
+                  act on the next.
                 format: uint64
                 minimum: 0.0
                 type: integer
@@ -760,7 +770,9 @@ spec:
                       - Delete
                       type: string
                     by:
-                      description: In a repair, the field managers that had made the change. Kubernetes names none for a deletion.
+                      description: >-
+                        In a repair, the field managers that had made the change. Kubernetes names none
+                        for a deletion.
                       type: string
                     diff:
                       description: A unified diff with Secret values masked.
@@ -956,7 +968,7 @@ spec:
                       nullable: true
                       type: string
                     log:
-                      description: 'What the step did, a line each: batches, or actions and the end of their output.'
+                      description: "What the step did, a line each: batches, or actions and the end of their output."
                       items:
                         type: string
                       type: array
@@ -1062,10 +1074,10 @@ spec:
         description: lockstep's own state. Do not edit or delete it
         properties:
           spec:
-            description: 'A piece of lockstep''s own state: a queue''s head, a page of its inventory, or the memory of an operation.'
+            description: "A piece of lockstep's own state: a queue's head, a page of its inventory, or the memory of an operation."
             properties:
               data:
-                description: 'A head or a page: JSON, gzipped, in base64.'
+                description: "A head or a page: JSON, gzipped, in base64."
                 type: string
               format:
                 format: uint32
@@ -1146,11 +1158,13 @@ spec:
         description: A reusable operation
         properties:
           spec:
-            description: 'A reusable operation: its parameters, preconditions and actions.'
+            description: "A reusable operation: its parameters, preconditions and actions."
             properties:
               actions:
                 items:
-                  description: One step of an operation. It has exactly one of `workload`, `exec` and `resourceModifier`.
+                  description: >-
+                    One step of an operation. It has exactly one of `workload`, `exec` and
+                    `resourceModifier`.
                   properties:
                     exec:
                       nullable: true
@@ -1165,10 +1179,10 @@ spec:
                             type: string
                           type: array
                         containerName:
-                          description: 'Default: the first container.'
+                          description: "Default: the first container."
                           type: string
                         podInfoExtractorName:
-                          description: 'Default: any one pod, a ready one if there is one.'
+                          description: "Default: any one pod, a ready one if there is one."
                           type: string
                       required:
                       - command
@@ -1181,7 +1195,7 @@ spec:
                     name:
                       type: string
                     parameters:
-                      description: 'The parameters that the action receives. Default: all.'
+                      description: "The parameters that the action receives. Default: all."
                       items:
                         type: string
                       nullable: true
@@ -1193,7 +1207,7 @@ spec:
                           nullable: true
                           properties:
                             initialDelaySeconds:
-                              description: 'Default: 5.'
+                              description: "Default: 5."
                               format: uint64
                               minimum: 0.0
                               nullable: true
@@ -1209,13 +1223,13 @@ spec:
                               - success
                               type: object
                             periodSeconds:
-                              description: 'Default: 5.'
+                              description: "Default: 5."
                               format: uint64
                               minimum: 0.0
                               nullable: true
                               type: integer
                             timeoutSeconds:
-                              description: 'Default: 60.'
+                              description: "Default: 60."
                               format: uint64
                               minimum: 0.0
                               nullable: true
@@ -1343,7 +1357,7 @@ spec:
                                   envName:
                                     type: string
                                   targetContainerName:
-                                    description: 'Default: the first container.'
+                                    description: "Default: the first container."
                                     type: string
                                 required:
                                 - envName
@@ -1383,7 +1397,9 @@ spec:
                           type: string
                       type: object
                     volumeMounts:
-                      description: Volumes of the target pod to mount into a workload action, which then runs on the same node.
+                      description: >-
+                        Volumes of the target pod to mount into a workload action, which then runs on
+                        the same node.
                       items:
                         properties:
                           mountPath:
@@ -1409,7 +1425,9 @@ spec:
                     rule:
                       properties:
                         expression:
-                          description: A Go template over `.cluster`, `.component` and `.parameters`. It passes only on `true`.
+                          description: >-
+                            A Go template over `.cluster`, `.component` and `.parameters`. It passes only
+                            on `true`.
                           type: string
                         message:
                           type: string
@@ -1492,7 +1510,7 @@ spec:
                               name:
                                 type: string
                               value:
-                                default: ''
+                                default: ""
                                 description: Wins over `valueFrom` unless it is empty.
                                 type: string
                               valueFrom:
@@ -1534,13 +1552,13 @@ spec:
                       type: object
                     type: array
                   maxConcurrentComponents:
-                    description: 'Default, and 0: all at once.'
+                    description: "Default, and 0: all at once."
                     nullable: true
                     x-kubernetes-int-or-string: true
                   opsDefinitionName:
                     type: string
                   serviceAccountName:
-                    description: 'For workload actions. Default: the action''s own, else the component''s.'
+                    description: "For workload actions. Default: the action's own, else the component's."
                     type: string
                 required:
                 - components
@@ -1554,7 +1572,7 @@ spec:
                 nullable: true
                 type: string
               preConditionDeadlineSeconds:
-                description: 'Seconds to wait for the preconditions. Default: 0, which fails at once.'
+                description: "Seconds to wait for the preconditions. Default: 0, which fails at once."
                 format: uint64
                 minimum: 0.0
                 type: integer
@@ -1571,19 +1589,19 @@ spec:
                 items:
                   properties:
                     candidateName:
-                      description: 'The pod to promote. Default: any ready follower.'
+                      description: "The pod to promote. Default: any ready follower."
                       type: string
                     componentName:
                       type: string
                     instanceName:
-                      description: 'The pod that is expected to be the primary now. Default: whichever is.'
+                      description: "The pod that is expected to be the primary now. Default: whichever is."
                       type: string
                   required:
                   - componentName
                   type: object
                 type: array
               timeoutSeconds:
-                description: 'Seconds from the first action''s start until the work is stopped. Default: 0, no limit.'
+                description: "Seconds from the first action's start until the work is stopped. Default: 0, no limit."
                 format: uint64
                 minimum: 0.0
                 type: integer
@@ -1601,7 +1619,7 @@ spec:
             nullable: true
             properties:
               commit:
-                default: ''
+                default: ""
                 type: string
               completionTimestamp:
                 description: A moment, in RFC 3339.
@@ -1634,17 +1652,17 @@ spec:
                       items:
                         properties:
                           actionName:
-                            default: ''
+                            default: ""
                             type: string
                           actionTasks:
                             default: []
                             items:
                               properties:
                                 objectKey:
-                                  default: ''
+                                  default: ""
                                   type: string
                                 output:
-                                  default: ''
+                                  default: ""
                                   description: The end of what it printed.
                                   type: string
                                 retries:
@@ -1661,7 +1679,7 @@ spec:
                                   - Failed
                                   type: string
                                 targetPodName:
-                                  default: ''
+                                  default: ""
                                   type: string
                               type: object
                             type: array
@@ -1670,7 +1688,7 @@ spec:
                             nullable: true
                             type: string
                           message:
-                            default: ''
+                            default: ""
                             type: string
                           startTime:
                             description: A moment, in RFC 3339.
@@ -1722,7 +1740,7 @@ spec:
                   type: object
                 type: array
               message:
-                default: ''
+                default: ""
                 type: string
               phase:
                 default: Pending
@@ -1736,7 +1754,7 @@ spec:
                 - Skipped
                 type: string
               progress:
-                default: ''
+                default: ""
                 description: Finished actions out of all, such as `1/3`.
                 type: string
               startTimestamp:
@@ -1744,7 +1762,7 @@ spec:
                 nullable: true
                 type: string
               summary:
-                default: ''
+                default: ""
                 description: Each component's actions on one line.
                 type: string
             type: object
@@ -1811,7 +1829,7 @@ spec:
                         name:
                           type: string
                         value:
-                          default: ''
+                          default: ""
                           description: Wins over `valueFrom` unless it is empty.
                           type: string
                         valueFrom:
@@ -1864,11 +1882,11 @@ spec:
               operationStrategy:
                 properties:
                   batchCount:
-                    description: 'How many batches of even size. Default: 1.'
+                    description: "How many batches of even size. Default: 1."
                     format: int32
                     type: integer
                   batches:
-                    description: 'Instead of `batchCount`: how many members are updated after each batch.'
+                    description: "Instead of `batchCount`: how many members are updated after each batch."
                     items:
                       x-kubernetes-int-or-string: true
                     type: array
@@ -1885,7 +1903,7 @@ spec:
                     type: boolean
                 type: object
               progressDeadlineSeconds:
-                description: 'Seconds that one batch may take. Default: 600.'
+                description: "Seconds that one batch may take. Default: 600."
                 format: uint64
                 minimum: 0.0
                 nullable: true
@@ -1945,7 +1963,9 @@ spec:
                 properties:
                   currentBatch:
                     default: 0
-                    description: The batch under way or at whose gate the rollout waits; one past the last when it is complete.
+                    description: >-
+                      The batch under way or at whose gate the rollout waits; one past the last when
+                      it is complete.
                     format: uint32
                     minimum: 0.0
                     type: integer
@@ -2034,7 +2054,9 @@ spec:
         description: A module, installed in batches into the pods of a base Deployment
         properties:
           spec:
-            description: A module that is installed, in batches, into the running pods of a base Deployment.
+            description: >-
+              A module that is installed, in batches, into the running pods of a base
+              Deployment.
             properties:
               afterBatch:
                 description: An operation on the base that must succeed after each batch.
@@ -2048,7 +2070,7 @@ spec:
                         name:
                           type: string
                         value:
-                          default: ''
+                          default: ""
                           description: Wins over `valueFrom` unless it is empty.
                           type: string
                         valueFrom:
@@ -2108,11 +2130,11 @@ spec:
               operationStrategy:
                 properties:
                   batchCount:
-                    description: 'How many batches of even size. Default: 1.'
+                    description: "How many batches of even size. Default: 1."
                     format: int32
                     type: integer
                   batches:
-                    description: 'Instead of `batchCount`: how many modules are updated after each batch.'
+                    description: "Instead of `batchCount`: how many modules are updated after each batch."
                     items:
                       x-kubernetes-int-or-string: true
                     type: array
@@ -2122,7 +2144,7 @@ spec:
                     minimum: 0.0
                     type: integer
                   maxUnavailable:
-                    description: 'How many modules of a batch are replaced at once. Default, and 0: all.'
+                    description: "How many modules of a batch are replaced at once. Default, and 0: all."
                     nullable: true
                     x-kubernetes-int-or-string: true
                   needConfirm:
@@ -2132,7 +2154,9 @@ spec:
                     properties:
                       enableModuleService:
                         default: false
-                        description: Makes a NodePort Service `<module>-service` for the pods in which the module is active.
+                        description: >-
+                          Makes a NodePort Service `<module>-service` for the pods in which the module is
+                          active.
                         type: boolean
                       port:
                         default: 0
@@ -2141,7 +2165,7 @@ spec:
                         minimum: 0.0
                         type: integer
                       targetPort:
-                        description: 'A number or a port''s name. Default: `port`.'
+                        description: "A number or a port's name. Default: `port`."
                         nullable: true
                         x-kubernetes-int-or-string: true
                     type: object
@@ -2156,7 +2180,7 @@ spec:
                     type: boolean
                 type: object
               progressDeadlineSeconds:
-                description: 'Seconds that one batch may take. Default: 600.'
+                description: "Seconds that one batch may take. Default: 600."
                 format: uint64
                 minimum: 0.0
                 nullable: true
@@ -2167,7 +2191,7 @@ spec:
                 format: int32
                 type: integer
               revisionHistoryLimit:
-                description: 'How many empty ModuleReplicaSets are kept. Default: 10.'
+                description: "How many empty ModuleReplicaSets are kept. Default: 10."
                 format: uint
                 minimum: 0.0
                 nullable: true
@@ -2246,7 +2270,9 @@ spec:
                 properties:
                   currentBatch:
                     default: 0
-                    description: The batch under way or at whose gate the rollout waits; one past the last when it is complete.
+                    description: >-
+                      The batch under way or at whose gate the rollout waits; one past the last when
+                      it is complete.
                     format: uint32
                     minimum: 0.0
                     type: integer
@@ -2439,7 +2465,7 @@ spec:
                 nullable: true
                 type: string
               message:
-                default: ''
+                default: ""
                 description: Why the last attempt to install it failed.
                 type: string
               status:
@@ -2510,17 +2536,17 @@ spec:
                             type: string
                           type: array
                         container:
-                          description: 'The container whose variables and mounts the action gets. Default: the first.'
+                          description: "The container whose variables and mounts the action gets. Default: the first."
                           type: string
                         env:
                           description: As a container's.
                           x-kubernetes-preserve-unknown-fields: true
                         image:
-                          description: 'Default: the container''s own. A ComponentVersion may set another.'
+                          description: "Default: the container's own. A ComponentVersion may set another."
                           type: string
                       type: object
                     failureThreshold:
-                      description: 'For `roleProbe`: how many failures in a row take a pod''s role label away. Default, and 0: 3.'
+                      description: "For `roleProbe`: how many failures in a row take a pod's role label away. Default, and 0: 3."
                       format: uint32
                       minimum: 0.0
                       type: integer
@@ -2528,7 +2554,7 @@ spec:
                       description: The role or the ordinal.
                       type: string
                     periodSeconds:
-                      description: 'For `roleProbe`. Default, and 0: 10.'
+                      description: "For `roleProbe`. Default, and 0: 10."
                       format: uint64
                       minimum: 0.0
                       type: integer
@@ -2546,7 +2572,7 @@ spec:
                           type: integer
                       type: object
                     targetPodSelector:
-                      description: 'Default: the pod that the action is about, else the primary, else any.'
+                      description: "Default: the pod that the action is about, else the primary, else any."
                       enum:
                       - Any
                       - Role
@@ -2555,7 +2581,7 @@ spec:
                       nullable: true
                       type: string
                     timeoutSeconds:
-                      description: 'Default, and 0: 30. Below 0: no limit.'
+                      description: "Default, and 0: 30. Below 0: no limit."
                       format: int64
                       type: integer
                   type: object
@@ -2592,7 +2618,7 @@ spec:
                     statement:
                       properties:
                         create:
-                          default: ''
+                          default: ""
                           type: string
                       type: object
                   required:
@@ -2657,7 +2683,9 @@ spec:
         description: The images of each version of a database
         properties:
           spec:
-            description: The images of each version of a database, for its containers and its lifecycle actions.
+            description: >-
+              The images of each version of a database, for its containers and its lifecycle
+              actions.
             properties:
               compatibilityRules:
                 items:
@@ -2721,7 +2749,7 @@ spec:
     - apiGroups:
       - lockstep.dev
       apiVersions:
-      - '*'
+      - "*"
       operations:
       - CREATE
       - UPDATE
@@ -2729,18 +2757,25 @@ spec:
       - gitsyncs
       - gitsyncs/status
   validations:
-  - expression: variables.requests.all(id, variables.requests[id].intervention.by == request.userInfo.username || (id in variables.requestsBefore && variables.requestsBefore[id] == variables.requests[id]))
+  - expression: >-
+      variables.requests.all(id, variables.requests[id].intervention.by ==
+      request.userInfo.username || (id in variables.requestsBefore &&
+      variables.requestsBefore[id] == variables.requests[id]))
     message: an intervention must be in the name of the user who asks for it
-  - expression: variables.start in ['', variables.startBefore] || variables.start.startsWith( variables.start.find('^[{]"intervention":[{]"action":"start","at":"[0-9TZ:.-]*","by":') + strings.quote(request.userInfo.username))
-    message: lockstep.dev/start must be in the name of the user who sets it; use `lockstep sync --from`
+  - expression: >-
+      variables.start in ['', variables.startBefore] || variables.start.startsWith(
+      variables.start.find('^[{]"intervention":[{]"action":"start","at":"[0-9TZ:.-]*","by":') + strings.quote(request.userInfo.username))
+    message: >-
+      lockstep.dev/start must be in the name of the user who sets it; use `lockstep
+      sync --from`
   variables:
   - expression: object.?status.?requests.orValue({})
     name: requests
-  - expression: 'oldObject == null ? {} : oldObject.?status.?requests.orValue({})'
+  - expression: "oldObject == null ? {} : oldObject.?status.?requests.orValue({})"
     name: requestsBefore
   - expression: object.metadata.?annotations[?'lockstep.dev/start'].orValue('')
     name: start
-  - expression: 'oldObject == null ? '''' : oldObject.metadata.?annotations[?''lockstep.dev/start''].orValue('''')'
+  - expression: "oldObject == null ? '' : oldObject.metadata.?annotations[?'lockstep.dev/start'].orValue('')"
     name: startBefore
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -13,6 +13,8 @@ mod plan;
 mod prepare;
 mod queue;
 mod reconcile;
+#[cfg(test)]
+mod simulation;
 mod source;
 mod state;
 mod steps;

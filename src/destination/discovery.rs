@@ -5,6 +5,7 @@ use super::error::Result;
 use super::resource::{Place, Resource, group_version_path};
 use crate::model::{Json, Key};
 use parking_lot::Mutex as Locked;
+use serde_json::Value;
 use std::collections::HashMap;
 use std::sync::Arc;
 use tokio::sync::Mutex;
@@ -26,13 +27,17 @@ impl Cluster {
         if !known.iter().any(|resource| resource.kind == kind) {
             let listed = found(self.send(Call::get(group_version_path(api_version))).await)?.unwrap_or_default();
             let resources = listed.list("resources").iter().filter(|resource| !resource.text("name").contains('/'));
+            let has_part = |resource: &Value, part| {
+                listed.named("resources", &format!("{}/{part}", resource.text("name"))).is_some()
+            };
             *known = resources
                 .map(|resource| Resource {
                     api_version: api_version.to_string().into(),
                     kind: resource.text("kind").to_string().into(),
                     plural: resource.text("name").to_string().into(),
                     namespaced: resource["namespaced"] == true,
-                    is_scalable: listed.named("resources", &format!("{}/scale", resource.text("name"))).is_some(),
+                    is_scalable: has_part(resource, "scale"),
+                    has_status: has_part(resource, "status"),
                 })
                 .collect();
         }

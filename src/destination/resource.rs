@@ -14,6 +14,8 @@ pub struct Resource {
     pub namespaced: bool,
     /// Whether an autoscaler can scale it. Only discovery knows.
     pub is_scalable: bool,
+    /// Whether a controller may report on it. Only discovery knows.
+    pub has_status: bool,
 }
 
 impl Resource {
@@ -58,6 +60,7 @@ impl Resource {
             plural: Borrowed(plural),
             namespaced: true,
             is_scalable: false,
+            has_status: false,
         }
     }
 

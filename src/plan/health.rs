@@ -33,6 +33,14 @@ pub fn is_stale(object: &Value) -> bool {
     seen.iter().any(|seen| seen.is_some() && *seen < object.int("metadata.generation"))
 }
 
+/// Whether it is a new custom resource on which no controller has reported. Some kinds never get a report.
+pub fn lacks_first_status(key: &Key, object: &Value) -> bool {
+    let is_custom = key.group().contains('.') && !key.group().ends_with(".k8s.io");
+    is_custom
+        && object.int("metadata.generation") == Some(1)
+        && object["status"].as_object().is_none_or(|it| it.is_empty())
+}
+
 /// How a Job ended, if it has.
 pub fn outcome(job: &Value) -> Option<Health> {
     explain(job, "Failed", "True").map(Failed).or(job.condition("Complete", "True").map(|_| Healthy))

@@ -62,6 +62,9 @@ async fn promote(
     lift: Lift,
     cause: MoveCause,
 ) -> Result<std::result::Result<Promotion, String>> {
+    if later[index].delta.is_unknown {
+        return Ok(Err("it cannot be built just now, or lacks the GitSync's path".into()));
+    }
     let provenance = match allow_move(reader, index, &lift).await? {
         Ok(provenance) => provenance,
         Err(objection) => return Ok(Err(objection)),

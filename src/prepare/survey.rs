@@ -7,15 +7,19 @@ use crate::model::{GROUP, Key, Object, pod};
 use crate::plan::{self, Definition, Facts, Input};
 use crate::source::Result;
 use crate::state::Head;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head) -> Result<Facts> {
     let destination = neighbours.destination;
     let dropped: Vec<_> = input.dropped().map(|(key, _)| key).filter(|key| !key.is_request()).collect();
     let held = head.holds.iter().map(|(key, held)| (key.clone(), (held.spec.clone(), held.restarted_by.clone())));
-    let requests = input.changed.iter().map(|object| &object.key).filter(|key| key.is_request());
+    // One that was skipped while it was expedited is settled, and has yet to be stopped.
+    let begun = head.operations.keys().chain(head.holds.values().filter_map(|held| held.restarted_by.as_ref()));
+    let requests: BTreeSet<_> =
+        input.changed.iter().map(|object| &object.key).filter(|key| key.is_request()).chain(begun).collect();
     let mut facts = Facts {
-        remembered: Memory::of(destination).recall_all(requests.cloned().collect()).await?,
+        remembered: Memory::of(destination).recall_all(requests.into_iter().cloned().collect()).await?,
         held: held.collect(),
         begun: head.operations.keys().cloned().collect(),
         order: head.open.iter().flat_map(|open| open.order.clone()).collect(),

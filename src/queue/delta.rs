@@ -18,6 +18,8 @@ pub struct Delta {
     pub is_built: bool,
     /// A side could not be built for an outage, or its folder has gone or moved. What it changes is not known.
     pub is_unsure: bool,
+    /// That is so of the commit's own side, so not even what it holds is known. Nothing of it can move up.
+    pub is_unknown: bool,
     /// The paths that could not be read, and that it lists in an ignore file or removes as submodules.
     pub excused: BTreeSet<String>,
 }
@@ -37,6 +39,7 @@ impl Delta {
         let mut delta = Self {
             rebuilt: before.unbuilt.is_some().then(workloads),
             is_built: after.is_built,
+            is_unknown: after.build.is_outage,
             is_unsure: before.build.is_outage || after.build.is_outage,
             ..Self::default()
         };

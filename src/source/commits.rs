@@ -4,7 +4,7 @@ use super::access::remote_of;
 use super::error::Result;
 use super::git::{self, Listing, Remote, Remotes};
 use super::render::{self, Inputs, Keeper, Kinds, Parsed, Release, Renderer, Tools};
-use super::view::{FilePins, View};
+use super::view::{FilePins, FolderMove, View};
 use crate::api::Upstream;
 use crate::destination::Destination;
 use crate::model::{Commit, CommitId, Problem, Rendered, group_of};
@@ -30,6 +30,7 @@ pub struct Source {
     pub is_upgrade: bool,
     /// With the settings of the applied commit, while the GitSync has others.
     former: Option<Box<Self>>,
+    moved: Option<FolderMove>,
     pub keeper: Arc<Keeper>,
     renderer: Renderer,
     recent: VecDeque<(TreeId, Arc<Rendered>)>,
@@ -65,6 +66,7 @@ impl Source {
             recent: VecDeque::new(),
             is_upgrade: false,
             former: None,
+            moved: None,
             keeper,
             folders: Locked::default(),
             listed: Locked::default(),
@@ -79,13 +81,19 @@ impl Source {
         let former =
             head.rendering.as_ref().map(|it| &it.settings).filter(|it| **it != self.destination.config.settings());
         if self.former.as_ref().map(|it| it.destination.config.settings()).as_ref() != former {
-            let source = |settings: &Settings| {
-                let mut config = Config::clone(&self.destination.config);
-                settings.put_into(&mut config.spec);
-                let destination = Destination { config: Arc::new(config), ..self.destination.clone() };
-                Box::new(Self::on(&destination, self.remote.clone(), self.keeper.clone()))
-            };
-            self.former = former.map(source);
+            self.moved = former.map(|former| FolderMove { old: former.path.clone(), new: self.path.clone() });
+            self.former = former.map(|settings| Box::new(self.with(settings)));
+        }
+    }
+
+    fn with(&self, settings: &Settings) -> Self {
+        let mut config = Config::clone(&self.destination.config);
+        settings.put_into(&mut config.spec);
+        let destination = Destination { config: Arc::new(config), ..self.destination.clone() };
+        Self {
+            moved: self.moved.clone(),
+            is_upgrade: self.is_upgrade,
+            ..Self::on(&destination, self.remote.clone(), self.keeper.clone())
         }
     }
 
@@ -211,7 +219,7 @@ impl Source {
             }
         }
         let built = self.remote.glance(|history| {
-            let view = View { history, commit, pins: &FilePins::new() };
+            let view = View { history, commit, pins: &FilePins::new(), moved: None };
             match Inputs::find(&view, &self.path, &self.destination.config.spec.helm.value_files)? {
                 Some(inputs) => inputs.id().map(Some),
                 None => render::linked_id(&view, &self.path),
@@ -291,7 +299,7 @@ impl Source {
 
     async fn parse(&mut self, commit: CommitId, pins: &FilePins) -> Result<Parsed> {
         let read = self.remote.read(|history| {
-            let view = View { history, commit, pins };
+            let view = View { history, commit, pins, moved: self.moved.as_ref() };
             Ok(match Inputs::find(&view, &self.path, &self.destination.config.spec.helm.value_files)? {
                 Some(mut inputs) => Err((inputs.read(&view)?, inputs)),
                 None => Ok(self.renderer.parse(render::list_through_links(&view, &self.path)?, history)?),
@@ -313,6 +321,11 @@ impl Source {
     }
 
     async fn render(&mut self, commit: CommitId, pins: &FilePins) -> Result<Rendered> {
+        #[cfg(test)]
+        if self.remote.stand_in.as_ref().is_some_and(|it| it.is_chart_repository_away()) {
+            let files = self.remote.read(|history| history.list(commit, &self.path)).await?.files;
+            return Ok(render::tests::unbuilt_for_an_outage(files));
+        }
         if pins.is_empty()
             && let Some(patched) = self.patch(commit).await?
         {
@@ -357,7 +370,15 @@ impl Source {
         let mut sources = HashMap::new();
         for source in pins.sources() {
             if !sources.contains_key(&source) && self.remote.read(|history| Ok(history.has(source))).await? {
-                sources.insert(source, self.tree(source).await?);
+                let tree = match pins.paths.get(&source.to_string()) {
+                    Some(path) if self.folder(source).await?.is_none() => {
+                        self.with(&Settings { path: path.clone(), ..self.destination.config.settings() })
+                            .tree(source)
+                            .await?
+                    }
+                    _ => self.tree(source).await?,
+                };
+                sources.insert(source, tree);
             }
         }
         Ok(Desired::of(pins, tree, &sources))
@@ -365,14 +386,18 @@ impl Source {
 
     /// What a commit changes of its first parent.
     pub async fn delta(&mut self, commit: &Commit) -> Result<Delta> {
+        // A folder that has gone may only have moved.
+        let folder = self.folder(commit.id).await?;
         let before = match commit.parent {
-            Some(parent) if self.folder(parent).await? == self.folder(commit.id).await? => return Ok(Delta::default()),
+            Some(parent) if self.folder(parent).await? == folder => {
+                return Ok(Delta { is_unsure: folder.is_none(), is_unknown: folder.is_none(), ..Delta::default() });
+            }
             Some(parent) => self.tree(parent).await?,
             None => Arc::default(),
         };
         let mut delta = Delta::between(&before, &*self.tree(commit.id).await?);
-        // A folder that has gone may only have moved.
-        delta.is_unsure |= self.folder(commit.id).await?.is_none();
+        delta.is_unknown |= folder.is_none();
+        delta.is_unsure |= folder.is_none();
         if let Some(parent) = commit.parent {
             delta.is_unsure |= self.is_former(parent).await? != self.is_former(commit.id).await?;
         }

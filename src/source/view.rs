@@ -5,6 +5,7 @@ use super::render::{self, Blobs, Tree};
 use crate::model::{CommitId, is_within};
 use git2::Oid;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub type FilePins = BTreeMap<String, CommitId>;
 
@@ -12,6 +13,49 @@ pub struct View<'a> {
     pub history: &'a History<'a>,
     pub commit: CommitId,
     pub pins: &'a FilePins,
+    /// A pinned file keeps its place in the folder, where that is not the same in both commits.
+    pub moved: Option<&'a FolderMove>,
+}
+
+/// The path of the applied commit, and the one that the GitSync has now.
+#[derive(Clone)]
+pub struct FolderMove {
+    pub old: String,
+    pub new: String,
+}
+
+/// A file or folder that is taken from another commit.
+struct Graft {
+    here: String,
+    from: CommitId,
+    there: String,
+}
+
+fn rebase(path: &str, from: &str, to: &str) -> String {
+    let rest = path.strip_prefix(from).unwrap_or(path).trim_start_matches('/');
+    format!("{to}/{rest}").trim_matches('/').into()
+}
+
+impl View<'_> {
+    /// A later one wins over an earlier.
+    fn grafts(&self) -> git::Result<Vec<Graft>> {
+        let mut grafts = Vec::new();
+        for (pinned, &from) in self.pins {
+            let (mut here, mut there) = (pinned.clone(), pinned.clone());
+            if let Some(FolderMove { old, new }) = self.moved {
+                let folder =
+                    |commit| git::Result::Ok(if self.history.entry(commit, new)?.is_some() { new } else { old });
+                let (own, theirs) = (folder(self.commit)?, folder(from)?);
+                let named = [old, new].into_iter().filter(|it| is_within(pinned, it)).max_by_key(|it| it.len());
+                if let Some(named) = named.filter(|_| own != theirs) {
+                    (here, there) = (rebase(pinned, named, own), rebase(pinned, named, theirs));
+                }
+            }
+            grafts.push(Graft { here, from, there });
+        }
+        grafts.sort_by_key(|graft| graft.here != graft.there);
+        Ok(grafts)
+    }
 }
 
 impl Blobs for View<'_> {
@@ -23,15 +67,18 @@ impl Blobs for View<'_> {
 impl Tree for View<'_> {
     fn list(&self, path: &str) -> git::Result<Listing> {
         let mut listing = self.history.list(self.commit, path)?;
-        for (pinned, from) in self.pins.iter().filter(|(pinned, _)| is_within(pinned, path) || is_within(path, pinned))
+        for Graft { here, from, there } in
+            self.grafts()?.iter().filter(|it| is_within(&it.here, path) || is_within(path, &it.here))
         {
-            let new = self.history.list(*from, if pinned.len() > path.len() { pinned } else { path })?;
-            listing.files.retain(|file, _| !is_within(file, pinned));
-            listing.links.retain(|file| !is_within(file, pinned));
-            listing.submodules.retain(|file| !is_within(file, pinned));
-            listing.submodules.extend(new.submodules);
-            listing.files.extend(new.files);
-            listing.links.extend(new.links);
+            let new =
+                self.history.list(*from, &rebase(if here.len() > path.len() { here } else { path }, here, there))?;
+            let bring = |file: Arc<str>| rebase(&file, there, here).into();
+            listing.files.retain(|file, _| !is_within(file, here));
+            listing.links.retain(|file| !is_within(file, here));
+            listing.submodules.retain(|file| !is_within(file, here));
+            listing.submodules.extend(new.submodules.into_iter().map(bring));
+            listing.files.extend(new.files.into_iter().map(|(file, id)| (bring(file), id)));
+            listing.links.extend(new.links.into_iter().map(bring));
         }
         Ok(listing)
     }
@@ -45,8 +92,10 @@ impl Tree for View<'_> {
     }
 
     fn has(&self, path: &str) -> git::Result<bool> {
-        let from =
-            self.pins.iter().rev().find(|(pinned, _)| is_within(path, pinned)).map_or(self.commit, |(_, from)| *from);
-        Ok(self.history.entry(from, path)?.is_some())
+        let entry = match self.grafts()?.iter().rfind(|it| is_within(path, &it.here)) {
+            Some(Graft { here, from, there }) => self.history.entry(*from, &rebase(path, here, there)),
+            None => self.history.entry(self.commit, path),
+        };
+        Ok(entry?.is_some())
     }
 }

@@ -334,6 +334,8 @@ impl Head {
     }
 
     pub fn note_applied(&mut self, commit: CommitId, rendering: Rendering) {
+        let left = self.rendering.as_ref().map(|it| &*it.settings.path).filter(|path| *path != rendering.settings.path);
+        self.pins.note_paths(left);
         (self.applied, self.settings) = (Some(commit), Some(rendering.settings.digest()));
         (self.rendering, self.installing) = (Some(rendering), None);
     }

@@ -13,6 +13,9 @@ pub struct Pins {
     pub objects: BTreeMap<Key, Pin>,
     /// Files or folders, each taken from a later commit until the queue reaches it.
     pub files: BTreeMap<String, CommitId>,
+    /// By commit, the path that objects were taken from before the GitSync got another.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub paths: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +72,14 @@ impl Pins {
             Until::Reached(_) | Until::ChangedAfter(..) => false,
         };
         self.objects.retain(|key, pin| !tree.problems.is_empty() || !is_changed(key, pin));
+    }
+
+    /// For when a commit has been applied. `left` is the path before, if that one has another.
+    pub fn note_paths(&mut self, left: Option<&str>) {
+        let path = |commit: CommitId| {
+            Some((commit.to_string(), self.paths.get(&commit.to_string()).map(String::as_str).or(left)?.into()))
+        };
+        self.paths = self.sources().filter_map(path).collect();
     }
 
     /// The commits that objects are taken from.

@@ -1,6 +1,6 @@
 //! Runs the steps of a plan. A step never blocks: it does what can be done now, and reports what it waits for.
 //!
-//! A folder may use those before it: apply, action, operation, lifecycle, modules, rollout, health, hooks, prune, request.
+//! A folder may use those before it: action, apply, operation, lifecycle, modules, rollout, health, hooks, prune, request.
 
 mod action;
 mod apply;
@@ -16,6 +16,8 @@ mod rollout;
 
 pub use action::Runner;
 pub use context::{Context, Scratch};
+#[cfg(test)]
+pub use health::judge;
 pub use lifecycle::{component_of, keep_roles_labelled, label_roles, stop_command, stop_firing};
 pub use modules::Fleet;
 pub use operation::{Component, Driver, samples};

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 /// Each may use those before it.
 const LAYERS: &str =
     "model api state plan queue destination source ledger steps prepare maintenance reconcile forge web cli";
-const STEPS: &str = "context apply action operation lifecycle modules rollout health hooks prune request";
+const STEPS: &str = "action context apply operation lifecycle modules rollout health hooks prune request";
 /// These do no I/O.
 const PURE: &str = "model api state plan queue";
 
@@ -16,7 +16,7 @@ fn code(path: &Path) -> Vec<(PathBuf, String)> {
     if path.is_dir() {
         return path.read_dir().unwrap().flat_map(|entry| code(&entry.unwrap().path())).collect();
     }
-    let path = path.with_extension("rs");
+    let path = if path.exists() { path.into() } else { path.with_extension("rs") };
     let text = std::fs::read_to_string(&path).unwrap();
     let own = text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_string();
     Vec::from_iter((!path.ends_with("tests.rs")).then_some((path, own)))

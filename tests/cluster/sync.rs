@@ -153,7 +153,8 @@ fn only_what_lockstep_applied_and_git_dropped_is_pruned() {
     assert_eq!(["gone", "replaced", "kept"].map(|name| world.value(name)), ["", "by hand", "1"]);
 
     for (files, cause) in [
-        (&[("app/a.yaml", "just: text\n")], "no longer a manifest"),
+        (&[("app/a.yaml", "just: text\n"), ("app/b.yaml", &config("b", 1))][..], "no longer a manifest"),
+        (&[("app/a.yaml", "just: text\n")], "this is no manifest"),
         (&[("app/a.yaml", "a: [")], "app/a.yaml:1"),
         (&[("app/a.yaml", "\n")], "it is empty"),
         (&[("app/a.yaml", "")], "no such folder"),
@@ -167,10 +168,10 @@ fn only_what_lockstep_applied_and_git_dropped_is_pruned() {
     world.repo.git(&["reset", "-q", "--hard", &good]);
     world.repo.git(&["mv", "app", "shared"]);
     std::os::unix::fs::symlink("shared", world.repo.work.join("app")).unwrap();
-    world.push("A link", &[]);
-    world.sync().exits(1).says("a symbolic link");
+    world.push("A link", &[("shared/a.yaml", &config("a", 2))]);
+    world.sync().ok();
     world.delete("gitsyncs", "app");
-    assert_eq!(world.value("a"), "1");
+    assert_eq!(world.value("a"), "2");
 }
 
 #[test]

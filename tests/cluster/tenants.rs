@@ -133,7 +133,10 @@ fn what_a_tenant_may_no_longer_touch_is_not_repaired_shown_or_pruned() {
     victim.patch("configmaps", "a", json!({"data": {"value": "hunter2"}}));
     world.await_status("the drift", |status| status.text("drift.0").contains("forbidden"));
     world.ask("diff", &[]).exits(1).says("forbidden").hides("hunter2");
-    is_refused(&world, &base, &[("a.yaml", "")], "forbidden");
+    world.push("Drop it", &[("a.yaml", "")]);
+    world.await_phase("Waiting", "forbidden");
+    world.ask("approve", &[]).ok();
+    world.await_phase("Halted", "forbidden");
     assert_eq!(victim.value("a"), "hunter2");
 }
 
@@ -232,9 +235,9 @@ fn a_tenant_reaches_no_inner_address_and_hears_no_answer() {
         (format!("{allowed}/away"), "the daemon's log"),
         (inner.replace("http:", "https:"), refusal),
         (format!("{allowed}/odd"), "the daemon's log"),
-        (inner.replace("http://127.0.0.1", "git://127.1"), "--allow-host 127.1"),
+        (inner.replace("http://127.0.0.1", "git://127.1") + "/a.git", "--allow-host 127.1"),
         (format!("FILE://{}", world.repo.url()), "write it as"),
-        (inner.replace("http:", "ssh:"), refusal),
+        (inner.replace("http:", "ssh:") + "/a.git", refusal),
     ] {
         change(json!({"repo": repo}));
         shows("message", words);

@@ -17,6 +17,8 @@ mod write;
 pub use access::Credentials;
 pub use history::{History, Listing};
 pub use refs::Refs;
+#[cfg(test)]
+pub use remote::StandIn;
 pub use remote::{Access, Poll, Remote, Remotes, Snapshot};
 pub use signature::Signed;
 pub use url::{Endpoint, redact};

@@ -45,15 +45,19 @@ pub struct Snapshot {
 /// Gives the credentials for each fetch, so that a changed Secret counts from the next one.
 pub type Access = Box<dyn Fn() -> BoxFuture<'static, Result<Credentials>> + Send + Sync>;
 
-pub type Fetch = Arc<dyn Fn() -> Result<Refs> + Send + Sync>;
+/// Lets a simulation say what a local repository has, and when it or a chart repository is away.
+pub trait StandIn: Send + Sync {
+    fn fetch(&self) -> Result<Refs>;
+    #[cfg(test)]
+    fn is_chart_repository_away(&self) -> bool;
+}
 
 /// Hands out one [`Remote`] for each URL.
 pub struct Remotes {
     pub network: Arc<Network>,
     cache: PathBuf,
     ambient: Ambient,
-    /// Stands in for the fetch from a local path, and for the watch on it.
-    stand_in: Option<Fetch>,
+    stand_in: Option<Arc<dyn StandIn>>,
     open: Locked<HashMap<String, Weak<Remote>>>,
 }
 
@@ -74,8 +78,14 @@ impl Remotes {
     }
 
     #[cfg(test)]
-    pub fn simulated(ambient: Ambient, fetch: Fetch) -> Self {
-        Self { network: Arc::default(), cache: PathBuf::new(), ambient, stand_in: Some(fetch), open: Locked::default() }
+    pub fn simulated(ambient: Ambient, stand_in: Arc<dyn StandIn>) -> Self {
+        Self {
+            network: Arc::default(),
+            cache: PathBuf::new(),
+            ambient,
+            stand_in: Some(stand_in),
+            open: Locked::default(),
+        }
     }
 
     /// How many fetches of each remote have failed.
@@ -106,7 +116,7 @@ pub struct Remote {
     pub reach: Reach,
     access: Access,
     cache: PathBuf,
-    stand_in: Option<Fetch>,
+    pub stand_in: Option<Arc<dyn StandIn>>,
     store: Mutex<Store>,
     wanted: Locked<Wanted>,
     polls: Locked<Vec<Weak<Duration>>>,
@@ -293,8 +303,8 @@ impl Remote {
     }
 
     async fn update(&self) -> Result<Refs> {
-        if let Some(fetch) = &self.stand_in {
-            return fetch();
+        if let Some(stand_in) = &self.stand_in {
+            return stand_in.fetch();
         }
         if let Some(path) = local_path(&self.url) {
             return block_in_place(|| fetch::read_local(path));

@@ -27,6 +27,20 @@ pub fn render_in(namespace: &str, files: impl IntoIterator<Item = (impl AsRef<st
     Renderer::new("", namespace).parse(listing, &blobs).unwrap().assemble(Kinds::default())
 }
 
+/// What a chart comes to while the repository of its dependency is away.
+pub fn unbuilt_for_an_outage(files: crate::model::Files) -> Rendered {
+    let problem = Problem::new("the chart repository is away", "").in_file("Chart.yaml", None);
+    let build = crate::model::Build { is_outage: true, ..Default::default() };
+    Rendered {
+        files,
+        problems: vec![problem],
+        unbuilt: Some(Default::default()),
+        is_built: true,
+        build,
+        ..Rendered::default()
+    }
+}
+
 fn only(content: impl AsRef<[u8]>) -> Value {
     let rendered = render([("a.yaml", content)]);
     assert_eq!((rendered.problems.clone(), rendered.objects.len()), (vec![], 1));
@@ -142,10 +156,10 @@ fn what_may_hold_manifests_is_never_passed_over_in_silence() {
         let excused = render([("a.yaml", MAP), (file, content), (".lockstepignore", &format!("# no\r\n/{file}\r\n"))]);
         assert!(excused.problems.is_empty() && excused.passed_over.contains_key(file), "{file}");
     }
-    let harmless = [("README.md", MAP), ("deploy.sh", MAP), ("LICENSE", "x"), ("a.yaml.bak", MAP), (".ci/a.cue", "x")];
+    let harmless = [("README.md", MAP), ("LICENSE", "x"), ("a.yaml.bak", MAP), (".ci/a.cue", "x")];
     assert_eq!(render(harmless).problems, []);
-    let inputs = [("values.yaml", "replicas: 3"), ("app.toml", "a = 1")];
-    assert_eq!(render(harmless.into_iter().chain(inputs)).problems.len(), 2);
+    let inputs = [("values.yaml", "replicas: 3"), ("app.toml", "a = 1"), ("deploy.sh", MAP)];
+    assert_eq!(render(harmless.into_iter().chain(inputs)).problems.len(), 3);
     assert_eq!(render(inputs.into_iter().chain([("a.yaml", MAP)])).problems, []);
     let flux = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: a}\n";
     assert_eq!(render([("a/kustomization.yaml", flux)]).objects.len(), 1);

@@ -8,7 +8,8 @@ use crate::steps::rollout::delete_broken_pods;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 
-pub async fn health_of(destination: &Destination, object: &Object) -> Result<Health> {
+/// While `is_early`, a new custom resource is given time for its first status.
+pub async fn health_of(destination: &Destination, object: &Object, is_early: bool) -> Result<Health> {
     let place = destination.own.place_of(&object.key, object.api_version()).await?;
     let live = match &place {
         Some(place) => destination.cluster.get(place).await?,
@@ -22,6 +23,9 @@ pub async fn health_of(destination: &Destination, object: &Object) -> Result<Hea
     }
     if let Some(stated) = health::stated(&destination.config.spec.health_checks, object, &live) {
         return Ok(stated);
+    }
+    if is_early && place.is_some_and(|it| it.resource.has_status) && health::lacks_first_status(&object.key, &live) {
+        return Ok(Health::unobserved());
     }
     let health = destination.cluster.health(&object.key, &live).await?;
     if health != Health::Healthy && object.key.is("apps", "StatefulSet") {

@@ -11,10 +11,17 @@ use crate::destination::{Novelty, Result, each};
 use crate::model::{Key, Object, ROLE_PROBE, ownership};
 use crate::plan::health::Health;
 use crate::queue::{Progress, Report};
-use next::judge;
+pub use next::judge;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::Instant;
+
+/// How long a new custom resource with no status counts as not yet seen by its operator.
+const FIRST_STATUS_SECONDS: u64 = 5;
+
+pub fn is_early(cx: &Context) -> bool {
+    !cx.is_late() && !cx.has_lasted(cx.began(), FIRST_STATUS_SECONDS)
+}
 
 /// Whether a workload was just created, and the watch will say when its controller has seen it. Should the watch
 /// be wrong, the step only takes longer.
@@ -30,14 +37,14 @@ pub async fn await_health(cx: &mut Context<'_>, objects: &[Arc<Object>]) -> Resu
     cx.watch_inventory().await;
     // A watch tells of a change to an object, but not of trouble in its pods.
     let period = Duration::from_millis(500 + 20 * cx.scratch.unwell.len() as u64);
-    let (destination, is_late) = (cx.destination, cx.is_late());
+    let (destination, is_late, is_early) = (cx.destination, cx.is_late(), is_early(cx));
     let is_sweep = is_late || cx.scratch.last_sweep.is_none_or(|last| last.elapsed() >= period);
     let is_due =
         |it: &&Arc<Object>| !cx.scratch.done.contains(&it.key) && (is_sweep || cx.scratch.touched.contains(&it.key));
     let (too_new, due): (Vec<_>, Vec<_>) =
         objects.iter().filter(is_due).cloned().partition(|it| !is_late && is_too_new(cx, &it.key));
     cx.scratch.unwell.extend(too_new.iter().map(|object| (object.key.clone(), Health::unobserved())));
-    let results = each(due.clone(), |object| async move { health_of(destination, &object).await }).await;
+    let results = each(due.clone(), |object| async move { health_of(destination, &object, is_early).await }).await;
     for (object, result) in due.iter().zip(results) {
         match result
             .or_else(|error| if error.is_refusal() { Ok(Health::Failed(error.to_string())) } else { Err(error) })?

@@ -4,7 +4,7 @@ mod next;
 
 use super::action;
 use super::context::Context;
-use super::health::{health_of, restore_time_to_live};
+use super::health::{health_of, is_early, restore_time_to_live};
 use crate::destination::{Cluster, Place, Resource, Result};
 use crate::model::directives::{HookPhase, deletes_hook, helm_events};
 use crate::model::{Json, Key, Object, pod, text};
@@ -84,7 +84,11 @@ async fn follow(cx: &mut Context<'_>, hook: &Object, run: &mut HookRun) -> Resul
         live = live_hook(cx, hook, &run.name).await?;
     }
     run.state = HookState::Created;
-    let health = if instance.is_assessed() { health_of(cx.destination, &instance).await? } else { Health::Healthy };
+    let health = if instance.is_assessed() {
+        health_of(cx.destination, &instance, is_early(cx)).await?
+    } else {
+        Health::Healthy
+    };
     if let Some((_, live)) = live.filter(|_| matches!(health, Health::Healthy | Health::Failed(_))) {
         let output = output_of(cx.cluster(), &instance.key, live).await?;
         cx.scratch.log.extend(output.lines().map(|line| format!("{} | {line}", run.name)));

@@ -185,9 +185,8 @@ impl Generated {
         let (mut settled, mut warnings) = (vec![Leaves::new(); documents.len()], BTreeMap::new());
         for field in &values {
             let is_renewed = field.shape.iter().flat_map(Shape::holes).any(|hole| renewed.contains(hole));
-            settled[field.document]
-                .insert(field.path.clone(), field.value(earlier(field).filter(|_| !is_renewed), &fillings));
-            let is_new = |hole: &Hole| !fillings.contains_key(hole);
+            let value = field.value(earlier(field).filter(|_| !is_renewed), &fillings);
+            let is_new = |hole: &Hole| !fillings.contains_key(hole) && earlier(field) != Some(&value);
             if is_renewed {
                 warnings.insert(
                     field.document,
@@ -197,6 +196,7 @@ impl Generated {
                 let advice = "if it has to match a value that the chart made before, set it in Git";
                 warnings.insert(field.document, format!("the chart makes {} anew; {advice}", field.path));
             }
+            settled[field.document].insert(field.path.clone(), value);
         }
         let hidden = self.keep_looked_up(documents, kept, &mut settled);
         documents.iter_mut().zip(&settled).for_each(|(document, leaves)| write(document, leaves));

@@ -1,0 +1,74 @@
+//! Rules C and I: a later commit's content comes early only for a reason that the manual gives.
+
+use super::head::{Head, Pin, Pins, object_of};
+use super::{Observer, Scene, Verdict, require};
+use crate::simulation::cluster::Kind;
+use crate::simulation::story::{Story, is_operation, kind_of};
+use serde_json::Value;
+
+impl Observer {
+    pub(super) fn check_pins(&mut self, new: &Head, grants: &[Value], scene: &mut Scene) -> Verdict {
+        for (commit, cause) in &new.moves {
+            if self.moved_up.insert(*commit) {
+                self.work.values_mut().for_each(|run| run.is_mended = true);
+                scene.journal.say(format!("#{commit} moves up: {cause}"));
+                scene.journal.reach(match &**cause {
+                    "Correction" => "a correction moves up",
+                    "Revert" => "a revert moves up",
+                    "Trailer" => "a trailer moves up",
+                    _ => "an expedited commit moves up",
+                });
+            }
+        }
+
+        let grant = |action: &str| grants.iter().find(|it| it["action"] == action);
+        for (name, pin) in new.pins.iter().filter(|(name, pin)| self.head.pins.get(*name) != Some(pin)) {
+            scene.journal.say(format!("{name} is pinned: {pin:?}"));
+            scene.journal.reach_if(name != object_of(name), "a file is pinned");
+            match (pin.until, new.open, grant("expedite")) {
+                (None, ..) => require(grant("skip").is_some(), || format!("{name} is skipped unasked"))?,
+                (Some(fix), Some(open), expedite) => {
+                    self.check_move(object_of(name), (open, fix), expedite, scene.story)?
+                }
+                _ => return Err(format!("{name} is pinned with no commit open")),
+            }
+        }
+        Ok(())
+    }
+
+    fn check_move(&self, name: &str, (open, fix): (usize, usize), expedite: Option<&Value>, story: &Story) -> Verdict {
+        let between = story.between(open, fix).ok_or_else(|| format!("order: #{fix} is not behind #{open}"))?;
+        let changes = |commit: &usize| story.changes(*commit);
+        let earlier: Vec<_> = self.pins_at(open).into_iter().filter(|(pinned, _)| object_of(pinned) == name).collect();
+        if let Some(expedite) = expedite.filter(|it| it["rev"].as_str().is_some_and(|rev| story.number(rev) == fix)) {
+            let has_moved =
+                |commit: &usize| earlier.iter().any(|(_, pin)| pin.until.is_none_or(|until| until >= *commit));
+            let carried = between.iter().find(|it| changes(it).iter().any(|it| it == name) && !has_moved(it));
+            return require(carried.is_none() || expedite["withEarlier"] == true, || {
+                format!("rule I: #{fix} takes {carried:?} along")
+            });
+        }
+        if story.commits[fix].mends.is_some_and(|it| it == open || self.moved_up.contains(&it)) {
+            return Ok(());
+        }
+        let before = Head { open: Some(open), pins: self.pins_at(open), ..Head::default() }.wanted(story);
+        let is_flawed = before.get(name).copied().flatten().is_some_and(|item| item.flaw.is_some());
+        // Work can fail with no flaw, as when a person cancels it. And what is dropped can be refused an approval.
+        let may_fail = is_operation(name) || name == "hook" || !before.contains_key(name) || self.was_granted("cancel");
+        require(is_flawed || may_fail, || {
+            format!("rule C: #{fix} moves up for {name}, of which nothing is shown to be wrong")
+        })?;
+        let is_new = |name: &String| is_operation(name) && !before.contains_key(name);
+        let adds_operation = |commit: &&usize| {
+            changes(commit).iter().any(|it| is_new(it) && story.commits[**commit].tree.contains_key(it))
+        };
+        let passed = between.iter().find(adds_operation).filter(|_| kind_of(name).is_some_and(Kind::is_workload));
+        require(passed.is_none(), || format!("order: {name} of #{fix} passes the operation of {passed:?}"))
+    }
+
+    /// The pins that are left once this commit has opened.
+    fn pins_at(&self, open: usize) -> Pins {
+        let lasts = |(_, pin): &(String, Pin)| pin.until.is_none_or(|until| until > open);
+        self.head.pins.clone().into_iter().filter(lasts).collect()
+    }
+}

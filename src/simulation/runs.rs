@@ -1,0 +1,79 @@
+//! The simulator's tests.
+
+use super::journal::Tally;
+use super::world::World;
+use super::{core, shell};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+type Play = fn(u64) -> World;
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(format!("LOCKSTEP_SIMULATION_{name}")).ok().map(|it| it.parse().unwrap())
+}
+
+fn judged(part: &str, play: Play, seed: u64) -> Result<World, String> {
+    let world = std::panic::catch_unwind(|| play(seed)).map_err(|_| format!("seed {seed} of the {part} panics"))?;
+    let Some(Err(violation)) = &world.verdict else { return Ok(world) };
+    let trace = &world.journal.trace;
+    let end = trace[trace.len().saturating_sub(40)..].join("\n");
+    Err(format!(
+        "seed {seed} of the {part}: {violation}\n{end}\n\
+         For the whole trace: LOCKSTEP_SIMULATION_SEED={seed} cargo test --lib simulation::runs::the_{part} -- --nocapture"
+    ))
+}
+
+/// Plays seed after seed, on all cores, until there have been so many faults.
+fn play_many(part: &str, play: Play, faults: u64) -> Option<Tally> {
+    if let Some(seed) = setting("SEED") {
+        let world = play(seed);
+        println!("{}", world.journal.trace.join("\n"));
+        assert_eq!(world.verdict, Some(Ok(())));
+        return None;
+    }
+    let (faults, first) = (setting("FAULTS").unwrap_or(faults), setting("FIRST_SEED").unwrap_or(0));
+    let (next, state) = (AtomicU64::new(first), parking_lot::Mutex::new((Tally::default(), Vec::new())));
+    let is_through = |(tally, failures): &(Tally, Vec<String>)| {
+        tally.fault_count() >= faults || failures.len() as u64 >= setting("FAILURES").unwrap_or(1)
+    };
+    let work = || {
+        while !is_through(&state.lock()) {
+            match judged(part, play, next.fetch_add(1, Relaxed)) {
+                Ok(world) => state.lock().0.add(world.journal.tally),
+                Err(failure) => state.lock().1.push(failure),
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            // A debug build's futures are large.
+            std::thread::Builder::new().stack_size(32 << 20).spawn_scoped(scope, work).unwrap();
+        }
+    });
+    let (tally, failures) = state.into_inner();
+    println!("The {part} met {} faults in {} seeds.\n{tally}", tally.fault_count(), next.into_inner() - first);
+    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    Some(tally)
+}
+
+#[test]
+fn the_core_keeps_the_promises() {
+    play_many("core", core::run, 10_000);
+}
+
+#[test]
+fn the_shell_keeps_the_promises() {
+    if let Some(tally) = play_many("shell", shell::run, 15_000) {
+        assert_eq!(tally.never_reached(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for (play, seed) in
+        [core::run as Play, shell::run].into_iter().flat_map(|play| (0..3).map(move |seed| (play, seed)))
+    {
+        let [first, second] = [seed; 2].map(play).map(|world| (world.journal.trace, world.cluster.log.len()));
+        assert_eq!(first.0.iter().zip(&second.0).find(|(one, other)| one != other), None, "seed {seed}");
+        assert_eq!(first.1, second.1, "seed {seed}");
+    }
+}
