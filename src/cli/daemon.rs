@@ -1,8 +1,8 @@
 //! `run` and `ui`: the engine and the servers, joined up.
 
 use super::args::{Daemon, Lease, Source};
+use super::declare::declare;
 use super::session::Session;
-use super::sync::{declare, on_signal};
 use super::{Exit, Result, Stop, print};
 use crate::api::{PullRequest, Record};
 use crate::destination::{Destination, Resource};
@@ -19,6 +19,8 @@ use futures::future::BoxFuture;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 const DASHBOARD: &str = "127.0.0.1:7575";
 
@@ -181,4 +183,15 @@ fn open_in_browser(url: &str) -> std::io::Result<tempfile::TempDir> {
     let page = folder.path().join("dashboard.html");
     std::fs::write(&page, format!("<!doctype html><meta http-equiv=\"refresh\" content=\"0;url={url}\">"))?;
     open::that_detached(page).map(|()| folder)
+}
+
+pub fn on_signal() -> Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let guard = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        drop(guard);
+    });
+    Ok(stop)
 }

@@ -172,7 +172,7 @@ pub fn import(file: &Path) -> Result<Exit> {
     let (mut git_syncs, mut exit) = (Vec::new(), Exit::Done);
     for document in &documents {
         let mut import = Import { left: document["spec"].clone(), spec: json!({"repo": ""}), notes: Vec::new() };
-        match (crate::model::group_of(document.text("apiVersion")), document.text("kind")) {
+        match (crate::model::group_of(document.api_version()), document.kind()) {
             ("argoproj.io", "Application") => import.application(),
             ("kustomize.toolkit.fluxcd.io", "Kustomization") => import.kustomization(&documents),
             _ => continue,

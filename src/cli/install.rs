@@ -5,7 +5,7 @@ use super::session::Session;
 use super::{Exit, Result, Stop, print};
 use crate::api;
 use crate::destination::{self, Cluster, Error, Place, Resource};
-use crate::model::{Digest, Json, entries_mut};
+use crate::model::{Digest, Json, View, entries_mut};
 use crate::source::render;
 use futures::future::try_join_all;
 use serde_json::Value;
@@ -42,9 +42,9 @@ fn is_current(live: &Value, object: &Value) -> bool {
 }
 
 async fn place_of(cluster: &Cluster, namespace: &str, object: &Value) -> destination::Result<Place> {
-    let kind = object.text("kind");
+    let kind = object.kind();
     let unserved = || Error::refusal(&format!("the cluster serves no {kind}; lockstep needs Kubernetes 1.30 or later"));
-    Ok(cluster.resource(object.text("apiVersion"), kind).await?.ok_or_else(unserved)?.at(namespace, object.name()))
+    Ok(cluster.resource(object.api_version(), kind).await?.ok_or_else(unserved)?.at(namespace, object.name()))
 }
 
 /// The files of `manifests/` besides the CRDs, for this namespace.
@@ -55,7 +55,7 @@ fn others(namespace: &str, flags: &Install) -> Result<Vec<Value>> {
         if !object.at("metadata.namespace").is_null() {
             object.set("metadata.namespace", namespace);
         }
-        match object.text("kind") {
+        match object.kind() {
             "Namespace" => object.set("metadata.name", namespace),
             "ClusterRoleBinding" => {
                 object.set("metadata.name", format!("lockstep:{namespace}"));
@@ -91,7 +91,7 @@ pub async fn install(global: &Global, flags: &Install) -> Result<Exit> {
     crds.iter().for_each(|crd| print::line(format!("installed {}", crd.name())));
     for object in others {
         cluster.apply(&place_of(&cluster, namespace, &object).await?, object.clone(), MANAGER, None).await?;
-        print::line(format!("installed {} {}", object.text("kind"), object.name()));
+        print::line(format!("installed {} {}", object.kind(), object.name()));
     }
     await_policy(&cluster).await?;
     if !flags.crds {
@@ -155,7 +155,7 @@ async fn apply(cluster: &Cluster, crds: &[Value]) -> destination::Result<()> {
 
 async fn await_served(cluster: &Cluster, crds: &[Value]) -> destination::Result<()> {
     let mut pauses = std::iter::repeat_n(Duration::from_millis(100), 600);
-    for kind in crds.iter().map(|crd| crd.text("spec.names.kind")) {
+    for kind in crds.iter().map(|crd| crd.as_crd().kind()) {
         while cluster.resource(api::API_VERSION, kind).await?.is_none() {
             tokio::time::sleep(
                 pauses.next().ok_or_else(|| Error::Unavailable(format!("the cluster does not serve {kind}")))?,

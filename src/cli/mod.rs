@@ -3,6 +3,7 @@
 mod args;
 mod audit;
 mod daemon;
+mod declare;
 mod import;
 mod install;
 mod intervene;

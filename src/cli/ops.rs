@@ -7,7 +7,7 @@ use crate::api::{
     CustomComponent, CustomOps, OpsDefinitionSpec, OpsRequestSpec, Parameter, RequestType, Restart, Switchover,
 };
 use crate::destination::{Ambient, Resource};
-use crate::model::{Json, text, to_json};
+use crate::model::{Json, View, text, to_json};
 use crate::plan::check_request_spec;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -41,11 +41,11 @@ pub async fn list(session: &Session, output: &Output) -> Result<Exit> {
             .push((json!({"name": object.name(), "actions": actions, "parameters": parameters}), signature(&spec)));
     }
     let mut requests = listed(session, &Resource::OPS_REQUEST).await?;
-    requests.sort_by_key(|request| request.text("metadata.creationTimestamp").to_string());
+    requests.sort_by_key(|request| request.meta().created_at().to_string());
     let describe = |request: &Value| {
         let (status, definition) = (&request["status"], request.at("spec.custom.opsDefinitionName"));
         json!({
-            "name": request.name(), "type": request.text("spec.type"), "definition": definition,
+            "name": request.name(), "type": request.as_service().kind(), "definition": definition,
             "cluster": request.text("spec.clusterName"), "phase": status["phase"], "progress": status["progress"], "commit": status["commit"],
         })
     };

@@ -2,7 +2,7 @@
 
 use super::{Exit, Result, print};
 use crate::api;
-use crate::model::Json;
+use crate::model::{Json, View};
 use serde_json::{Value, json};
 
 /// The kinds that only lockstep writes.
@@ -31,7 +31,7 @@ fn translate(schema: &mut Value) {
 /// Documents of other groups pass, so that it can be set for a whole folder of manifests.
 pub fn schema() -> Result<Exit> {
     let crds = api::crds();
-    let kinds = crds.iter().map(|crd| (crd.text("spec.names.kind"), crd)).filter(|(kind, _)| !OWN.contains(kind));
+    let kinds = crds.iter().map(|crd| (crd.as_crd().kind(), crd)).filter(|(kind, _)| !OWN.contains(kind));
     let rule = |(kind, crd): (&str, &Value)| {
         let mut spec = crd["spec"]["versions"][0].at("schema.openAPIV3Schema.properties.spec").clone();
         translate(&mut spec);

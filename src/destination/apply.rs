@@ -5,7 +5,7 @@ use super::error::{Error, Result};
 use super::refusal::Refusal;
 use super::resource::{Place, Resource};
 use super::sync::Destination;
-use crate::model::{Digest, Flaw, Json, Key, Object, directives, ownership};
+use crate::model::{Digest, Flaw, Json, Key, Object, View, directives, ownership};
 use crate::plan::manifest::{self, as_sent, with_kept};
 use crate::plan::{self, Deletion, Means};
 use crate::state::{as_held, is_held};
@@ -50,7 +50,7 @@ fn is_left_alone(object: &Object, live: &Value) -> bool {
 }
 
 fn is_scalable(object: &Object, place: &Place) -> bool {
-    place.resource.is_scalable || !object.body.at("spec.replicas").is_null()
+    place.resource.is_scalable || !object.body.as_workload().written_replicas().is_null()
 }
 
 /// The keys of a Secret that Git leaves empty, as for a certificate that its controller makes.
@@ -175,7 +175,7 @@ impl Destination {
             Err(error @ Error::Refused(_)) if is_scalable(object, place) || error.code() == Some(422) => Ok(None),
             Ok(result) if is_scalable(object, place) && !result.version().is_empty() => {
                 let has_a_say = directives::is_freed(&result)
-                    || object.body.at("spec.replicas").is_null()
+                    || object.body.as_workload().written_replicas().is_null()
                     || manifest::deletes_claims_when_scaled(&result)
                     || self.is_autoscaled(object).await?;
                 Ok((!has_a_say).then_some(result))
@@ -195,7 +195,7 @@ impl Destination {
         kept.extend(
             empty_keys(object).into_iter().filter(is_filled).map(|name| (format!("/data/{name}"), Value::Null)),
         );
-        let is_unset = object.body.at("spec.replicas").is_null();
+        let is_unset = object.body.as_workload().written_replicas().is_null();
         if is_scalable(object, place) && (is_unset || self.is_autoscaled(object).await?) {
             // While we alone own the field, leaving it out would reset it to 1.
             let is_ours = !owned["f:spec"]["f:replicas"].is_null();
@@ -255,7 +255,7 @@ impl Destination {
     async fn is_autoscaled(&self, object: &Object) -> Result<bool> {
         let scales = |autoscaler: &Value| {
             let target = autoscaler.at("spec.scaleTargetRef");
-            target.text("kind") == object.key.kind() && target.text("name") == object.key.name()
+            target.kind() == object.key.kind() && target.text("name") == object.key.name()
         };
         // With lockstep's own rights, since an account that may not list them does not make them go away.
         Ok(self.own.list(&Resource::AUTOSCALER, object.key.namespace(), "").await?.iter().any(scales))

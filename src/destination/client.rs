@@ -1,17 +1,17 @@
 //! Requests to the API server, with timeouts, retries, a bound on concurrency, and the writer's fence.
 
 use super::ambient::Ambient;
-use super::discovery::Discovery;
 use super::error::{Error, Result};
-use super::exec::Launcher;
 use super::fence::Fence;
+use super::process::Launcher;
 use super::resource::{Place, Resource};
 use crate::model::ownership::{HELPER, MERGER};
 use crate::model::text::escape;
 use crate::model::{Json, Time};
 use http::Method;
+use std::collections::HashMap;
 
-use kube::core::DynamicObject;
+use kube::core::{DynamicObject, NamespaceResourceScope};
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,6 +45,9 @@ impl Expect {
         }
     }
 }
+
+/// The kinds of each group version. Each has its own lock, so that one that is away holds up no other.
+type Discovery = parking_lot::Mutex<HashMap<String, Arc<tokio::sync::Mutex<Vec<Resource>>>>>;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -359,6 +362,16 @@ impl Cluster {
     }
 
     /// An empty namespace means all of them.
+    pub fn typed_api<K: kube::Resource<DynamicType = (), Scope = NamespaceResourceScope>>(
+        &self,
+        namespace: &str,
+    ) -> kube::Api<K> {
+        match namespace {
+            "" => kube::Api::all(self.client.clone()),
+            _ => kube::Api::namespaced(self.client.clone(), namespace),
+        }
+    }
+
     pub fn api(&self, resource: &Resource, namespace: &str) -> kube::Api<DynamicObject> {
         match namespace {
             "" => kube::Api::all_with(self.client.clone(), &resource.for_kube()),

@@ -5,7 +5,7 @@ use super::parallel::each;
 use super::resource::{Place, Resource};
 use super::sync::Destination;
 use crate::model::ownership::{self, reason_to_keep};
-use crate::model::{Json, Key};
+use crate::model::{Json, Key, View};
 use crate::plan::{self, Deletion, Holder, Limit, Means, Objection, Stake};
 use serde_json::{Value, json};
 use std::collections::{BTreeSet, HashMap};
@@ -14,7 +14,7 @@ use std::collections::{BTreeSet, HashMap};
 pub struct Clearance(());
 
 fn owners(object: &Value) -> &[Value] {
-    object.list("metadata.ownerReferences")
+    object.meta().owners()
 }
 
 /// The claim of an ephemeral volume lasts no longer than its pod anyway.
@@ -38,8 +38,7 @@ impl Destination {
         for resource in [Resource::CLAIM, Resource::VOLUME, Resource::NAMESPACE, Resource::CRD] {
             if resource.namespaced || namespace.is_empty() {
                 let listed = self.own.list_metadata(&resource, namespace, "").await?;
-                let key =
-                    |it: &Value| Key::new(resource.group(), &resource.kind, it.text("metadata.namespace"), it.name());
+                let key = |it: &Value| Key::new(resource.group(), &resource.kind, it.meta().namespace(), it.name());
                 found.extend(listed.into_iter().filter(|it| !is_scratch(it)).map(|it| (key(&it), it)));
             }
         }
@@ -51,7 +50,7 @@ impl Destination {
                     object.uid().to_string(),
                     owners(object).iter().map(|it| it.text("uid").to_string()).collect::<Vec<_>>(),
                 );
-                let namespace = object.text("metadata.namespace");
+                let namespace = object.meta().namespace();
                 next.extend(
                     owners(object).iter().map(|owner| (owner.text("uid"), (namespace.to_string(), owner.clone()))),
                 );
@@ -75,7 +74,8 @@ impl Destination {
                 );
             }
             let labels = object
-                .at("metadata.labels")
+                .meta()
+                .labels()
                 .as_object()
                 .into_iter()
                 .flatten()
@@ -100,8 +100,8 @@ impl Destination {
     }
 
     async fn owner(&self, namespace: &str, reference: &Value) -> Result<Option<Value>> {
-        let version = reference.text("apiVersion");
-        let key = Key::new(crate::model::group_of(version), reference.text("kind"), namespace, reference.text("name"));
+        let version = reference.api_version();
+        let key = Key::new(crate::model::group_of(version), reference.kind(), namespace, reference.text("name"));
         let Some(place) = self.own.place_of(&key, version).await? else { return Ok(None) };
         Ok(self.own.get_metadata(&place).await?.filter(|owner| owner.uid() == reference.text("uid")))
     }

@@ -4,15 +4,7 @@ use super::client::{Call, Cluster, found};
 use super::error::Result;
 use super::resource::{Place, Resource, group_version_path};
 use crate::model::{Json, Key};
-use parking_lot::Mutex as Locked;
 use serde_json::Value;
-use std::collections::HashMap;
-use std::sync::Arc;
-use tokio::sync::Mutex;
-
-/// Each group version has its own lock, so that one that is away holds up no other.
-#[derive(Default)]
-pub struct Discovery(Locked<HashMap<String, Arc<Mutex<Vec<Resource>>>>>);
 
 /// Without a vendor's suffix, which a chart's `kubeVersion` would take for a pre-release.
 pub fn plain_version(version: &str) -> &str {
@@ -22,7 +14,7 @@ pub fn plain_version(version: &str) -> &str {
 impl Cluster {
     /// A kind that is not known yet is asked for each time, since a CRD may have arrived.
     pub async fn resource(&self, api_version: &str, kind: &str) -> Result<Option<Resource>> {
-        let known = self.discovery.0.lock().entry(api_version.into()).or_default().clone();
+        let known = self.discovery.lock().entry(api_version.into()).or_default().clone();
         let mut known = known.lock().await;
         if !known.iter().any(|resource| resource.kind == kind) {
             let listed = found(self.send(Call::get(group_version_path(api_version))).await)?.unwrap_or_default();
@@ -33,7 +25,7 @@ impl Cluster {
             *known = resources
                 .map(|resource| Resource {
                     api_version: api_version.to_string().into(),
-                    kind: resource.text("kind").to_string().into(),
+                    kind: resource.kind().to_string().into(),
                     plural: resource.text("name").to_string().into(),
                     namespaced: resource["namespaced"] == true,
                     is_scalable: has_part(resource, "scale"),
@@ -90,6 +82,6 @@ impl Cluster {
 
     /// For when a CRD has changed or gone.
     pub fn forget_kinds(&self) {
-        self.discovery.0.lock().clear();
+        self.discovery.lock().clear();
     }
 }

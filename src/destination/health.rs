@@ -3,7 +3,7 @@
 use super::client::Cluster;
 use super::error::Result;
 use super::resource::Resource;
-use crate::model::{Json, Key, Suspect, pod};
+use crate::model::{Json, Key, PodPhase, Suspect, View, pod};
 use crate::plan::health::{Health, assess};
 use serde_json::Value;
 
@@ -16,7 +16,7 @@ impl Cluster {
         }
         if key.is("", "PersistentVolumeClaim") {
             // Such a claim binds only once a pod uses it, which may be in a later wave or commit.
-            let class = self.get(&Resource::STORAGE_CLASS.at("", object.text("spec.storageClassName"))).await;
+            let class = self.get(&Resource::STORAGE_CLASS.at("", object.as_claim().class())).await;
             let lazy = class.ok().flatten().is_some_and(|it| it.text("volumeBindingMode") == "WaitForFirstConsumer");
             return Ok(if lazy { Health::Healthy } else { health });
         }
@@ -44,7 +44,7 @@ impl Cluster {
             }
             "StatefulSet" => {
                 pods.retain(|pod| {
-                    pod.label("controller-revision-hash") == Some(workload.text("status.updateRevision"))
+                    pod.label("controller-revision-hash") == Some(workload.as_workload().update_revision())
                 });
             }
             "DaemonSet" => {
@@ -63,9 +63,9 @@ impl Cluster {
             return Ok(shown);
         }
         // A volume that cannot be mounted does not show in the pod's status.
-        let pending = pods.iter().find(|pod| pod.text("status.phase") == "Pending" && !pod.is_terminating());
+        let pending = pods.iter().find(|pod| pod.as_pod().phase() == PodPhase::Pending && !pod.is_terminating());
         let Some(pod) = pending else { return Ok(None) };
-        for volume in pod.list("spec.volumes") {
+        for volume in pod.as_pod().volumes() {
             let (config_map, secret) = (&volume["configMap"], &volume["secret"]);
             let sources = [(Resource::CONFIG_MAP, config_map, "name"), (Resource::SECRET, secret, "secretName")];
             for (resource, source, field) in

@@ -6,7 +6,7 @@ use super::error::Result;
 use super::fence::{Fence, Standing};
 use super::resource::{Place, Resource};
 use super::watch::Trigger;
-use crate::model::{Json, Time};
+use crate::model::{Json, Time, View};
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
 use jiff::Timestamp;
@@ -96,8 +96,8 @@ fn held(asked: Instant, duration: Duration) -> Standing {
 }
 
 fn overdue(lease: &Value, now: Time) -> i64 {
-    let renewed = lease.text("spec.renewTime").parse::<Timestamp>().unwrap_or_default();
-    now.0.duration_since(renewed).as_secs() - lease.int("spec.leaseDurationSeconds").unwrap_or(0)
+    let renewed = lease.as_lease().renewed_at().parse::<Timestamp>().unwrap_or_default();
+    now.0.duration_since(renewed).as_secs() - lease.as_lease().seconds().unwrap_or(0)
 }
 
 async fn renew(cluster: Cluster, place: Place, duration: Duration, standing: watch::Sender<Standing>) {
@@ -126,7 +126,7 @@ async fn watch_until_gone(cluster: Cluster, place: Place) {
                 if lease.version() != last_seen.0 {
                     last_seen = (lease.version().into(), Instant::now());
                 }
-                let duration = Duration::from_secs(lease.int("spec.leaseDurationSeconds").unwrap_or(0).unsigned_abs());
+                let duration = Duration::from_secs(lease.as_lease().seconds().unwrap_or(0).unsigned_abs());
                 let left = duration.saturating_sub(last_seen.1.elapsed());
                 let expired = left.is_zero() || overdue(&lease, cluster.now()) > CLOCK_SKEW;
                 if expired && cluster.delete_if(&place, json!({"resourceVersion": lease.version()})).await.is_ok() {
@@ -139,7 +139,7 @@ async fn watch_until_gone(cluster: Cluster, place: Place) {
                 Duration::from_secs(1)
             }
         };
-        let changes = changes.get_or_insert_with(|| Trigger::on_object(&cluster, &place));
+        let changes = changes.get_or_insert_with(|| Trigger::on_object(&cluster, &place, Default::default()));
         drop(timeout(pause, changes.fired()).await);
     }
 }

@@ -3,14 +3,14 @@
 use super::client::Cluster;
 use super::error::Result;
 use super::resource::Place;
-use crate::model::Json;
 use crate::model::ownership::HELPER;
+use crate::model::{Json, View};
 use serde_json::{Value, json};
 
 impl Cluster {
     /// Ends these managers' claims on an object's fields, and changes none of them.
     pub async fn disown(&self, place: &Place, live: &Value, managers: &[&str]) -> Result<()> {
-        let entries = live.list("metadata.managedFields").iter();
+        let entries = live.meta().managers().iter();
         self.set_managers(
             place,
             live,
@@ -20,7 +20,7 @@ impl Cluster {
     }
 
     pub async fn set_managers(&self, place: &Place, live: &Value, mut kept: Vec<Value>) -> Result<()> {
-        if kept == live.list("metadata.managedFields") {
+        if kept == live.meta().managers() {
             return Ok(());
         }
         if kept.is_empty() {

@@ -3,7 +3,7 @@
 use super::client::Cluster;
 use super::resource::{Place, Resource};
 use crate::model::ownership::{self, MANAGED_LABEL};
-use crate::model::{Addition, Digest, Json, Key, additions_of, to_json};
+use crate::model::{Addition, Digest, Json, Key, View, additions_of, to_json};
 use futures::stream::{BoxStream, StreamExt};
 use kube::core::{DynamicObject, PartialObjectMeta};
 use kube::runtime::WatchStreamExt;
@@ -44,9 +44,9 @@ impl Trigger {
         Self::start(events(cluster, resource, namespace, watcher::Config::default().labels(labels)), fired)
     }
 
-    pub fn on_object(cluster: &Cluster, place: &Place) -> Self {
+    pub fn on_object(cluster: &Cluster, place: &Place, fired: Arc<Notify>) -> Self {
         let config = watcher::Config::default().fields(&format!("metadata.name={}", place.name));
-        Self::start(events(cluster, &place.resource, &place.namespace, config), Arc::default())
+        Self::start(events(cluster, &place.resource, &place.namespace, config), fired)
     }
 
     fn start(mut events: Events, fired: Arc<Notify>) -> Self {
@@ -191,7 +191,7 @@ impl Feed {
 async fn follow(mut events: Events, resource: Resource, seen: Arc<Locked<Seen>>, inboxes: Inboxes) {
     let read = |object: PartialObjectMeta<DynamicObject>| {
         let object = json!({"metadata": to_json(&object.metadata)});
-        let key = Key::new(resource.group(), &resource.kind, object.text("metadata.namespace"), object.name());
+        let key = Key::new(resource.group(), &resource.kind, object.meta().namespace(), object.name());
         let prints = ownership::owners(&object).map(|(manager, fields)| (manager.into(), Digest::of(fields)));
         let is_unobserved = key.needs_controller() && ownership::was_never_observed(&object);
         let freed_by = crate::model::directives::is_freed(&object).then(|| ownership::setter_of(&object, "/reconcile"));

@@ -1,7 +1,5 @@
 //! All that differs between forges. A dialect only names requests and reads answers; the defaults are GitHub's, which Gitea follows.
 
-use super::{gitea, github, gitlab};
-use crate::api::ForgeKind;
 use crate::model::text::escape;
 use crate::model::{CommitId, Json};
 use http::{HeaderMap, Method};
@@ -115,14 +113,6 @@ pub trait Dialect: Sync {
     }
 
     fn is_authentic(&self, headers: &HeaderMap, body: &[u8], secret: &str) -> bool;
-}
-
-pub fn of(kind: ForgeKind) -> &'static dyn Dialect {
-    match kind {
-        ForgeKind::GitHub => &github::GitHub,
-        ForgeKind::GitLab => &gitlab::GitLab,
-        ForgeKind::Gitea | ForgeKind::Forgejo => &gitea::Gitea,
-    }
 }
 
 pub fn commit_id(text: &str) -> Option<CommitId> {

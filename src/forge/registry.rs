@@ -1,9 +1,10 @@
 //! The forges that a process talks to, and the webhooks that it gets from them.
 
 use super::client::Forge;
+use super::dialect::Dialect;
 use super::http::Http;
-use super::{Error, Result, dialect};
-use crate::api::{self, ForgeSpec, GitSync, PullRequest};
+use super::{Error, Result, gitea, github, gitlab};
+use crate::api::{self, ForgeKind, ForgeSpec, GitSync, PullRequest};
 use crate::destination::{Ambient, Cluster, Destination, Resource};
 use crate::model::{CommitId, Digest};
 use crate::source::git::{Endpoint, Remote};
@@ -64,7 +65,7 @@ impl Forges {
     /// `None` if the GitSync has no forge, or one only for its webhooks.
     pub(super) async fn get(&self, destination: &Destination) -> Result<Option<Forge>> {
         let Some(forge) = &destination.config.spec.forge else { return Ok(None) };
-        let (secret, dialect) = (self.secret(destination, forge).await?, dialect::of(forge.kind));
+        let (secret, dialect) = (self.secret(destination, forge).await?, dialect_of(forge.kind));
         let first = |keys: &[&str]| {
             keys.iter().find_map(|key| secret.get(*key)).map(|value| value.trim()).filter(|it| !it.is_empty())
         };
@@ -129,7 +130,7 @@ impl Forges {
             .unwrap_or_default();
         let mut count = 0;
         for (sync, forge) in syncs.iter().filter_map(|sync| Some((sync, sync.spec.forge.as_ref()?))) {
-            let (dialect, namespace) = (dialect::of(forge.kind), sync.namespace().unwrap_or_default());
+            let (dialect, namespace) = (dialect_of(forge.kind), sync.namespace().unwrap_or_default());
             if !dialect.webhook_project(&payload).eq_ignore_ascii_case(&project(forge, &sync.spec.repo)) {
                 continue;
             }
@@ -156,5 +157,13 @@ impl Forges {
             }
         }
         count
+    }
+}
+
+fn dialect_of(kind: ForgeKind) -> &'static dyn Dialect {
+    match kind {
+        ForgeKind::GitHub => &github::GitHub,
+        ForgeKind::GitLab => &gitlab::GitLab,
+        ForgeKind::Gitea | ForgeKind::Forgejo => &gitea::Gitea,
     }
 }

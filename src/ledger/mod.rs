@@ -2,6 +2,8 @@
 
 pub mod audit;
 mod encoding;
+#[cfg(test)]
+mod frozen;
 mod memory;
 mod newcomers;
 pub mod notes;

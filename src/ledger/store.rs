@@ -7,7 +7,7 @@ use super::encoding::encode;
 use super::memory::Memory;
 use super::records::Records;
 use super::stored::{Root, Stored, head_place};
-use crate::api::{Fate, GIT_SYNC_LABEL, Record, Refusal, Remembered};
+use crate::api::{Fate, GIT_SYNC_LABEL, Record, Remembered};
 use crate::destination::{Cluster, Destination, Error, Place, Resource, Result};
 use crate::model::{CommitId, Json, Key, to_json};
 use crate::queue::{Effect, Event, Link, Queue};
@@ -41,13 +41,13 @@ pub struct Ledger {
 
 impl Ledger {
     /// This process is the writer from the first save on. That fails with `Deposed` if the head has moved since `stored` was read.
-    pub fn take(destination: &Destination, stored: Stored, holder: String, refusals: Vec<Refusal>) -> Self {
+    pub fn take(destination: &Destination, stored: Stored, holder: String) -> Self {
         let (Stored { root, version, inventory }, Destination { own, config, .. }) = (stored, destination);
         Self {
             cluster: own.clone(),
             namespace: config.namespace.clone(),
             name: config.name.clone(),
-            queue: Queue::new(config.clone(), root.head.clone(), inventory, refusals),
+            queue: Queue::new(config.clone(), root.head.clone(), inventory),
             effects: Vec::new(),
             root: Root { holder, session: own.ambient.random(), ..root },
             unsaved: !version.is_empty(),

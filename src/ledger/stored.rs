@@ -6,7 +6,7 @@ use super::encoding::decode;
 use super::records::Records;
 use super::unreadable;
 use crate::destination::{Cluster, Error, Place, Resource, Result};
-use crate::model::{Json, Key};
+use crate::model::{Json, Key, View};
 use crate::state::{Entry, Head, Inventory, Restored};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -44,7 +44,7 @@ pub(super) fn head_place(namespace: &str, name: &str) -> Place {
 
 impl Root {
     pub(super) fn is_restored(&self, object: &Value) -> bool {
-        let generation = object.int("metadata.generation").unwrap_or(0);
+        let generation = object.meta().generation().unwrap_or(0);
         match self.writes {
             // Without a count: no head is made with objects applied already.
             0 => generation == 1 && self.head.applied.is_some() && !(self.overlay.is_empty() && self.pages.is_empty()),
@@ -53,7 +53,7 @@ impl Root {
     }
 
     pub(super) fn note_object(&mut self, object: &Value) {
-        (self.uid, self.writes) = (object.uid().into(), object.int("metadata.generation").unwrap_or(0));
+        (self.uid, self.writes) = (object.uid().into(), object.meta().generation().unwrap_or(0));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::json::Json;
 use super::ownership::{HELPER, edits_by_hand, owners};
+use super::views::View;
 use serde_json::Value;
 
 /// Something that was added to an applied object, and that no repair takes away since Git does not speak of it.
@@ -32,7 +33,7 @@ pub fn additions_of(object: &Value) -> Vec<Addition> {
     let mut found = Vec::new();
     for (_, ours) in owners(object).take(1) {
         let is_other = |entry: &&Value| !entry.text("manager").starts_with(HELPER) && entry["subresource"].is_null();
-        for entry in object.list("metadata.managedFields").iter().filter(is_other) {
+        for entry in object.meta().managers().iter().filter(is_other) {
             walk(&entry["fieldsV1"], ours, Addition { by: entry.text("manager").into(), path: Vec::new() }, &mut found);
         }
     }

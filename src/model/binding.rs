@@ -1,9 +1,8 @@
 //! What a workload's ComponentDefinition and service version came to.
 
 use super::json::Json;
-use super::object::{Flaw, Object};
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use super::object::{Binding, Image, Object};
+use super::views::View;
 
 /// On a workload: the name of its ComponentDefinition, and the version that it is to run.
 pub const DEFINITION: &str = "lockstep.dev/component-definition";
@@ -13,24 +12,6 @@ pub const SERVICE_VERSION: &str = "lockstep.dev/service-version";
 pub const ROLE_PROBE: &str = "roleProbe";
 
 pub const SWITCHOVER: &str = "switchover";
-
-/// What a workload's annotations came to.
-#[derive(Clone, Debug, Default)]
-pub struct Binding {
-    /// As it was when the workload was bound. Only a definition without flaws counts.
-    pub definition: Option<Arc<Object>>,
-    /// By the name of a container or an action.
-    pub images: BTreeMap<String, Image>,
-    /// Something that it names, and that these files do not hold.
-    pub absent: Option<Flaw>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Image {
-    pub written: String,
-    pub resolved: String,
-    pub release: String,
-}
 
 impl Binding {
     pub fn has(&self, action: &str) -> bool {
@@ -51,5 +32,5 @@ impl Binding {
 
 /// How many members Git asks for. A scale to 0 is a stop, which changes no membership.
 pub fn wanted_members(workload: &Object) -> Option<u32> {
-    u32::try_from(workload.body.int("spec.replicas")?).ok().filter(|replicas| *replicas > 0)
+    u32::try_from(workload.body.as_workload().replicas()?).ok().filter(|replicas| *replicas > 0)
 }

@@ -3,6 +3,7 @@
 
 use super::json::Json;
 use super::key::GROUP;
+use super::views::View;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -121,6 +122,6 @@ pub fn shares_fields(object: &Value) -> bool {
 }
 
 pub fn directive<'a>(object: &'a Value, name: &str) -> Option<&'a str> {
-    let annotations = object.at("metadata.annotations").as_object()?;
+    let annotations = object.meta().annotations().as_object()?;
     [GROUP, "argocd.argoproj.io"].iter().find_map(|prefix| annotations.get(&format!("{prefix}/{name}"))?.as_str())
 }

@@ -30,6 +30,14 @@ pub trait Json {
         self.list(path).iter().find(|entry| entry.text("name") == name)
     }
 
+    fn api_version(&self) -> &str {
+        self.text("apiVersion")
+    }
+
+    fn kind(&self) -> &str {
+        self.text("kind")
+    }
+
     fn name(&self) -> &str {
         self.text("metadata.name")
     }

@@ -15,14 +15,23 @@ mod rendered;
 pub mod template;
 pub mod text;
 mod time;
+mod views;
 
 pub use additions::{Addition, additions_of};
-pub use binding::{Binding, DEFINITION, Image, ROLE_PROBE, SERVICE_VERSION, SWITCHOVER, wanted_members};
+pub use binding::{DEFINITION, ROLE_PROBE, SERVICE_VERSION, SWITCHOVER, wanted_members};
 pub use commit::{Commit, CommitId};
 pub use digest::{Digest, sha256};
 pub use json::{Json, each_leaf, entries_mut, is_default, to_json};
 pub use key::{GROUP, Key, UPSTREAM_GROUPS, beside, group_of, of_kind};
-pub use object::{Flaw, Object, Objects, Origin};
+pub use object::{Binding, Flaw, Image, Object, Objects, Origin};
 pub use problem::{Problem, Suspect};
-pub use rendered::{Build, Files, IGNORED, Kept, Leaves, Rendered, ignoring_folder, is_ignore_file, is_within};
+pub use rendered::{Build, Files, IGNORED, Kept, Leaves, Rendered, ignoring_folder, is_ignore_file, is_within, rebase};
 pub use time::Time;
+pub use views::{PodPhase, Strategy, View};
+
+/// The same cases in each run.
+#[cfg(test)]
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -1,11 +1,11 @@
 //! A Kubernetes object as Git holds it.
 
-use super::binding::Binding;
 use super::digest::Digest;
 use super::directives::{self, HookPhase, Treatment, treatment};
 use super::json::Json;
 use super::key::{Key, group_of};
 use super::problem::Problem;
+use super::views::View;
 use git2::Oid;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -29,6 +29,24 @@ pub struct Flaw {
     pub field: String,
     pub message: String,
     pub hint: String,
+}
+
+/// What a workload's annotations came to.
+#[derive(Clone, Debug, Default)]
+pub struct Binding {
+    /// As it was when the workload was bound. Only a definition without flaws counts.
+    pub definition: Option<Arc<Object>>,
+    /// By the name of a container or an action.
+    pub images: BTreeMap<String, Image>,
+    /// Something that it names, and that these files do not hold.
+    pub absent: Option<Flaw>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Image {
+    pub written: String,
+    pub resolved: String,
+    pub release: String,
 }
 
 impl Flaw {
@@ -65,8 +83,8 @@ impl Object {
     pub fn new(mut body: Value, default_namespace: &str, origin: Origin) -> Self {
         let written = body.unset("metadata.namespace");
         let namespace = written.as_ref().and_then(Value::as_str).filter(|n| !n.is_empty());
-        let group = group_of(body.text("apiVersion"));
-        let key = Key::new(group, body.text("kind"), namespace.unwrap_or(default_namespace), body.name());
+        let group = group_of(body.api_version());
+        let key = Key::new(group, body.kind(), namespace.unwrap_or(default_namespace), body.name());
         let digest = Digest::of(&body);
         let ignored = if let Treatment::Ignored(why) = treatment(&body) { Some(why) } else { None };
         Self {
@@ -86,7 +104,7 @@ impl Object {
     }
 
     pub fn api_version(&self) -> &str {
-        self.body.text("apiVersion")
+        self.body.api_version()
     }
 
     /// The whole manifest, namespace included.
@@ -129,7 +147,7 @@ impl Object {
 
     pub fn runs_once(&self) -> bool {
         self.key.is("batch", "Job")
-            || (self.key.is("", "Pod") && matches!(self.body.text("spec.restartPolicy"), "Never" | "OnFailure"))
+            || (self.key.is("", "Pod") && matches!(self.body.as_pod().restart_policy(), "Never" | "OnFailure"))
     }
 
     /// A hook with only a `generateName` is known by that and a `*`. Each run has a name of its own.
@@ -144,7 +162,7 @@ impl Object {
     }
 
     pub fn template_digest(&self) -> Option<Digest> {
-        self.key.is_workload().then(|| Digest::of(self.body.at("spec.template")))
+        self.key.is_workload().then(|| Digest::of(self.body.as_workload().template()))
     }
 
     /// Whether the two differ in more than labels and annotations.

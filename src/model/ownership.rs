@@ -3,6 +3,7 @@
 use super::digest::Digest;
 use super::directives;
 use super::json::Json;
+use super::views::View;
 use serde_json::{Value, json};
 
 /// On everything that lockstep applies, so that one watch a kind sees it all.
@@ -18,7 +19,7 @@ pub fn manager(namespace: &str, name: &str) -> String {
 
 /// Each GitSync's manager on an object, with the fields that it owns.
 pub fn owners(object: &Value) -> impl Iterator<Item = (&str, &Value)> {
-    let entries = object.list("metadata.managedFields").iter();
+    let entries = object.meta().managers().iter();
     let applied = entries.filter(|entry| entry.text("operation") == "Apply");
     applied.map(|entry| (entry.text("manager"), &entry["fieldsV1"])).filter(|(manager, _)| manager.starts_with(PREFIX))
 }
@@ -36,7 +37,7 @@ pub fn fingerprint(object: &Value, manager: &str) -> Option<Digest> {
 /// Whether nobody has set `status.observedGeneration` since the object was created.
 pub fn was_never_observed(object: &Value) -> bool {
     let sets_it = |entry: &Value| !entry["fieldsV1"]["f:status"]["f:observedGeneration"].is_null();
-    object.int("metadata.generation") == Some(1) && !object.list("metadata.managedFields").iter().any(sets_it)
+    object.meta().generation() == Some(1) && !object.meta().managers().iter().any(sets_it)
 }
 
 /// The namespace and name in a GitSync's manager.
@@ -86,7 +87,7 @@ pub fn without_predecessors(object: &Value, manager: &str, adopts: bool) -> Vec<
             true => None,
         }
     };
-    object.list("metadata.managedFields").iter().filter_map(keep).collect()
+    object.meta().managers().iter().filter_map(keep).collect()
 }
 
 /// Who set this annotation or label.
@@ -95,19 +96,15 @@ pub fn setter_of(object: &Value, key_end: &str) -> String {
         let maps = ["f:annotations", "f:labels"].map(|map| entry["fieldsV1"]["f:metadata"][map].as_object());
         maps.iter().flatten().any(|keys| keys.keys().any(|key| key.ends_with(key_end)))
     };
-    object.list("metadata.managedFields").iter().find(sets).map_or("", |entry| entry.text("manager")).into()
+    object.meta().managers().iter().find(sets).map_or("", |entry| entry.text("manager")).into()
 }
 
 /// The managers that an apply took fields from, and so those that had changed them.
 pub fn dispossessed<'a>(before: &'a Value, after: &Value) -> Vec<&'a str> {
     let is_kept = |old: &Value| {
-        after
-            .list("metadata.managedFields")
-            .iter()
-            .any(|new| new["manager"] == old["manager"] && new["fieldsV1"] == old["fieldsV1"])
+        after.meta().managers().iter().any(|new| new["manager"] == old["manager"] && new["fieldsV1"] == old["fieldsV1"])
     };
-    let others =
-        before.list("metadata.managedFields").iter().filter(|it| it["subresource"] != "status" && !is_kept(it));
+    let others = before.meta().managers().iter().filter(|it| it["subresource"] != "status" && !is_kept(it));
     let mut managers: Vec<_> =
         others.map(|it| it.text("manager")).filter(|manager| !manager.starts_with(PREFIX)).collect();
     managers.dedup();

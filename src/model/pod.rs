@@ -3,6 +3,7 @@
 use super::json::Json;
 use super::problem::Suspect;
 use super::time::Time;
+use super::views::View;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -26,7 +27,7 @@ pub fn ordinal(pod: &Value) -> Option<u32> {
 }
 
 pub fn container_statuses(pod: &Value) -> impl Iterator<Item = &Value> {
-    pod.list("status.initContainerStatuses").iter().chain(pod.list("status.containerStatuses"))
+    pod.as_pod().init_container_statuses().iter().chain(pod.as_pod().container_statuses())
 }
 
 /// The node that a pod runs on. A DaemonSet's pod names it in its affinity even before it is scheduled.
@@ -37,13 +38,13 @@ pub fn node_of(pod: &Value) -> &str {
 
 /// The containers that run for as long as the pod does, native sidecars included.
 pub fn containers(pod: &Value) -> impl Iterator<Item = &Value> {
-    let sidecars = pod.list("spec.initContainers").iter().filter(|it| it.text("restartPolicy") == "Always");
-    pod.list("spec.containers").iter().chain(sidecars)
+    let sidecars = pod.as_pod().init_containers().iter().filter(|it| it.text("restartPolicy") == "Always");
+    pod.as_pod().containers().iter().chain(sidecars)
 }
 
 /// The named container, or the first.
 pub fn container<'a>(pod: &'a Value, name: &str) -> Option<&'a Value> {
-    containers(pod).find(|container| name.is_empty() || container.text("name") == name)
+    containers(pod).find(|container| name.is_empty() || container.as_container().name() == name)
 }
 
 /// Why a pod has not started, and what that says against its manifest.
@@ -52,12 +53,14 @@ pub fn hindrance(pod: &Value) -> Option<(String, Suspect)> {
         return None;
     }
     let of_container = container_statuses(pod).find_map(|container| {
-        let (reason, message) = (container.text("state.waiting.reason"), container.text("state.waiting.message"));
+        let (reason, message) = (container.as_container().waiting_reason(), container.as_container().waiting_message());
         Some(match reason {
             "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" => {
-                (format!("cannot pull image {}", container.text("image")), Suspect::Anything)
+                (format!("cannot pull image {}", container.as_container().image()), Suspect::Anything)
             }
-            "CrashLoopBackOff" => (format!("container {} keeps crashing", container.text("name")), Suspect::Anything),
+            "CrashLoopBackOff" => {
+                (format!("container {} keeps crashing", container.as_container().name()), Suspect::Anything)
+            }
             "CreateContainerConfigError" if message.contains("not found") || message.contains("find key") => {
                 (message.into(), Suspect::Needs)
             }
@@ -67,7 +70,8 @@ pub fn hindrance(pod: &Value) -> Option<(String, Suspect)> {
     });
     // A volume that is being provisioned is not worth a word.
     let unscheduled = pod.condition("PodScheduled", "False").filter(|condition| {
-        condition.text("reason") == "Unschedulable" && !condition.text("message").contains("unbound immediate")
+        condition.as_condition().reason() == "Unschedulable"
+            && !condition.as_condition().message().contains("unbound immediate")
     });
     let (cause, suspect) = of_container.or(unscheduled.map(|it| (it.text("message").into(), Suspect::Nothing)))?;
     let yet = if suspect == Suspect::Nothing { " yet" } else { "" };
@@ -81,7 +85,7 @@ pub fn trouble(pod: &Value) -> Option<String> {
 
 /// The ordinals of a StatefulSet's members.
 pub fn ordinals(set: &Value) -> std::ops::Range<u32> {
-    let first = u32::try_from(set.int("spec.ordinals.start").unwrap_or(0)).unwrap_or(0);
+    let first = u32::try_from(set.as_workload().first_ordinal().unwrap_or(0)).unwrap_or(0);
     first..first.saturating_add(replicas(set))
 }
 
@@ -103,23 +107,23 @@ pub fn selector(workload: &Value) -> String {
 }
 
 pub fn is_owned_by(object: &Value, owner: &Value) -> bool {
-    object.list("metadata.ownerReferences").iter().any(|reference| reference.text("uid") == owner.uid())
+    object.meta().owners().iter().any(|reference| reference.text("uid") == owner.uid())
 }
 
 pub fn replicas(workload: &Value) -> u32 {
-    u32::try_from(workload.int("spec.replicas").unwrap_or(1)).unwrap_or(0)
+    u32::try_from(workload.as_workload().replicas().unwrap_or(1)).unwrap_or(0)
 }
 
 /// Whether the workload's controller has seen its latest spec.
 pub fn is_observed(workload: &Value) -> bool {
-    workload.int("status.observedGeneration") >= workload.int("metadata.generation")
+    workload.as_workload().observed_generation() >= workload.meta().generation()
 }
 
 /// The kind and name of each object of its namespace that a pod spec needs.
 pub fn references(spec: &Value) -> BTreeSet<(&'static str, &str)> {
     let containers = || spec.list("initContainers").iter().chain(spec.list("containers"));
-    let env = containers().flat_map(|container| container.list("env")).map(|var| &var["valueFrom"]);
-    let env_from = containers().flat_map(|container| container.list("envFrom"));
+    let env = containers().flat_map(|container| container.as_container().env()).map(|var| &var["valueFrom"]);
+    let env_from = containers().flat_map(|container| container.as_container().env_from());
     let volumes = spec.list("volumes").iter();
     let projected = volumes.clone().flat_map(|volume| volume.list("projected.sources"));
     let fields = [
@@ -139,18 +143,18 @@ pub fn references(spec: &Value) -> BTreeSet<(&'static str, &str)> {
 
 /// Ready, and for at least `seconds`.
 pub fn is_available(pod: &Value, seconds: u64, now: Time) -> bool {
-    let since = pod.condition("Ready", "True").and_then(|ready| ready.text("lastTransitionTime").parse().ok());
+    let since = pod.condition("Ready", "True").and_then(|ready| ready.as_condition().since().parse().ok());
     is_ready(pod) && since.is_none_or(|since| Time(since).left_of(seconds, now).is_none())
 }
 
 pub fn is_running(pod: &Value, container: &str) -> bool {
-    let mut statuses = container_statuses(pod).chain(pod.list("status.ephemeralContainerStatuses"));
-    statuses.any(|status| status.text("name") == container && status.at("state.running").is_object())
+    let mut statuses = container_statuses(pod).chain(pod.as_pod().ephemeral_container_statuses());
+    statuses.any(|status| status.as_container().name() == container && status.as_container().running().is_object())
 }
 
 /// The cluster and component names on a workload's pods.
 pub fn component_of(workload: &Value) -> Option<(&str, &str)> {
-    let pods = workload.at("spec.template");
+    let pods = workload.as_workload().template();
     let name = pods.label("apps.kubeblocks.io/component-name").or(pods.label("app.kubernetes.io/component"));
     pods.label("app.kubernetes.io/instance").zip(name)
 }

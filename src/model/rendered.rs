@@ -73,10 +73,15 @@ pub fn is_within(file: &str, path: &str) -> bool {
     path.is_empty() || file.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
+/// A path within one folder, as it is within another.
+pub fn rebase(path: &str, from: &str, to: &str) -> String {
+    let rest = path.strip_prefix(from).unwrap_or(path).trim_start_matches('/');
+    format!("{to}/{rest}").trim_matches('/').into()
+}
+
 pub const IGNORE_FILE: &str = ".lockstepignore";
 
-/// The folder that it is in, with its slash, if this is such a file.
-/// The folder that an ignore file is for.
+/// The folder that it is in, with its slash, if this is an ignore file.
 pub fn ignoring_folder(path: &str) -> Option<&str> {
     path.strip_suffix(IGNORE_FILE).filter(|folder| folder.is_empty() || folder.ends_with('/'))
 }

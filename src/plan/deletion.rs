@@ -1,10 +1,7 @@
 //! The gate that every deletion passes: does data go with it, and is it within the limit? Pure.
 
-use super::step::Step;
-use super::{Facts, Input, Plan};
-use crate::api::{Change, ChangeAction};
-use crate::model::directives::{deletes_hook, has_option, is_never_pruned};
-use crate::model::{GROUP, Json, Key, Object, text};
+use crate::model::directives::has_option;
+use crate::model::{GROUP, Json, Key, Object, View, text};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -90,7 +87,7 @@ fn foreign_finalizer<'a>(key: &Key, live: &'a Value) -> Option<&'a str> {
             && !name.starts_with("lockstep.dev/")
     };
     let is_harmless = key.is("", "Service") || key.group().ends_with("networking.k8s.io") || key.is_request();
-    live.list("metadata.finalizers").iter().filter_map(Value::as_str).find(is_foreign).filter(|_| !is_harmless)
+    live.meta().finalizers().iter().filter_map(Value::as_str).find(is_foreign).filter(|_| !is_harmless)
 }
 
 impl Deletion {
@@ -119,7 +116,7 @@ impl Deletion {
             (_, Err(cause)) => (Vec::new(), Vec::new(), Some(format!("it is not known what goes with it: {cause}"))),
             (_, Ok(holders)) => (keys(holders, &is_owned), keys(holders, &is_labelled), None),
         };
-        let takes_claims = live.text("spec.persistentVolumeClaimRetentionPolicy.whenDeleted") == "Delete";
+        let takes_claims = live.as_workload().claims_when_deleted() == "Delete";
         let doubt = doubt
             .or((self.means == Means::ReplaceAtOnce).then(|| "all its pods go at once, not in batches".into()))
             .or(foreign_finalizer(key, live).map(|name| format!("its finalizer {name} may delete data")))
@@ -155,31 +152,10 @@ impl Deletion {
 /// How many objects a commit may prune unasked, of how many.
 #[derive(Clone, Default)]
 pub struct Limit {
-    most: usize,
-    total: usize,
+    pub(super) most: usize,
+    pub(super) total: usize,
     /// The dropped objects that count. Requests and hooks do not.
-    counted: BTreeSet<Key>,
-}
-
-/// What the plan's own steps delete. A dry run may find more.
-pub(super) fn planned(input: &Input, facts: &Facts, steps: &[Step]) -> (Vec<Deletion>, Limit) {
-    let before = |key: &Key| input.previous.get(key);
-    let is_lasting = |key: &Key| !key.is_request() && before(key).is_none_or(|object| object.hook.is_empty());
-    let pruned = input
-        .dropped()
-        .filter(|(key, _)| !facts.keeps(key) && !before(key).is_some_and(|it| is_never_pruned(&it.body)));
-    let mut deletions: Vec<_> =
-        pruned.map(|(key, entry)| Deletion::new(key, &entry.api_version, Means::Prune)).collect();
-    let counted: BTreeSet<_> = deletions.iter().map(|it| it.key.clone()).filter(is_lasting).collect();
-    // Without what this commit adds, which is in the inventory from its first write on.
-    let is_applied = |(key, entry): &(&Key, &super::Entry)| entry.digest.is_some() && is_lasting(key);
-    let total = if counted.is_empty() { 0 } else { input.inventory.iter().filter(is_applied).count() };
-    let most = facts.prune_limit.as_ref().and_then(|limit| limit.of(u32::try_from(total).ok()?));
-
-    let hooks = steps.iter().filter(|step| matches!(step, Step::Hooks { .. })).flat_map(Step::writes);
-    let spent = hooks.filter(|hook| hook.runs_once() || deletes_hook(&hook.body, "HookSucceeded"));
-    deletions.extend(spent.map(|hook| Deletion::of(hook, Means::Hook)));
-    (deletions, Limit { most: most.map_or((total / 2).max(5), |most| most as usize), total, counted })
+    pub(super) counted: BTreeSet<Key>,
 }
 
 /// `None` if all of these may go.
@@ -202,31 +178,6 @@ pub fn objection(staked: &[(Deletion, Stake)], limit: &Limit, approved: &BTreeSe
         keys: gated.iter().map(|(it, _)| it.key.clone()).collect(),
         losses,
     })
-}
-
-impl Plan {
-    /// Lists each deletion among the changes, and has the commit wait for a person where one needs that.
-    pub fn guard(&mut self, staked: &[(Deletion, Stake)], approved: &BTreeSet<Key>) {
-        let mut deleted = Vec::new();
-        for (deletion, stake) in staked {
-            let is_shown = match deletion.means {
-                Means::Replace | Means::ReplaceAtOnce => true,
-                Means::Hook => matches!(stake, Stake::Data { .. }),
-                Means::Prune | Means::Shrink(_) => false,
-            };
-            deleted.extend(is_shown.then_some(&deletion.key));
-            if let Stake::Data { with, .. } = stake {
-                deleted.extend(with);
-            }
-        }
-        let change = |key: &Key| Change { action: ChangeAction::Delete, object: key.to_string(), ..Change::default() };
-        self.changes.splice(..0, deleted.into_iter().map(change));
-        if let Some(objection) = objection(staked, &self.limit, approved) {
-            let first_write =
-                self.steps.iter().take_while(|step| matches!(step, Step::Withdraw(_) | Step::Unwind(_))).count();
-            self.steps.insert(first_write, Step::Approval(objection));
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Whether an object has become what it was told to be: by rule for built-in kinds, by kstatus conditions for others.
 
 use crate::api::HealthCheck;
-use crate::model::{Json, Key, Object, Suspect, pod, template};
+use crate::model::{Json, Key, Object, PodPhase, Strategy, Suspect, View, pod, template};
 use Health::{Failed, Healthy, Progressing, Stuck};
 use serde_json::Value;
 
@@ -27,18 +27,16 @@ fn generation_of(report: &Value) -> Option<i64> {
 
 /// Whether the status speaks of an earlier spec: by its own word, by `Ready`'s, or by that of all conditions.
 pub fn is_stale(object: &Value) -> bool {
-    let conditions = object.list("status.conditions");
+    let conditions = object.meta().conditions();
     let ready = conditions.iter().find(|condition| condition["type"] == "Ready").and_then(generation_of);
     let seen = [generation_of(&object["status"]), ready.or(conditions.iter().filter_map(generation_of).max())];
-    seen.iter().any(|seen| seen.is_some() && *seen < object.int("metadata.generation"))
+    seen.iter().any(|seen| seen.is_some() && *seen < object.meta().generation())
 }
 
 /// Whether it is a new custom resource on which no controller has reported. Some kinds never get a report.
 pub fn lacks_first_status(key: &Key, object: &Value) -> bool {
     let is_custom = key.group().contains('.') && !key.group().ends_with(".k8s.io");
-    is_custom
-        && object.int("metadata.generation") == Some(1)
-        && object["status"].as_object().is_none_or(|it| it.is_empty())
+    is_custom && object.meta().generation() == Some(1) && object["status"].as_object().is_none_or(|it| it.is_empty())
 }
 
 /// How a Job ended, if it has.
@@ -63,18 +61,18 @@ pub fn assess(key: &Key, object: &Value) -> Health {
         (count(field) < total).then(|| Progressing(format!("{} of {total} pods {what}", count(field))))
     };
     let no_surplus = || (count("replicas") > wanted).then(|| Progressing("old pods are still running".into()));
-    let on_delete = object.text("spec.updateStrategy.type") == "OnDelete";
+    let on_delete = object.as_workload().update_strategy() == Strategy::OnDelete;
     let wait_for =
         |kind: &str| object.condition(kind, "True").is_none().then(|| Progressing(format!("not {kind} yet")));
     let unwell = match (key.group(), key.kind()) {
-        ("apps", "Deployment") if object.at("spec.paused") == true => None,
+        ("apps", "Deployment") if object.as_workload().is_paused() => None,
         ("apps", "Deployment") => reached("updatedReplicas", wanted, "updated")
             .or_else(no_surplus)
             .or_else(|| reached("availableReplicas", wanted, "available"))
             .map(|health| explain(object, "Progressing", "False").map_or(health, waiting))
             .map(|health| explain(object, "ReplicaFailure", "True").map_or(health, waiting)),
         ("apps", "StatefulSet") => {
-            let partition = object.int("spec.updateStrategy.rollingUpdate.partition").unwrap_or(0);
+            let partition = object.as_workload().partition().unwrap_or(0);
             reached("updatedReplicas", if on_delete { 0 } else { wanted - partition }, "updated")
                 .or_else(|| reached("availableReplicas", wanted, "ready"))
                 .or_else(no_surplus)
@@ -87,10 +85,10 @@ pub fn assess(key: &Key, object: &Value) -> Health {
         ("apps", "ReplicaSet") | ("", "ReplicationController") => explain(object, "ReplicaFailure", "True")
             .map(waiting)
             .or_else(|| reached("availableReplicas", wanted, "available")),
-        ("batch", "Job") if object.at("spec.suspend") == true => None,
+        ("batch", "Job") if object.as_job().is_suspended() => None,
         ("batch", "Job") => wait_for("Complete"),
         ("", "Pod") => assess_pod(object),
-        ("", "PersistentVolumeClaim") => match object.text("status.phase") {
+        ("", "PersistentVolumeClaim") => match object.as_claim().phase() {
             "Bound" => None,
             "Lost" => Some(Failed("its volume is lost".into())),
             _ => Some(Progressing("not bound yet".into())),
@@ -108,18 +106,20 @@ pub fn assess(key: &Key, object: &Value) -> Health {
 }
 
 fn assess_pod(object: &Value) -> Option<Health> {
-    match object.text("status.phase") {
-        "Succeeded" => None,
-        "Failed" => Some(Failed("the pod failed".into())),
+    match object.as_pod().phase() {
+        PodPhase::Succeeded => None,
+        PodPhase::Failed => Some(Failed("the pod failed".into())),
         _ if pod::is_ready(object) => None,
         _ => Some(Progressing("not ready yet".into())),
     }
 }
 
 fn explain(object: &Value, kind: &str, status: &str) -> Option<String> {
-    let is_current = |it: &&Value| generation_of(it).is_none_or(|seen| Some(seen) >= object.int("metadata.generation"));
+    let is_current = |it: &&Value| generation_of(it).is_none_or(|seen| Some(seen) >= object.meta().generation());
     let condition = object.condition(kind, status).filter(is_current)?;
-    let words = [condition.text("message"), condition.text("reason")].into_iter().find(|words| !words.is_empty());
+    let words = [condition.as_condition().message(), condition.as_condition().reason()]
+        .into_iter()
+        .find(|words| !words.is_empty());
     Some(words.map_or_else(|| format!("{kind} is {status}"), Into::into))
 }
 

@@ -5,8 +5,8 @@ mod tests;
 
 use crate::api::{ComponentDefinitionSpec, ComponentVersionSpec, LifecycleAction, VersionRelease};
 use crate::model::{
-    Binding, DEFINITION, Digest, Flaw, GROUP, Image, Json, Key, Object, Objects, SERVICE_VERSION, entries_mut, of_kind,
-    text, to_json,
+    Binding, DEFINITION, Digest, Flaw, GROUP, Image, Json, Key, Object, Objects, SERVICE_VERSION, View, entries_mut,
+    of_kind, text, to_json,
 };
 use semver::Version;
 use serde_json::Value;
@@ -160,8 +160,8 @@ fn set_images(
     let mut containers = Vec::new();
     for list in ["template.spec.initContainers", "template.spec.containers"] {
         for container in entries_mut(template, list) {
-            let name = container.text("name").to_string();
-            note(&name, container.text("image"), &|key| key == name)
+            let name = container.as_container().name().to_string();
+            note(&name, container.as_container().image(), &|key| key == name)
                 .into_iter()
                 .for_each(|image| container.set("image", image));
             containers.push(name);

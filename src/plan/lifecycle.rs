@@ -1,52 +1,12 @@
 //! The lifecycle actions that a commit fires.
 
-use super::images::action_image;
+use super::component::Component;
 use super::step::Step;
 use super::{Facts, Input};
-use crate::api::ComponentDefinitionSpec;
-use crate::model::{Json, Key, Object, Objects, SWITCHOVER, of_kind, pod, wanted_members};
+use crate::model::{SWITCHOVER, View, pod, wanted_members};
 use crate::state::{Entry, Occasion};
-use std::sync::Arc;
-
-/// A StatefulSet with the definition that is in force for it.
-#[derive(Clone)]
-pub struct Component {
-    pub workload: Arc<Object>,
-    pub definition: Arc<ComponentDefinitionSpec>,
-}
 
 impl Component {
-    /// A fix may have moved a later definition up into `objects`.
-    pub fn of(workload: &Arc<Object>, objects: &Objects) -> Option<Self> {
-        let own = workload.component.as_ref().filter(|_| workload.key.kind() == "StatefulSet")?.definition.as_ref()?;
-        let definition = Arc::new(objects.get(&own.key).and_then(|it| it.spec()).or_else(|| own.spec())?);
-        Some(Self { workload: workload.clone(), definition })
-    }
-
-    pub fn all(objects: &Objects) -> impl Iterator<Item = Self> {
-        of_kind(objects, "apps", "StatefulSet").filter_map(|(_, workload)| Self::of(workload, objects))
-    }
-
-    pub fn key(&self) -> &Key {
-        &self.workload.key
-    }
-
-    pub fn has(&self, action: &str) -> bool {
-        self.definition.lifecycle_actions.contains_key(action)
-    }
-
-    /// The image that an action runs in, once the pods run this commit's template.
-    pub fn image(&self, name: &str) -> String {
-        let (pod, Some(action)) = (self.workload.body.at("spec.template"), self.definition.lifecycle_actions.get(name))
-        else {
-            return String::new();
-        };
-        let container = crate::model::pod::container(pod, action.exec.as_ref().map_or("", |exec| &exec.container));
-        Some(action_image(pod, name, action))
-            .filter(|it| !it.is_empty())
-            .unwrap_or_else(|| container.map_or("", |it| it.text("image")).into())
-    }
-
     fn step(&self, event: Occasion, members: Option<u32>, image_from: &Self) -> Step {
         Step::Lifecycle { component: self.clone(), image: image_from.image(event.action()), event, members }
     }
@@ -65,7 +25,7 @@ pub fn steps(component: &Component, input: &Input, facts: &Facts) -> (Vec<Step>,
         let pod = |index: u32| {
             format!("{}-{}", workload.key.name(), pod::ordinals(&workload.body).start.saturating_add(index))
         };
-        let was_stopped = previous.as_ref().is_some_and(|it| it.workload.body.int("spec.replicas") == Some(0));
+        let was_stopped = previous.as_ref().is_some_and(|it| it.workload.body.as_workload().replicas() == Some(0));
         let leaving = (wanted..members)
             .rev()
             .take(MAX_CHANGES)
@@ -89,7 +49,7 @@ pub fn steps(component: &Component, input: &Input, facts: &Facts) -> (Vec<Step>,
     };
     after.extend(
         once.filter(is_due)
-            .filter(|_| workload.body.int("spec.replicas") != Some(0))
+            .filter(|_| workload.body.as_workload().replicas() != Some(0))
             .map(|event| component.step(event, None, component)),
     );
     (before, after)

@@ -2,7 +2,7 @@
 
 use super::health;
 use crate::model::ownership::MANAGED_LABEL;
-use crate::model::{Flaw, Json, Key, Object, entries_mut, pod};
+use crate::model::{Flaw, Json, Key, Object, View, entries_mut, pod};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
@@ -35,7 +35,7 @@ pub fn is_placeholder(value: &Value) -> bool {
 
 /// Manifests often name a field that a controller fills. Applying the placeholder would empty it again and again.
 fn drop_placeholders(key: &Key, manifest: &mut Value) {
-    let annotations = manifest.at("metadata.annotations").as_object();
+    let annotations = manifest.meta().annotations().as_object();
     let is_injected = annotations.is_some_and(|it| it.keys().any(|name| name.starts_with("cert-manager.io/inject-")));
     let drop_at = |within: &mut Value, path: &str| {
         if is_placeholder(within.at(path)) || (is_injected && path.ends_with("caBundle")) {
@@ -80,7 +80,7 @@ pub fn with_kept(mut manifest: Value, kept: &[(String, Value)]) -> Value {
 
 /// How long Kubernetes would keep this Job once it has finished, if its outcome could be gone before it is read.
 pub fn short_life(key: &Key, job: &Value) -> Option<i64> {
-    let seconds = job.int("spec.ttlSecondsAfterFinished").filter(|seconds| *seconds < LONG_LIFE);
+    let seconds = job.as_job().time_to_live().filter(|seconds| *seconds < LONG_LIFE);
     seconds.filter(|_| key.is("batch", "Job") && health::outcome(job).is_none())
 }
 
@@ -90,14 +90,14 @@ pub fn lengthen_life(manifest: &mut Value, seconds: i64) {
 }
 
 pub fn deletes_claims_when_scaled(set: &Value) -> bool {
-    set.text("spec.persistentVolumeClaimRetentionPolicy.whenScaled") == "Delete"
+    set.as_workload().claims_when_scaled() == "Delete"
 }
 
 /// The claims of the members that a StatefulSet has now and would not have.
 pub fn claims_left(key: &Key, live: &Value, wanted: &Value) -> Vec<Key> {
     let leaving = pod::ordinals(live).filter(|ordinal| !pod::ordinals(wanted).contains(ordinal));
     let claims = |ordinal| {
-        live.list("spec.volumeClaimTemplates").iter().map(move |it| format!("{}-{}-{ordinal}", it.name(), key.name()))
+        live.as_workload().claim_templates().iter().map(move |it| format!("{}-{}-{ordinal}", it.name(), key.name()))
     };
     leaving.flat_map(claims).map(|name| key.sibling("", "PersistentVolumeClaim", &name)).collect()
 }
@@ -119,7 +119,7 @@ pub fn removals(manifest: &Value, live: &Value, owned: Option<&Value>, flaws: &[
         Value::Object(fields.filter_map(removal).collect())
     }
     let mut patch = json!({});
-    let template = dropped(&owned.unwrap_or(&Value::Null)["f:spec"]["f:template"], manifest.at("spec.template"));
+    let template = dropped(&owned.unwrap_or(&Value::Null)["f:spec"]["f:template"], manifest.as_workload().template());
     if template != json!({}) {
         patch.set("spec.template", template);
     }

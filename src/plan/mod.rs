@@ -1,10 +1,12 @@
 //! Pure, no I/O: what is applied and what is wanted become ordered steps. Previews and real runs share it.
 
 mod check;
+mod component;
 mod deletion;
 mod desired;
 mod diff;
 mod env;
+mod guard;
 pub mod health;
 mod hooks;
 mod images;
@@ -19,13 +21,13 @@ mod step;
 mod tests;
 
 pub use check::{check_offline, check_request_spec, check_request_type, pending_need};
+pub use component::Component;
 pub use deletion::{Deletion, Holder, Limit, Means, Objection, Stake, holds_data, objection};
 pub use desired::Desired;
 pub use diff::{diff, masked};
 pub use env::{Env, Part, Var, expand, expand_text, json_path};
 pub use hooks::hooks_of_phase;
 pub use images::{action_image, bind_components};
-pub use lifecycle::Component;
 pub use merge::BranchOrder;
 pub use order::tier;
 pub use references::{acts_on, defines, definition_name, references, rollout_for};
@@ -33,7 +35,7 @@ pub use step::{Definition, Step};
 
 use crate::api::{self, BatchRolloutSpec, Change, ModuleDeploymentSpec, OpsRequestSpec, Remembered};
 use crate::model::directives::is_never_pruned;
-use crate::model::{GROUP, Json, Key, Object, Objects, Problem, beside, pod};
+use crate::model::{GROUP, Key, Object, Objects, Problem, View, beside, pod};
 use crate::state::{Entry, Inventory};
 use references::scale_target;
 use std::collections::{BTreeMap, BTreeSet};
@@ -200,7 +202,7 @@ pub fn plan(input: &Input, facts: &Facts) -> Plan {
     steps.extend(hooks.before_pruning.into_iter().chain(lifecycle::before_pruning(input, facts)));
     steps.extend(dropping_steps(input, facts, |key| unscaled.iter().all(|(autoscaler, _)| autoscaler != key)));
     steps.extend(hooks.after);
-    let (deletions, limit) = deletion::planned(input, facts, &steps);
+    let (deletions, limit) = guard::planned(input, facts, &steps);
     Plan { steps, changes, problems, warnings, deletions, limit }
 }
 
@@ -209,7 +211,7 @@ pub fn plan(input: &Input, facts: &Facts) -> Plan {
 fn unscaled(input: &Input, facts: &Facts) -> Vec<(Key, Arc<Object>)> {
     let with_workload = |(key, _): (&Key, _)| {
         let workload = input.wanted.objects.get(&scale_target(input.previous.get(key)?)?)?;
-        (workload.body.int("spec.replicas").is_some() && !facts.keeps(key)).then(|| (key.clone(), workload.clone()))
+        (workload.body.as_workload().replicas().is_some() && !facts.keeps(key)).then(|| (key.clone(), workload.clone()))
     };
     input.dropped().filter_map(with_workload).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::native_request;
 use crate::api::{BatchRolloutSpec, OpsDefinitionSpec, OpsRequestSpec, RequestType};
-use crate::model::{DEFINITION, GROUP, Json, Key, Object, Objects, pod};
+use crate::model::{DEFINITION, GROUP, Json, Key, Object, Objects, View, pod};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ pub fn kind_of(key: &Key) -> (&str, &str) {
 
 /// The group and kind that a CRD defines.
 pub fn crd_kind(object: &Object) -> Option<(&str, &str)> {
-    object.key.is_crd().then(|| (object.body.text("spec.group"), object.body.text("spec.names.kind")))
+    object.key.is_crd().then(|| (object.body.as_crd().group(), object.body.as_crd().kind()))
 }
 
 pub fn defines(crd: &Object, key: &Key) -> bool {
@@ -21,7 +21,7 @@ pub fn defines(crd: &Object, key: &Key) -> bool {
 
 pub fn rollout_target(rollout: &Object) -> Option<Key> {
     let target = rollout.key.is_ours("BatchRollout").then(|| rollout.body.at("spec.workloadRef"))?;
-    Some(rollout.key.sibling("apps", target.text("kind"), target.text("name")))
+    Some(rollout.key.sibling("apps", target.kind(), target.text("name")))
 }
 
 /// What an autoscaler scales.
@@ -30,11 +30,7 @@ pub fn scale_target(autoscaler: &Object) -> Option<Key> {
         .key
         .is("autoscaling", "HorizontalPodAutoscaler")
         .then(|| autoscaler.body.at("spec.scaleTargetRef"))?;
-    Some(autoscaler.key.sibling(
-        crate::model::group_of(target.text("apiVersion")),
-        target.text("kind"),
-        target.text("name"),
-    ))
+    Some(autoscaler.key.sibling(crate::model::group_of(target.api_version()), target.kind(), target.text("name")))
 }
 
 pub fn rollouts_for<'a>(objects: &'a Objects, workload: &Key) -> impl Iterator<Item = &'a Arc<Object>> {
@@ -51,7 +47,9 @@ pub fn rollout_for<'a>(objects: &'a Objects, workload: &Key) -> Option<(&'a Arc<
 pub fn definition_name(object: &Object) -> Option<&str> {
     let name = match object.key.kind() {
         _ if object.key.group() != GROUP => "",
-        "OpsRequest" if object.body.text("spec.type") == "Custom" => object.body.text("spec.custom.opsDefinitionName"),
+        "OpsRequest" if object.body.as_service().kind() == "Custom" => {
+            object.body.text("spec.custom.opsDefinitionName")
+        }
         _ => object.body.text("spec.afterBatch.opsDefinitionName"),
     };
     (!name.is_empty()).then_some(name)
@@ -79,9 +77,9 @@ pub fn references(object: &Object) -> BTreeSet<Key> {
         }
     }
     let role = body.at("roleRef");
-    let role_namespace = if role.text("kind") == "Role" { key.namespace() } else { "" };
-    found.insert(Key::new("rbac.authorization.k8s.io", role.text("kind"), role_namespace, role.text("name")));
-    found.insert(Key::new("storage.k8s.io", "StorageClass", "", body.text("spec.storageClassName")));
+    let role_namespace = if role.kind() == "Role" { key.namespace() } else { "" };
+    found.insert(Key::new("rbac.authorization.k8s.io", role.kind(), role_namespace, role.text("name")));
+    found.insert(Key::new("storage.k8s.io", "StorageClass", "", body.as_claim().class()));
     found.extend(definition_name(object).map(|name| key.sibling(GROUP, "OpsDefinition", name)));
     found.insert(key.sibling("apps", "Deployment", body.text("spec.baseDeploymentName")));
     found.extend(object.component.iter().flat_map(|binding| &binding.definition).map(|it| it.key.clone()));

@@ -1,11 +1,11 @@
 //! The steps of a plan, and how they read.
 
+use super::component::Component;
 use super::deletion::Objection;
-use super::lifecycle::Component;
 use super::native_request;
 use crate::api::{self, BatchRolloutSpec, Fate, OpsDefinitionSpec, Parameter, Remembered, RequestType};
 use crate::model::directives::HookPhase;
-use crate::model::{Json, Key, Object, Objects, SWITCHOVER, pod, text};
+use crate::model::{Key, Object, Objects, SWITCHOVER, View, pod, text};
 use crate::state::{Occasion, batch_ends};
 use std::sync::Arc;
 
@@ -158,7 +158,7 @@ impl Step {
         match self {
             Self::Rollout { workload, spec, .. } => {
                 let strategy = &spec.operation_strategy;
-                let sizes = match workload.body.int("spec.replicas") {
+                let sizes = match workload.body.as_workload().replicas() {
                     Some(-1) => "over every pod of the base".into(),
                     _ => {
                         format!("up to {} pods", text::list(batch_ends(strategy, pod::replicas(&workload.body))))

@@ -3,7 +3,7 @@
 use super::admission::allow_move;
 use super::reading::Reader;
 use crate::api::MoveCause;
-use crate::model::{Json, Key, Object, Problem, Rendered};
+use crate::model::{Key, Object, Problem, Rendered, View};
 use crate::queue::{Attempt, Correction, Fix, Gate, Later, Lift, NoFix, Promotion, confirmation};
 use crate::source::{Result, find_commit};
 use crate::state::{Content, Pin, Until};
@@ -117,7 +117,7 @@ pub async fn skipped_until(reader: &mut Reader<'_>) -> Result<BTreeMap<Key, Unti
 }
 
 fn written_name(request: &Object) -> &str {
-    Some(request.body.text("metadata.generateName")).filter(|it| !it.is_empty()).unwrap_or(request.key.name())
+    Some(request.body.meta().generate_name()).filter(|it| !it.is_empty()).unwrap_or(request.key.name())
 }
 
 /// A pinned file may bring requests that only a later commit added to it. Each waits for the first that names it.

@@ -95,8 +95,11 @@ impl Ground<'_> {
         let input = Input::new(self.inventory, &self.previous.objects, &wanted.desired, &only, diffs);
         let mut facts = survey(neighbours, &input, self.head).await?;
         facts.installs.clone_from(&wanted.installs);
-        facts.new_settings =
-            self.head.rendering.as_ref().and_then(|old| wanted.rendering.settings.changes_since(&old.settings));
+        facts.new_settings = self
+            .head
+            .applied
+            .and(self.head.rendering.as_ref())
+            .and_then(|old| wanted.rendering.settings.changes_since(&old.settings));
         if !facts.never_prunes && facts.moving.is_empty() {
             facts.uninstall_hooks = self.previous.uninstall_hooks(&wanted.desired);
         }

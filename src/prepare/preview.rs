@@ -184,7 +184,7 @@ pub async fn preview_expedite(
         unknown: Vec::new(),
         keys_at_fault: &BTreeSet::new(),
         suspects: &BTreeMap::new(),
-        files_at_fault: &BTreeSet::new(),
+        files_at_fault: BTreeSet::new(),
         in_checks: false,
     };
     let lift = situation.whole(&queue, index, true);

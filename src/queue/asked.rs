@@ -101,8 +101,9 @@ pub(super) fn answer(queue: &mut Queue, id: String, intervention: Intervention, 
             record(queue, intervention, now);
         }
         Err(message) => {
-            queue.refusals.push(Refusal { request: id.clone(), message: format!("cannot {action}: {message}") });
-            queue.refusals.drain(..queue.refusals.len().saturating_sub(SHOWN_REFUSALS));
+            let refusals = &mut queue.head.refusals;
+            refusals.push(Refusal { request: id.clone(), message: format!("cannot {action}: {message}") });
+            refusals.drain(..refusals.len().saturating_sub(SHOWN_REFUSALS));
         }
     }
     let handled = &mut queue.head.handled;

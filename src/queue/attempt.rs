@@ -167,6 +167,11 @@ impl Wait {
         Self { detail: detail.into(), look_again_in: Some(Duration::from_secs(1)), ..Self::default() }
     }
 
+    /// For what a watch tells of. It looks again only for its timeout, and in case that watch is refused.
+    pub fn watched(detail: impl Into<String>) -> Self {
+        Self { look_again_in: Some(Duration::from_secs(5)), ..Self::briefly(detail) }
+    }
+
     pub(super) fn cancelled(&self) -> Vec<Problem> {
         let mut problems = if self.on.is_empty() { vec![Problem::new(&self.detail, "")] } else { self.on.clone() };
         problems

@@ -9,7 +9,7 @@ use crate::api::{Outcome, PullRequest};
 use crate::model::directives::HookPhase;
 use crate::model::{Commit, CommitId, Key, Problem, Time, text};
 use crate::plan::Plan;
-use crate::state::{Entry, Failure, Stance, Timing};
+use crate::state::{Entry, Failure, Rendering, Stance, Timing};
 
 /// What lies at the front of the line.
 #[derive(Default)]
@@ -67,6 +67,10 @@ pub(super) fn open(queue: &mut Queue, opening: Opening, now: Time) {
     let has_new_settings = queue.is_stale() && queue.head.settings.is_some();
     let is_new_ground = has_new_settings && (queue.head.applied == Some(commit.id) || !opening.unfinished.is_empty());
     let stance = if queue.is_first_sync() || is_new_ground { Stance::Ask } else { Stance::Run };
+    if queue.head.applied.is_none() {
+        // The folder may move before the first commit has closed.
+        queue.head.rendering.get_or_insert(Rendering { settings: queue.config.settings(), is_upgrade: false });
+    }
     queue.head.begin(&commit, now).stance = stance;
     queue.drop_plan();
 }

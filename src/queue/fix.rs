@@ -3,7 +3,7 @@
 use super::delta::{Delta, Later};
 use super::suspects;
 use crate::api::MoveCause;
-use crate::model::{Commit, CommitId, Json, Key, Object, Objects, Suspect, is_ignore_file, is_within, text};
+use crate::model::{Commit, CommitId, Json, Key, Object, Objects, Suspect, View, is_ignore_file, is_within, text};
 use crate::plan;
 use crate::state::{Content, Pin, Pins, Until};
 use std::collections::{BTreeMap, BTreeSet};
@@ -36,7 +36,7 @@ pub struct Situation<'a> {
     pub unknown: Vec<&'a Key>,
     pub keys_at_fault: &'a BTreeSet<Key>,
     pub suspects: &'a BTreeMap<Key, Suspect>,
-    pub files_at_fault: &'a BTreeSet<String>,
+    pub files_at_fault: BTreeSet<String>,
     /// Whether the checks found the fault. Only then can a change of labels or annotations be a correction.
     pub in_checks: bool,
 }
@@ -118,6 +118,10 @@ impl Situation<'_> {
         lift.objects.retain(|key, _| {
             let Some((old, new)) = delta.objects.get(key) else { return true };
             match self.suspects.get(key).zip(self.wanted.get(key)) {
+                // It brings back what is there already, and would only pass over the versions between.
+                _ if new.is_some() && new.as_ref().map(|it| it.digest) == self.wanted.get(key).map(|it| it.digest) => {
+                    false
+                }
                 Some((suspect, wanted)) => suspects::is_corrected(suspect, wanted, new.as_deref()),
                 None => !only_waits || (old.is_none() && !key.is_workload()),
             }
@@ -127,7 +131,7 @@ impl Situation<'_> {
 
     pub fn mending(&self, delta: &Delta) -> Lift {
         let mut lift = Lift::default();
-        for path in self.files_at_fault {
+        for path in &self.files_at_fault {
             if delta.excused.contains(path) {
                 lift.files.extend(delta.files.keys().filter(|it| is_ignore_file(it)).map(ToString::to_string));
                 lift.files.insert(path.clone());
@@ -182,7 +186,7 @@ impl Situation<'_> {
     fn replacements(&self, delta: &Delta) -> Vec<(Key, Key)> {
         let mut pairs: Vec<(Key, Key)> = Vec::new();
         for old in self.operations.iter().filter(|old| matches!(delta.objects.get(&old.key), Some((_, None)))) {
-            let prefix = |request: &Object| request.body.text("metadata.generateName").to_string();
+            let prefix = |request: &Object| request.body.meta().generate_name().to_string();
             let is_heir = |new: &&Arc<Object>| {
                 let is_free = !self.wanted.contains_key(&new.key) && pairs.iter().all(|(_, heir)| *heir != new.key);
                 new.origin.file == old.origin.file && is_free && (self.in_checks || !prefix(old).is_empty())

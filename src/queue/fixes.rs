@@ -7,13 +7,12 @@ use super::fix::{self, Lift, Situation};
 use super::machine::Queue;
 use super::policy::Provenance;
 use crate::api::{Move, MoveCause};
-use crate::model::{Commit, CommitId, Key, Objects, Time};
+use crate::model::{Commit, CommitId, Key, Objects, Time, is_within, rebase};
 use crate::plan::Step;
 use crate::state::{Head, HookState, Operation, Pin, Run, Stage, Timing, Until};
 use std::collections::BTreeSet;
 
 static NO_OBJECTS: Objects = Objects::new();
-static NO_FILES: BTreeSet<String> = BTreeSet::new();
 
 /// What a search of the later commits has come to.
 pub enum Fix {
@@ -83,9 +82,22 @@ impl Queue {
             applied: self.applied.as_ref().map_or(&NO_OBJECTS, |applied| &applied.objects),
             keys_at_fault: open.failure.as_ref().map_or(&open.stuck, |failure| &failure.keys),
             suspects: open.failure.as_ref().map_or(&open.suspects, |failure| &failure.suspects),
-            files_at_fault: open.failure.as_ref().map_or(&NO_FILES, |failure| &failure.files),
+            files_at_fault: open
+                .failure
+                .iter()
+                .flat_map(|failure| &failure.files)
+                .flat_map(|file| self.names_of(file))
+                .collect(),
             in_checks: open.failure.as_ref().is_some_and(|failure| failure.in_checks),
         })
+    }
+
+    /// A later commit may have the file in the folder that the GitSync's path has changed to.
+    fn names_of(&self, file: &str) -> impl Iterator<Item = String> {
+        let (old, new) = (self.head.rendering.as_ref().map(|it| &it.settings.path), self.config.path());
+        let has_moved =
+            |old: &&String| file != *old && is_within(file, old) && !(is_within(&new, old) && is_within(file, &new));
+        old.filter(has_moved).map(|old| rebase(file, old, &new)).into_iter().chain([file.into()])
     }
 
     pub(super) fn bears_on_fault(&self, later: &Later) -> bool {

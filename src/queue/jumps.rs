@@ -37,6 +37,10 @@ pub(super) fn start_from_root(queue: &mut Queue, now: Time) {
 pub(super) fn jump(queue: &mut Queue, jump: Jump, now: Time) {
     let Jump { target, is_vetted, requests, choice, is_applied_kept } = jump;
     commits::abandon(queue, &format!("the queue jumped to {}", target.id.short()), now);
+    // The cluster may have had anything since the backup.
+    for key in queue.inventory.keys().filter(|_| queue.head.restored.is_some()).cloned().collect::<Vec<_>>() {
+        queue.edit_entry(&key, |entry| entry.dirty = true);
+    }
     let head = &mut queue.head;
     (head.applied, head.from_root, head.settings) = (head.applied.filter(|_| is_applied_kept), false, None);
     (head.pins, head.moved, head.suspended, head.restored) = Default::default();

@@ -2,7 +2,7 @@
 
 use super::attempt::Attempt;
 use super::line::{Block, Line};
-use crate::api::{Intervention, Refusal};
+use crate::api::Intervention;
 use crate::model::{CommitId, Key, Time};
 use crate::plan::Desired;
 use crate::state::{Config, Entry, Failure, Head, Inventory, Open, Restored};
@@ -24,8 +24,7 @@ pub struct Queue {
     /// The applied commit with its pins, once it has been read.
     pub(super) applied: Option<Arc<Desired>>,
     pub(super) attempt: Option<Attempt>,
-    /// The latest requests that were refused.
-    pub(super) refusals: Vec<Refusal>,
+
     pub(super) effects: Vec<Effect>,
 }
 
@@ -68,7 +67,7 @@ pub enum Effect {
 }
 
 impl Queue {
-    pub fn new(config: Arc<Config>, head: Head, inventory: Inventory, refusals: Vec<Refusal>) -> Self {
+    pub fn new(config: Arc<Config>, head: Head, inventory: Inventory) -> Self {
         Self {
             config,
             head,
@@ -78,7 +77,6 @@ impl Queue {
             noted: 0,
             applied: None,
             attempt: None,
-            refusals,
             effects: Vec::new(),
         }
     }
@@ -105,10 +103,6 @@ impl Queue {
 
     pub fn attempt(&self) -> Option<&Attempt> {
         self.attempt.as_ref()
-    }
-
-    pub fn refusals(&self) -> &[Refusal] {
-        &self.refusals
     }
 
     pub fn open(&self) -> Option<&Open> {

@@ -14,6 +14,9 @@ use serde_json::Value;
 use std::collections::HashMap;
 use std::time::Duration;
 
+/// How soon to look again whether a dependency still has a writer.
+const LEASE_PERIOD: Duration = Duration::from_secs(5);
+
 /// `None` if the queue can go on at once.
 pub async fn check_commit(reconciler: &mut Reconciler) -> Result<Option<Wake>> {
     let Some(commit) = reconciler.queue().open_commit() else { return Ok(None) };
@@ -28,9 +31,10 @@ pub async fn check_commit(reconciler: &mut Reconciler) -> Result<Option<Wake>> {
     if reconciler.queue().has_dependencies() {
         let dependency = neighbours(reconciler, commit).dependency().await?;
         let is_behind = dependency.is_some();
+        reconciler.watch_dependencies(is_behind);
         reconciler.tell(Event::DependenciesAsked(dependency));
         if is_behind || reconciler.queue().attempt().is_none() {
-            return Ok(is_behind.then_some(Wake::OnNews(Some(Duration::from_secs(1)))));
+            return Ok(is_behind.then_some(Wake::OnNews(Some(LEASE_PERIOD))));
         }
     }
     reconciler.tell(Event::WindowDue);

@@ -9,6 +9,7 @@ mod publish;
 mod reconciler;
 mod recover;
 mod requests;
+mod seen;
 mod status;
 mod supervisor;
 mod task;

@@ -153,7 +153,7 @@ async fn announce(cluster: &Cluster, sync: &ObjectMeta, status: &GitSyncStatus) 
     drop(cluster.create(&place, &event).await);
 }
 
-/// For a GitSync that no worker can start on.
+/// For a GitSync that no task can start on.
 pub async fn report_unusable(cluster: &Cluster, sync: &ObjectMeta, problem: Problem) {
     let status = json!({
         "phase": Phase::Halted, "message": problem.to_string(), "problems": [to_json(&problem)], "waysOn": [],

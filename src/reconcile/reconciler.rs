@@ -5,7 +5,7 @@ use super::host::Host;
 use super::outside::Subscription;
 use super::publish::Publisher;
 use crate::api::GitSync;
-use crate::destination::{Destination, Examined, Feeds};
+use crate::destination::{Destination, Examined, Feeds, Resource, Trigger};
 use crate::ledger::{Ledger, Stored};
 use crate::maintenance::{self, Maintenance};
 use crate::model::{Key, Time};
@@ -34,6 +34,8 @@ pub struct Reconciler {
     pub publisher: Publisher,
     /// `None` until they are started.
     companions: Option<Vec<AbortOnDropHandle<()>>>,
+    /// While the open commit waits for them.
+    dependencies: Vec<Trigger>,
     /// Why the last turn failed.
     pub trouble: Option<Trouble>,
 }
@@ -52,7 +54,7 @@ impl Reconciler {
         let (namespace, status) = (sync.namespace().unwrap_or_default(), sync.status.clone().unwrap_or_default());
         let destination =
             Destination::new(host.cluster.clone(), &host.namespace, &namespace, &sync.name_any(), sync.spec.clone())?;
-        let mut ledger = Ledger::take(&destination, stored, host.lease.holder(), status.refusals);
+        let mut ledger = Ledger::take(&destination, stored, host.lease.holder());
         ledger.notice_later_records(status.records).await?;
         ledger.tell(Event::Configured(destination.config.clone()));
         let mut source = Source::new(&destination, &host.remotes);
@@ -78,6 +80,7 @@ impl Reconciler {
             maintenance: Maintenance::new(ledger.inventory()),
             publisher: Publisher::start(host.cluster.clone(), host.backlog.clone(), &sync),
             companions: None,
+            dependencies: Vec::new(),
             trouble: None,
             host,
             sync,
@@ -148,6 +151,22 @@ impl Reconciler {
         Ok(())
     }
 
+    pub fn watch_dependencies(&mut self, is_waiting: bool) {
+        let Destination { config, own, .. } = &self.destination;
+        let watch = |(namespace, name): (String, String)| {
+            Trigger::on_object(own, &Resource::GIT_SYNC.at(&namespace, &name), self.feeds.inbox.wake.clone())
+        };
+        if is_waiting == self.dependencies.is_empty() {
+            self.dependencies = config
+                .spec
+                .depends_on
+                .iter()
+                .filter(|_| is_waiting)
+                .map(|it| watch(it.resolve(&config.namespace)))
+                .collect();
+        }
+    }
+
     /// Takes up the GitSync's spec, if that has changed, and has its companions run.
     pub fn configure(&mut self) -> Result<()> {
         if self.sync.spec != self.destination.config.spec {
@@ -162,6 +181,7 @@ impl Reconciler {
                 (Vetting::new(self.host.outside.clone()), None, None);
             self.maintenance.drift.interrupt(|_| true);
             self.maintenance.drift.look_again();
+            self.dependencies.clear();
         }
         if self.companions.is_none() {
             let tasks = self.host.outside.companions(self.subscription()).into_iter();

@@ -58,7 +58,7 @@ pub fn show(reconciler: &Reconciler, at_rest: bool) {
             observed_generation: if has_looked { sync.metadata.generation } else { old.observed_generation },
             observed_refresh: if has_looked { branch.refresh.clone() } else { old.observed_refresh },
             conditions: conditions.map(|condition| condition.following(&old.conditions)).into(),
-            refusals: queue.refusals().into(),
+            refusals: head.refusals.clone(),
             reports: Default::default(),
             requests: Default::default(),
         }

@@ -3,20 +3,21 @@
 use super::host::Host;
 use super::outside::Outside;
 use super::publish::{Backlog, report_unusable};
+use super::seen::Seen;
 use super::task::reconcile_one;
 use crate::api::GitSync;
-use crate::destination::{Cluster, Lease, Resource, Watches};
+use crate::destination::{Cluster, Lease, Watches};
 use crate::ledger::Newcomers;
-use crate::model::{Problem, to_json};
+use crate::model::Problem;
 use crate::source::Result;
 use crate::source::git::Remotes;
 use futures::StreamExt;
 use kube::ResourceExt;
-use kube::api::DynamicObject;
 use kube::runtime::WatchStreamExt;
+use kube::runtime::reflector::{self, ObjectRef, Store};
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex as Locked;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -43,20 +44,26 @@ pub struct Settings {
 /// The GitSyncs that a process serves or stands by for, as last seen.
 #[derive(Default)]
 pub struct Roster {
-    /// By namespace and name. `None` until they have been listed.
-    syncs: Locked<Option<BTreeMap<String, Arc<GitSync>>>>,
+    /// `None` until they have been listed.
+    syncs: Locked<Option<Store<Seen>>>,
     holder: Locked<String>,
 }
 
 impl Roster {
     pub fn all(&self) -> Option<Vec<Arc<GitSync>>> {
-        self.syncs.lock().as_ref().map(|syncs| syncs.values().cloned().collect())
+        self.syncs.lock().as_ref().map(|store| sorted(store).iter().filter_map(|it| it.sync.clone().ok()).collect())
     }
 
     /// Whether this process is the one that writes.
     pub fn writes(&self, sync: &GitSync) -> bool {
         sync.status.as_ref().is_some_and(|status| status.holder == *self.holder.lock())
     }
+}
+
+fn sorted(store: &Store<Seen>) -> Vec<Arc<Seen>> {
+    let mut all = store.state();
+    all.sort_by_cached_key(|seen| (seen.namespace(), seen.name_any()));
+    all
 }
 
 /// Serves until `stop`, and then hands over at once. If the Lease is lost, it takes a new one and queues up again.
@@ -97,62 +104,53 @@ pub async fn serve(cluster: Cluster, settings: Settings, stop: CancellationToken
     Ok(())
 }
 
+type Task = (watch::Sender<Arc<GitSync>>, AbortOnDropHandle<()>);
+
+/// Has the GitSync's task go on with what was seen, or starts one.
+fn tend(host: &Arc<Host>, task: Option<Task>, seen: &Seen) -> Option<Task> {
+    let sync = match seen.sync.clone() {
+        Ok(sync) => sync,
+        Err(unreadable) => {
+            let (cluster, problem) = (
+                host.cluster.clone(),
+                Problem::new(format!("cannot read the GitSync: {}", unreadable.error), "Correct it."),
+            );
+            tracing::warn!(gitsync = seen.name_any(), %problem);
+            tokio::spawn(async move { report_unusable(&cluster, &unreadable.metadata, problem).await });
+            // Its task would go on with settings that it no longer has.
+            return None;
+        }
+    };
+    // One that was deleted and made again while the watch was away gets a new task.
+    if let Some(task) = task.filter(|(old, _)| old.borrow().metadata.uid == sync.metadata.uid) {
+        task.0.send_replace(sync);
+        return Some(task);
+    }
+    let (sender, receiver) = watch::channel(sync);
+    Some((sender, AbortOnDropHandle::new(tokio::spawn(reconcile_one(host.clone(), receiver)))))
+}
+
 async fn supervise(host: &Arc<Host>, serving: &Serving, roster: &Roster) {
     *roster.holder.lock() = host.lease.holder();
     let (namespace, config) = match serving {
         Serving::One(name) => (&*host.namespace, watcher::Config::default().fields(&format!("metadata.name={name}"))),
         Serving::All(selector) => ("", watcher::Config::default().labels(selector)),
     };
-    let mut events = watcher::watcher(host.cluster.api(&Resource::GIT_SYNC, namespace), config)
-        .backoff(host.cluster.ambient.backoff_for_watches())
-        .boxed();
-    let mut tasks: BTreeMap<String, (watch::Sender<Arc<GitSync>>, AbortOnDropHandle<()>)> = BTreeMap::new();
-    let (mut listed, id) = (HashSet::new(), |object: &DynamicObject| {
-        format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any())
-    });
+    let ((store, writer), mut tasks) = (reflector::store(), HashMap::new());
+    let events = watcher::watcher(host.cluster.typed_api::<Seen>(namespace), config);
+    let mut events = events.backoff(host.cluster.ambient.backoff_for_watches()).reflect(writer).boxed();
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Apply(mut object) | Event::InitApply(mut object)) => {
-                object.metadata.managed_fields = None;
-                listed.insert(id(&object));
-                let sync = match serde_json::from_value::<GitSync>(to_json(&object)) {
-                    Ok(sync) => Arc::new(sync),
-                    Err(error) => {
-                        tracing::warn!(gitsync = object.name_any(), %error, "cannot read this GitSync");
-                        // Its task would go on with settings that it no longer has.
-                        tasks.remove(&id(&object));
-                        let (problem, cluster) = (
-                            Problem::new(format!("cannot read the GitSync: {error}"), "Correct it."),
-                            host.cluster.clone(),
-                        );
-                        tokio::spawn(async move { report_unusable(&cluster, &object.metadata, problem).await });
-                        continue;
-                    }
-                };
-                roster.syncs.lock().iter_mut().for_each(|syncs| drop(syncs.insert(id(&object), sync.clone())));
-                // One that was deleted and made again while the watch was away gets a new task.
-                match tasks.get(&id(&object)).filter(|(old, _)| old.borrow().metadata.uid == sync.metadata.uid) {
-                    Some((sender, _)) => drop(sender.send_replace(sync)),
-                    None => {
-                        tasks.remove(&id(&object));
-                        let (sender, receiver) = watch::channel(sync);
-                        tasks.insert(
-                            id(&object),
-                            (sender, AbortOnDropHandle::new(tokio::spawn(reconcile_one(host.clone(), receiver)))),
-                        );
-                    }
-                }
+            Ok(Event::Apply(seen) | Event::InitApply(seen)) => {
+                let id = ObjectRef::from_obj(&seen);
+                let task = tend(host, tasks.remove(&id), &seen);
+                tasks.extend(task.map(|task| (id, task)));
             }
-            Ok(Event::Delete(object)) => {
-                listed.remove(&id(&object));
-                tasks.remove(&id(&object));
-                roster.syncs.lock().iter_mut().for_each(|syncs| drop(syncs.remove(&id(&object))));
-            }
-            Ok(Event::Init) => listed.clear(),
+            Ok(Event::Delete(seen)) => drop(tasks.remove(&ObjectRef::from_obj(&seen))),
+            Ok(Event::Init) => {}
             Ok(Event::InitDone) => {
-                tasks.retain(|id, _| listed.contains(id));
-                *roster.syncs.lock() =
-                    Some(tasks.iter().map(|(id, (sync, _))| (id.clone(), sync.borrow().clone())).collect());
+                tasks.retain(|id, _| store.get(id).is_some());
+                *roster.syncs.lock() = Some(store.clone());
             }
             Err(error) => tracing::warn!(%error, "cannot watch GitSyncs; will try again"),
         }

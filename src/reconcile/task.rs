@@ -90,7 +90,7 @@ async fn take_over(host: &Arc<Host>, sync: Arc<GitSync>, may_be_new: bool) -> Re
 /// Returns once another process has taken over.
 async fn take_turns(reconciler: &mut Reconciler, syncs: &mut Syncs) {
     let (mut backoff, mut failures) = (reconciler.host.cluster.ambient.backoff(5), 0);
-    // Since when the API server has been away.
+    // Since when something that the turns need has been away.
     let mut outage = None;
     loop {
         reconciler.sync = syncs.borrow_and_update().clone();
@@ -119,7 +119,7 @@ async fn take_turns(reconciler: &mut Reconciler, syncs: &mut Syncs) {
             }
             Err(error) => {
                 tracing::warn!(gitsync = reconciler.destination.config.name, %error, "will try again");
-                outage = Some(began).filter(|_| matches!(error, Error::Cluster(destination::Error::Unavailable(_))));
+                outage = Some(began).filter(|_| !error.needs_a_person());
                 let since = reconciler.trouble.as_ref().map_or(reconciler.destination.now(), |earlier| earlier.since);
                 reconciler.trouble =
                     Some(Trouble { message: error.to_string(), needs_a_person: error.needs_a_person(), since });

@@ -90,6 +90,9 @@ impl Person {
                 _ => jump(story.tip(), if roll < 6 && observer.had_last().is_none() { "Run" } else { "Skip" }),
             };
         }
+        if offer("start").is_some() {
+            return jump(story.tip(), "Skip");
+        }
         if items(&status["problems"]).iter().any(|problem| text(&problem["hint"]).contains("resume")) {
             return jump(open?, "Skip");
         }

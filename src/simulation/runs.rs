@@ -3,7 +3,8 @@
 use super::journal::Tally;
 use super::world::World;
 use super::{core, shell};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 type Play = fn(u64) -> World;
 

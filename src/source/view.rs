@@ -2,7 +2,7 @@
 
 use super::git::{self, History, Listing};
 use super::render::{self, Blobs, Tree};
-use crate::model::{CommitId, is_within};
+use crate::model::{CommitId, is_within, rebase};
 use git2::Oid;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,11 +29,6 @@ struct Graft {
     here: String,
     from: CommitId,
     there: String,
-}
-
-fn rebase(path: &str, from: &str, to: &str) -> String {
-    let rest = path.strip_prefix(from).unwrap_or(path).trim_start_matches('/');
-    format!("{to}/{rest}").trim_matches('/').into()
 }
 
 impl View<'_> {

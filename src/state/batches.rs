@@ -29,6 +29,7 @@ pub const MAX_BATCHES: u64 = 1000;
 mod tests {
     use super::*;
     use crate::api::Amount;
+    use proptest::prelude::*;
 
     fn even(batch_count: i32, use_beta: bool) -> OperationStrategy {
         OperationStrategy { batch_count, use_beta, ..OperationStrategy::default() }
@@ -46,24 +47,32 @@ mod tests {
         assert_eq!(batch_ends(&OperationStrategy { batches, ..even(0, false) }, 10), [1, 3, 10]);
     }
 
-    #[test]
-    fn any_strategy_rises_to_all_replicas() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..5000 {
-            let (replicas, mut strategy) = (random.u32(1..300), even(random.i32(-1..40), random.bool()));
-            for _ in 0..random.u32(0..2) * random.u32(1..6) {
-                let percent = Amount::Percent(format!("{}%", random.u32(1..=100)));
-                strategy.batches.push(if random.bool() { percent } else { Amount::Count(random.u32(1..400)) });
-            }
-            let targets = batch_ends(&strategy, replicas);
-            assert!(targets[0] >= 1 && targets.is_sorted_by(|a, b| a < b), "{strategy:?} {targets:?}");
-            assert_eq!(targets.last(), Some(&replicas));
-            assert!(!strategy.use_beta || targets[0] == 1);
-            if strategy.batches.is_empty() && !strategy.use_beta {
-                let sizes: Vec<u32> = [0].iter().chain(&targets).zip(&targets).map(|(a, b)| b - a).collect();
-                assert_eq!(sizes.len(), strategy.batch_count.max(1).min(replicas as i32) as usize);
-                assert!(sizes.iter().max().unwrap() - sizes.iter().min().unwrap() <= 1, "{sizes:?}");
-            }
+    fn amount() -> impl Strategy<Value = Amount> {
+        prop_oneof![(1..400u32).prop_map(Amount::Count), (1..=100u32).prop_map(|it| Amount::Percent(format!("{it}%")))]
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded(3000))]
+
+        #[test]
+        fn any_strategy_rises_to_all_replicas(
+            replicas in 1..300u32,
+            count in -1..40,
+            use_beta: bool,
+            batches in prop::collection::vec(amount(), 0..4),
+        ) {
+            let targets = batch_ends(&OperationStrategy { batches, ..even(count, use_beta) }, replicas);
+            prop_assert!(targets[0] >= 1 && targets.is_sorted_by(|a, b| a < b), "{targets:?}");
+            prop_assert_eq!(targets.last(), Some(&replicas));
+            prop_assert!(!use_beta || targets[0] == 1);
+        }
+
+        #[test]
+        fn counted_batches_are_of_even_size(replicas in 1..300u32, count in -1..40) {
+            let targets = batch_ends(&even(count, false), replicas);
+            let sizes: Vec<u32> = [0].iter().chain(&targets).zip(&targets).map(|(a, b)| b - a).collect();
+            prop_assert_eq!(sizes.len(), count.max(1).min(replicas as i32) as usize);
+            prop_assert!(sizes.iter().max().unwrap() - sizes.iter().min().unwrap() <= 1, "{sizes:?}");
         }
     }
 }

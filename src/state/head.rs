@@ -8,7 +8,7 @@ use super::release::Release;
 use super::run::Run;
 use super::settings::Rendering;
 use super::story::Story;
-use crate::api::{BatchRolloutSpec, Intervention, Move, OpsDefinitionSpec, OpsPhase, Outcome, Record};
+use crate::api::{BatchRolloutSpec, Intervention, Move, OpsDefinitionSpec, OpsPhase, Outcome, Record, Refusal};
 use crate::model::directives::HookPhase;
 use crate::model::{Commit, CommitId, Digest, Key, Object, Problem, Suspect, Time, to_json};
 use serde::{Deserialize, Serialize};
@@ -45,6 +45,8 @@ pub struct Head {
     pub suspended: Option<Intervention>,
     /// The latest requests taken up, so that one that is seen again does nothing.
     pub handled: Vec<String>,
+    /// The latest of them that were refused. Without this, a successor would pass one off as granted.
+    pub refusals: Vec<Refusal>,
     pub ticket: u64,
     pub sequence: u64,
     pub hash: String,

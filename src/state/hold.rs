@@ -1,6 +1,6 @@
 //! The fields that keep Kubernetes from rolling a workload by itself, and the way back from them.
 
-use crate::model::{Json, Key};
+use crate::model::{Json, Key, View};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -35,7 +35,7 @@ fn entries(fields: &Value) -> impl Iterator<Item = (&String, &Value)> {
 
 /// A StatefulSet's hold has no mark, and is renewed at each look.
 pub fn is_held(key: &Key, workload: &Value) -> bool {
-    key.kind() == "StatefulSet" || workload.int("spec.minReadySeconds") == Some(NEVER_AVAILABLE)
+    key.kind() == "StatefulSet" || workload.as_workload().min_ready_seconds() == Some(NEVER_AVAILABLE)
 }
 
 /// A StatefulSet's strategy stays as `live` has it.
@@ -53,14 +53,14 @@ impl Hold {
         let original = |field: &String| if is_ours(field) { Value::Null } else { live["spec"][field].clone() };
         Self {
             original: entries(&held_fields(key)).map(|(field, _)| (field.clone(), original(field))).collect(),
-            stamp: live.at("spec.template").annotation(STAMP).map(Into::into),
+            stamp: live.as_workload().template().annotation(STAMP).map(Into::into),
         }
     }
 
     /// How long a pod must be ready to count.
     pub fn min_ready_seconds(&self, live: &Value, manifest: Option<&Value>) -> u64 {
-        let live = live.int("spec.minReadySeconds").filter(|seconds| *seconds != NEVER_AVAILABLE);
-        let written = manifest.and_then(|manifest| manifest.int("spec.minReadySeconds"));
+        let live = live.as_workload().min_ready_seconds().filter(|seconds| *seconds != NEVER_AVAILABLE);
+        let written = manifest.and_then(|manifest| manifest.as_workload().min_ready_seconds());
         live.or(written).or(self.original.int("minReadySeconds")).unwrap_or(0).unsigned_abs()
     }
 

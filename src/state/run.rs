@@ -73,6 +73,13 @@ impl ActionRun {
         }
     }
 
+    /// Notes the time, if its last task has ended.
+    pub fn note_end(&mut self, now: Time) {
+        if self.progress() != Progress::Processing {
+            self.ended = Some(now);
+        }
+    }
+
     fn failure(&self) -> Option<&str> {
         self.tasks.iter().find_map(|task| match &task.verdict {
             Some(Verdict::Failed(message) | Verdict::Unknown(message)) => Some(message.as_str()),

@@ -193,7 +193,7 @@ async fn page(
     }
     let (trigger, pause) = match path.split('/').collect::<Vec<_>>()[..] {
         [_, "gitsyncs", namespace, name, ..] => {
-            (Trigger::on_object(&own.cluster, &Resource::GIT_SYNC.at(namespace, name)), 200)
+            (Trigger::on_object(&own.cluster, &Resource::GIT_SYNC.at(namespace, name), Arc::default()), 200)
         }
         _ => (Trigger::on_labels(&own.cluster, &Resource::GIT_SYNC, &own.namespace, "", Arc::default()), 500),
     };

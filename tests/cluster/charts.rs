@@ -5,7 +5,8 @@ use crate::support::{Json, World, run, web};
 use serde_json::{Value, json};
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 const CHART: &str = "apiVersion: v2\nname: app\nversion: 1.0.0\n";
 

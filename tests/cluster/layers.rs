@@ -2,6 +2,7 @@
 
 use crate::support::project;
 use regex::Regex;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// Each may use those before it.
@@ -41,6 +42,26 @@ fn a_folder_uses_only_those_before_it() {
     assert!(!uses_of_later("src", "crate::", "queue state").is_empty(), "the search finds nothing at all");
 }
 
+/// The files of a folder that are in a circle of imports, or that use one.
+fn entangled(folder: &Path) -> Vec<PathBuf> {
+    let is_part = |path: &PathBuf| path.parent() == Some(folder) && !path.ends_with("mod.rs");
+    let mut files: Vec<_> = code(folder).into_iter().filter(|(path, _)| is_part(path)).collect();
+    loop {
+        let names: Vec<_> = files.iter().map(|(path, _)| path.file_stem().unwrap().to_str().unwrap()).collect();
+        let import = Regex::new(&format!(r"super::(\{{([^;]*[\s,])?)?({})\b", names.join("|"))).unwrap();
+        if files.extract_if(.., |(_, text)| !import.is_match(text)).count() == 0 {
+            return files.into_iter().map(|(path, _)| path).collect();
+        }
+    }
+}
+
+#[test]
+fn no_files_import_each_other() {
+    let folders: BTreeSet<_> =
+        code(&project("src")).into_iter().map(|(path, _)| path.parent().unwrap().to_owned()).collect();
+    assert_eq!(folders.iter().flat_map(|folder| entangled(folder)).collect::<Vec<_>>(), [] as [PathBuf; 0]);
+}
+
 #[test]
 fn each_folder_has_its_layer() {
     let folders = project("src").read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
@@ -52,7 +73,8 @@ fn each_folder_has_its_layer() {
 #[test]
 fn the_pure_layers_do_no_input_or_output() {
     let effect = Regex::new(r"\.await\b|\btokio::|std::(fs|net|process|env)\b").unwrap();
-    for (path, text) in PURE.split(' ').flat_map(|layer| code(&project("src").join(layer))) {
+    let moves = code(&project("src/steps")).into_iter().filter(|(path, _)| path.ends_with("next.rs"));
+    for (path, text) in PURE.split(' ').flat_map(|layer| code(&project("src").join(layer))).chain(moves) {
         assert_eq!(effect.find(&text).map(|it| it.as_str()), None, "{}", path.display());
     }
 }

@@ -5,7 +5,8 @@ use crate::support::{Json, Outcome, project, read, run, web};
 use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 fn lockstep(folder: &Path, arguments: &[&str]) -> Outcome {
     run(Command::new(crate::support::program()).args(arguments).current_dir(folder).env("KUBECONFIG", "/nowhere"), "")

@@ -7,7 +7,8 @@ use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// A `git://` URL, and a switch that takes the server away. It logs the protocol to the world's file `packets`.
 pub fn git_daemon(world: &World) -> (String, Arc<AtomicBool>) {

@@ -7,7 +7,8 @@ use crate::support::{Daemon, Json, Outcome, World, api, read, run, until, web};
 use axum::response::{IntoResponse, Redirect};
 use serde_json::{Value, json};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 /// A daemon with full rights, in a namespace of its own.
 struct Landlord {

@@ -1,5 +1,6 @@
 use super::*;
 use crate::ledger::encoding::decode;
+use crate::ledger::frozen::assert_holds;
 use crate::model::Digest;
 use crate::state::chain::FORMAT;
 use serde_json::json;
@@ -13,15 +14,6 @@ fn object(format: u32, data: &impl Serialize) -> Value {
 fn format_one_opens_whole() {
     let stored: Value = serde_json::from_str(include_str!("format-1.json")).unwrap();
     assert_holds(&to_json(&decode::<Root>(&object(1, &stored)).unwrap()), &stored);
-}
-
-/// A later release may add fields.
-fn assert_holds(read: &Value, stored: &Value) {
-    match stored {
-        Value::Object(fields) => fields.iter().for_each(|(field, value)| assert_holds(&read[field], value)),
-        Value::Array(items) => items.iter().enumerate().for_each(|(i, item)| assert_holds(&read[i], item)),
-        scalar => assert_eq!(read, scalar),
-    }
 }
 
 #[test]

@@ -13,7 +13,7 @@ use super::step::Definition;
 use super::{Facts, Input, native_request, parameters};
 use crate::api::{BatchRolloutSpec, ModuleDeploymentSpec, OpsDefinitionSpec, OpsRequestSpec, RequestType};
 use crate::model::directives::is_never_pruned;
-use crate::model::{Flaw, GROUP, Json, Key, Object, Objects, Problem, is_within, text};
+use crate::model::{Flaw, GROUP, Key, Object, Objects, Problem, View, is_within, text};
 use rollouts::{check_modules, check_strategy, check_workload};
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -70,7 +70,7 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
         if let Some(request) = native_request(object) {
             warn_of_shared_wave(&mut found, object, &request, changed, input);
         }
-        let has_count = |object: &Object| object.body.int("spec.replicas").is_some();
+        let has_count = |object: &Object| object.body.as_workload().replicas().is_some();
         if object.key.is_workload()
             && !has_count(object)
             && input.previous.get(&object.key).is_some_and(|it| has_count(it))
@@ -277,7 +277,7 @@ fn check_deletion(input: &Input, facts: &Facts, key: &Key) -> Option<Problem> {
 pub fn pending_need(object: &Object, code: Option<u16>, pending: &Objects) -> bool {
     let brings_kind = |other: &Arc<Object>| {
         let serves =
-            other.key.is("apiregistration.k8s.io", "APIService") && other.body.text("spec.group") == object.key.group();
+            other.key.is("apiregistration.k8s.io", "APIService") && other.body.as_crd().group() == object.key.group();
         serves || defines(other, &object.key)
     };
     let is_absence = matches!(code, Some(403 | 404));

@@ -1,7 +1,7 @@
 //! What is wrong with a BatchRollout or a ModuleDeployment.
 
 use crate::api::{ModuleDeploymentSpec, OperationStrategy};
-use crate::model::{Flaw, Json};
+use crate::model::{Flaw, Json, Strategy, View};
 use crate::state::MAX_BATCHES;
 use serde_json::Value;
 
@@ -23,9 +23,9 @@ pub fn check_strategy(strategy: &OperationStrategy) -> Vec<Flaw> {
 /// Why a BatchRollout cannot roll this manifest.
 pub fn check_workload(manifest: &Value) -> Option<Flaw> {
     let cause = match () {
-        () if manifest.text("spec.strategy.type") == "Recreate" => "the strategy Recreate",
-        () if manifest.at("spec.paused") == true => "paused: true",
-        () if manifest.int("spec.updateStrategy.rollingUpdate.partition") > Some(0) => "a partition",
+        () if manifest.as_workload().strategy() == Strategy::Recreate => "the strategy Recreate",
+        () if manifest.as_workload().is_paused() => "paused: true",
+        () if manifest.as_workload().partition() > Some(0) => "a partition",
         () => return None,
     };
     let message = format!("{} has {cause}, which rules out batches", manifest.name());

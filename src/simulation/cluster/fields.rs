@@ -152,6 +152,7 @@ fn remove(value: &mut Value, path: &[String]) {
                 fields.remove(name);
             }
         }
+        (Value::Array(entries), ("v:", entry)) => entries.retain(|it| *it != entry.parse::<Value>().unwrap()),
         (Value::Array(entries), ("k:", key)) => {
             let key: Value = key.parse().unwrap();
             entries.retain(|entry| entry["name"] != key["name"] || rest != ["."]);

@@ -43,7 +43,7 @@ fn take_over(world: &World, (head, inventory): (Head, Inventory)) -> Queue {
     let sync: GitSync =
         serde_json::from_value(Value::clone(&world.cluster.get(Kind::GitSync, GIT_SYNC).unwrap())).unwrap();
     let config = Config { namespace: NAMESPACE.into(), name: GIT_SYNC.into(), home: NAMESPACE.into(), spec: sync.spec };
-    Queue::new(Arc::new(config), head, inventory, sync.status.unwrap_or_default().refusals)
+    Queue::new(Arc::new(config), head, inventory)
 }
 
 impl Core {
@@ -171,7 +171,7 @@ impl Core {
         let mut status = json!({
             "phase": standing.phase, "message": standing.message, "problems": standing.problems, "waysOn": standing.ways_on,
             "openCommit": queue.open_commit(), "queued": waiting.len(), "queue": waiting,
-            "ticket": queue.head().ticket, "refusals": queue.refusals(),
+            "ticket": queue.head().ticket, "refusals": queue.head().refusals,
         });
         self.world.cluster.edit(Actor::Controller, Kind::GitSync, GIT_SYNC, |sync| {
             let mut requests = sync["status"]["requests"].as_object().cloned().unwrap_or_default();

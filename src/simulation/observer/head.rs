@@ -99,7 +99,10 @@ impl Head {
         let commit = |id: &Value| id.as_str().map(|id| story.number(id));
         let recorded = items(&head["outbox"]).iter().flat_map(|record| items(&record["interventions"]));
         let own_moves = items(&open["story"]["moved_up"]).iter().filter(|it| it["into"] == open["commit"]);
-        let is_set = |field: &&str| head[field].as_object().map_or(!head[field].is_null(), |it| !it.is_empty());
+        // A workload that was skipped with nothing to go back to stays held.
+        let is_left = |key: &String| head["pins"]["objects"][key]["content"] == "Untouched";
+        let is_set =
+            |field: &&str| head[field].as_object().map_or(!head[field].is_null(), |it| !it.keys().all(is_left));
         Self {
             applied: commit(&head["applied"]),
             open: commit(&open["commit"]),

@@ -56,7 +56,7 @@ impl Observer {
         let was_applied = self.head.previous(story).get(name).is_some_and(Option::is_some) && self.had_last.is_none();
         let is_gated = has_batches(name, story.style) && story.style.has_gates;
         if is_gated && was_applied && !members.completed.contains(&(name.clone(), stamp)) {
-            let first_batch = members.count_at(name, stamp).max(1);
+            let first_batch = members.count_at(name, stamp) + 1;
             members.rollouts.insert(
                 name.clone(),
                 Rollout { stamp, first_batch, approvals_before: members.approvals, is_irregular: false },

@@ -1,5 +1,6 @@
 //! Checked first, and no surprise deletes: each write of an object from Git has the open commit's warrant.
 
+use super::head::{Content, Wanted};
 use super::{Observer, Scene, Verdict, require};
 use crate::simulation::cluster::{Actor, Kind, Write, is_terminating, text};
 use crate::simulation::manifests::read_version;
@@ -73,8 +74,14 @@ impl Observer {
 
     fn check_write(&self, write: &Write, stamp: usize, scene: &mut Scene) -> Verdict {
         let (name, wanted, previous) = (&write.name, self.head.wanted(scene.story), self.head.previous(scene.story));
-        let has_it = |tree: &super::head::Wanted| tree.get(name).copied().flatten().is_some_and(|it| it.stamp == stamp);
-        if !has_it(&wanted) || self.head.open.is_none() {
+        let has_it = |tree: &Wanted| tree.get(name).copied().flatten().is_some_and(|it| it.stamp == stamp);
+        // What is expedited does not wait for a file that does not parse.
+        let pinned = self
+            .head
+            .pins
+            .get(name)
+            .filter(|pin| self.head.is_urgent && matches!(pin.content, Content::From(from) if from >= stamp));
+        if !(has_it(&wanted) || pinned.is_some()) || self.head.open.is_none() {
             scene.journal.reach_if(write.kind.is_workload(), "a rollout goes back");
             return require(has_it(&previous), || {
                 format!("order: {name}={stamp} is neither the open commit's nor the applied one's")

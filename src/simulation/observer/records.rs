@@ -69,7 +69,9 @@ impl Observer {
         }
         let (message, journal) = (text(&status["message"]), &mut *scene.journal);
         if status["message"] != records.status["message"] {
-            journal.say(format!("status: {} {message}", text(&status["phase"])));
+            let folder =
+                scene.story.repository.as_ref().map_or("the repository", |it| it.folder.path().to_str().unwrap());
+            journal.say(format!("status: {} {}", text(&status["phase"]), message.replace(folder, "the repository")));
             let is_offered = |action: &str| items(&status["waysOn"]).iter().any(|way| way["action"] == action);
             journal.reach_if(is_offered("expedite"), "a correction waits behind an operation");
             journal.reach_if(
@@ -121,8 +123,9 @@ impl Observer {
         let is_work = object.starts_with("exec-") || self.has_run(object) || message.contains("may have run before");
         let is_late =
             story.style.is_impatient && ["not healthy after", "not done"].iter().any(|it| message.contains(it));
-        let has_cause =
-            is_flawed || is_work || is_late || self.was_granted("cancel") || message.contains("no such folder");
+        // Until the rest of the fix has followed, or the GitSync has its new path.
+        let is_incomplete = text(&problem["object"]).starts_with("BatchRollout") || message.contains("no such folder");
+        let has_cause = is_flawed || is_work || is_late || is_incomplete || self.was_granted("cancel");
         require(has_cause, || format!("rule B: nothing is wrong with the commit, and it halts with: {message}"))
     }
 }

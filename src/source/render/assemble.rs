@@ -2,7 +2,7 @@
 
 use super::Parsed;
 use super::manifest::Content;
-use crate::model::{Json, Key, Object, Problem, Rendered};
+use crate::model::{Key, Object, Problem, Rendered, View};
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::sync::Arc;
@@ -67,8 +67,8 @@ impl Parsed {
                 .all(|it| kinds.lookup(&it.key).is_some());
         for crd in self.contents.iter().flat_map(|(_, content)| content.objects()).filter(|object| object.key.is_crd())
         {
-            let name = (crd.body.text("spec.group").into(), crd.body.text("spec.names.kind").into());
-            kinds.namespaced.insert(name, crd.body.text("spec.scope") != "Cluster");
+            let name = (crd.body.as_crd().group().into(), crd.body.as_crd().kind().into());
+            kinds.namespaced.insert(name, crd.body.as_crd().scope() != "Cluster");
         }
         let mut rendered = Rendered {
             files: self.listing.files,

@@ -29,7 +29,7 @@ impl Below {
             used.extend(inputs.named.iter().map(|path| disk.root.join(path)).filter(|path| *path != own));
             let is_subchart =
                 own.parent().is_some_and(|it| it.ends_with("charts") && it.with_file_name(unread::CHART).exists());
-            if entry.text("kind") != "Component" && entry.text("type") != "library" && !is_subchart {
+            if entry.kind() != "Component" && entry.text("type") != "library" && !is_subchart {
                 whole.push((folder, own));
             }
         }

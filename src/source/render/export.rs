@@ -1,6 +1,6 @@
 //! What `kubectl get` prints of an object, and nobody wrote.
 
-use crate::model::Json;
+use crate::model::{Json, View};
 use serde_json::Value;
 
 const SERVER_METADATA: [&str; 7] =
@@ -30,9 +30,9 @@ pub fn strip_server_fields(body: &mut Value) {
 /// there, Kubernetes would delete it at once. A Service's address and a claim's volume stay: clients and data depend on them.
 pub fn strip_ties(body: &mut Value) {
     remove(body, "/metadata", &["ownerReferences", "deletionGracePeriodSeconds"]);
-    match (body.text("apiVersion"), body.text("kind")) {
+    match (body.api_version(), body.kind()) {
         // Its selector names the Job that it was made for. Only so can it both make another, and stay on that one.
-        ("batch/v1", "Job") if body.at("spec.selector").is_object() => body.set("spec.manualSelector", true),
+        ("batch/v1", "Job") if body.as_workload().selector().is_object() => body.set("spec.manualSelector", true),
         ("v1", "PersistentVolumeClaim") => remove(body, "/metadata/annotations", &BINDING_ANNOTATIONS),
         _ => {}
     }

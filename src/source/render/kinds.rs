@@ -1,7 +1,7 @@
 //! Objects of our own kinds are converted from upstream's spellings, typed, and written back in one form.
 
 use crate::api::{self, BatchRolloutSpec, OpsDefinitionSpec, OpsRequestSpec, upstream};
-use crate::model::{Digest, Flaw, GROUP, Json, Object, Origin, entries_mut, group_of, text, to_json};
+use crate::model::{Digest, Flaw, GROUP, Json, Object, Origin, View, entries_mut, group_of, text, to_json};
 use crate::plan::check_request_type;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,7 +20,7 @@ const IN_GIT: [&str; 7] = [
 ];
 
 pub fn interpret(mut body: Value, namespace: &str, origin: Origin) -> Object {
-    let (group, kind) = (group_of(body.text("apiVersion")).to_string(), body.text("kind").to_string());
+    let (group, kind) = (group_of(body.api_version()).to_string(), body.kind().to_string());
     let mut original = upstream::is_converted(&group, &kind).then(|| body.clone());
     if group != GROUP && original.is_none() {
         return Object::new(body, namespace, origin);
@@ -40,8 +40,8 @@ pub fn interpret(mut body: Value, namespace: &str, origin: Origin) -> Object {
             flaws.extend(unknown.into_iter().map(|field| Flaw::new(field, "unknown field", "Correct or remove it.")));
         }
     }
-    if kind == "OpsRequest" && body.name().is_empty() && !body.text("metadata.generateName").is_empty() {
-        let name = format!("{}{}", body.text("metadata.generateName"), identity(body.at("spec")).short());
+    if kind == "OpsRequest" && body.name().is_empty() && !body.meta().generate_name().is_empty() {
+        let name = format!("{}{}", body.meta().generate_name(), identity(body.at("spec")).short());
         for form in original.iter_mut().chain([&mut body]) {
             form.set("metadata.name", name.as_str());
         }
@@ -65,7 +65,7 @@ fn identity(spec: &Value) -> Digest {
 
 /// Returns the fields that were left out because our types do not have them.
 fn normalise(group: &str, kind: &str, body: &mut Value) -> Result<Vec<String>, Flaw> {
-    if body.text("apiVersion") != api::API_VERSION {
+    if body.api_version() != api::API_VERSION {
         return Err(Flaw::new("apiVersion", "unknown version", format!("Write {}.", api::API_VERSION)));
     }
     let mut spec = body.at("spec").clone();

@@ -2,7 +2,7 @@
 
 use super::{export, kinds, locate, yaml};
 use crate::model::directives::{self, Treatment};
-use crate::model::{Flaw, Json, Object, Origin, Problem, template, text};
+use crate::model::{Flaw, Json, Object, Origin, Problem, View, template, text};
 use git2::Oid;
 use serde_json::Value;
 use std::cell::LazyCell;
@@ -100,8 +100,8 @@ fn items(mut document: Value) -> Result<Vec<Value>, Value> {
     if let Value::Array(items) = document {
         return Ok(items);
     }
-    let Some(kind) = document.text("kind").strip_suffix("List").map(String::from) else { return Err(document) };
-    let is_nameless = document.name().is_empty() && document.text("metadata.generateName").is_empty();
+    let Some(kind) = document.kind().strip_suffix("List").map(String::from) else { return Err(document) };
+    let is_nameless = document.name().is_empty() && document.meta().generate_name().is_empty();
     let mut items = match document.get_mut("items") {
         Some(Value::Array(items)) => std::mem::take(items),
         Some(Value::Null) if is_nameless => Vec::new(),
@@ -111,7 +111,7 @@ fn items(mut document: Value) -> Result<Vec<Value>, Value> {
     let is_bare = |item: &&mut Value| item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null();
     for item in items.iter_mut().filter(|item| !kind.is_empty() && is_bare(item)) {
         item.set("kind", kind.as_str());
-        item.set("apiVersion", document.text("apiVersion"));
+        item.set("apiVersion", document.api_version());
     }
     Ok(items)
 }
@@ -123,7 +123,7 @@ fn object(mut body: Value, namespace: &str, origin: Origin) -> Result<Object, Bo
             return refuse(format!("this document has no {field}"), "Add it, or correct its spelling.");
         }
     }
-    if body.text("apiVersion").starts_with("kustomize.config.k8s.io/") {
+    if body.api_version().starts_with("kustomize.config.k8s.io/") {
         return refuse("this is Kustomize's own input, and no object".into(), "Name the file kustomization.yaml.");
     }
     for field in ["metadata.name", "metadata.generateName", "metadata.namespace"] {
@@ -139,7 +139,7 @@ fn object(mut body: Value, namespace: &str, origin: Origin) -> Result<Object, Bo
     let is_exported = !body.uid().is_empty();
     export::strip_server_fields(&mut body);
     let treatment = directives::treatment(&body);
-    let prefix = body.text("metadata.generateName");
+    let prefix = body.meta().generate_name();
     if treatment != Treatment::Ordinary && body.name().is_empty() && !prefix.is_empty() {
         body.set("metadata.name", format!("{prefix}*"));
     }

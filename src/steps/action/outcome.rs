@@ -1,7 +1,7 @@
 //! How a Job or a Pod has ended, by what Kubernetes has left of it. Pure.
 
 use crate::api::WorkloadType;
-use crate::model::{Json, pod};
+use crate::model::{Json, PodPhase, View, pod};
 use serde_json::{Value, json};
 
 #[derive(Debug, PartialEq)]
@@ -28,11 +28,11 @@ pub(super) fn of(kind: WorkloadType, object: &Value, last: &Value) -> Option<Out
     let deleted = || Outcome::Interrupted(format!("{kind:?} {} was deleted before it ended", object.name()));
     match kind {
         WorkloadType::Job => of_job(object, last).or(object.is_terminating().then(deleted)),
-        WorkloadType::Pod => match object.text("status.phase") {
-            "Succeeded" | "Failed" if was_stopped(object) => Some(stopped(object.name(), object)),
-            "Succeeded" => Some(Outcome::Succeeded),
-            "Failed" => Some(failure(object.name(), object)),
-            _ => (object.is_terminating() && object.text("spec.nodeName").is_empty()).then(deleted),
+        WorkloadType::Pod => match object.as_pod().phase() {
+            PodPhase::Succeeded | PodPhase::Failed if was_stopped(object) => Some(stopped(object.name(), object)),
+            PodPhase::Succeeded => Some(Outcome::Succeeded),
+            PodPhase::Failed => Some(failure(object.name(), object)),
+            _ => (object.is_terminating() && object.as_pod().node().is_empty()).then(deleted),
         },
     }
 }
@@ -43,7 +43,7 @@ fn of_job(job: &Value, last: &Value) -> Option<Outcome> {
         return Some(if is_disrupted(last) { stopped(job.name(), last) } else { Outcome::Succeeded });
     }
     let failed = job.condition("Failed", "True")?;
-    Some(match (failed.text("reason"), failed.text("message")) {
+    Some(match (failed.as_condition().reason(), failed.as_condition().message()) {
         ("DeadlineExceeded", _) => past_deadline(),
         (_, message) if message.contains("DisruptionTarget") => stopped(job.name(), last),
         // Its clean-up deletes the pod too.
@@ -63,30 +63,29 @@ fn past_deadline() -> Outcome {
 }
 
 fn is_disrupted(pod: &Value) -> bool {
-    pod.condition("DisruptionTarget", "True").is_some() || pod.text("status.reason") == "Evicted"
+    pod.condition("DisruptionTarget", "True").is_some() || pod.as_pod().reason() == "Evicted"
 }
 
 /// Whether it was evicted or deleted while it ran. A deletion after its end is only a clean-up.
 fn was_stopped(pod: &Value) -> bool {
     let second = |time: &str| time.parse::<jiff::Timestamp>().ok().map(|it| it.as_second());
-    let grace = pod.int("metadata.deletionGracePeriodSeconds").unwrap_or(0);
-    let deleted = second(pod.text("metadata.deletionTimestamp")).map(|due| due.saturating_sub(grace));
-    let ended =
-        pod.list("status.containerStatuses").iter().filter_map(|it| second(it.text("state.terminated.finishedAt")));
+    let grace = pod.meta().grace_seconds().unwrap_or(0);
+    let deleted = second(pod.meta().deleted_at()).map(|due| due.saturating_sub(grace));
+    let ended = pod.as_pod().container_statuses().iter().filter_map(|it| second(it.as_container().ended_at()));
     is_disrupted(pod) || deleted.is_some_and(|deleted| ended.max().is_none_or(|ended| ended >= deleted))
 }
 
 fn stopped(name: &str, pod: &Value) -> Outcome {
-    let reason = pod.condition("DisruptionTarget", "True").unwrap_or(&pod["status"]).text("reason");
+    let reason = pod.condition("DisruptionTarget", "True").unwrap_or(&pod["status"]).as_condition().reason();
     Outcome::Interrupted(format!("the pod of {name} was stopped from outside{}", aside(reason)))
 }
 
 fn failure(name: &str, pod: &Value) -> Outcome {
     let exit = pod::container_statuses(pod).find_map(|container| {
-        let code = container.int("state.terminated.exitCode").filter(|code| *code != 0)?;
-        Some((container.text("name"), code, container.text("state.terminated.reason")))
+        let code = container.as_container().exit_code().filter(|code| *code != 0)?;
+        Some((container.as_container().name(), code, container.as_container().exit_reason()))
     });
-    match (pod.text("status.reason"), exit) {
+    match (pod.as_pod().reason(), exit) {
         ("DeadlineExceeded", _) => past_deadline(),
         (_, Some((_, _, "ContainerStatusUnknown")) | None) => stopped(name, pod),
         (_, Some((container, code, reason))) => {

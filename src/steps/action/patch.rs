@@ -4,7 +4,7 @@ use super::Pending;
 use super::env::read_env;
 use crate::api::{CompletionProbe, PatchOperation, PatchVerb, ResourceModifier};
 use crate::destination::{Cluster, Error, Result};
-use crate::model::{Json, Time, template};
+use crate::model::{Json, Time, View, template};
 use crate::plan::{Env, expand_text};
 use crate::state::{Armed, Task, Verdict};
 use serde_json::{Value, json};
@@ -40,7 +40,7 @@ impl Patch {
             let mut operations: Vec<Value> =
                 self.modifier.json_patches.iter().map(|patch| self.operation(patch, &object, &values)).collect();
             let mark = [task.name.as_str()].into_iter().chain(marks).take(16).collect::<Vec<_>>().join(" ");
-            if object.at("metadata.annotations").is_null() {
+            if object.meta().annotations().is_null() {
                 operations.insert(0, json!({"op": "add", "path": "/metadata/annotations", "value": {}}));
             }
             let path = jsonptr::PointerBuf::from_tokens(["metadata", "annotations", MARK]);

@@ -2,7 +2,7 @@
 
 use crate::api::{ExtractedVar, KeyRef};
 use crate::destination::{Cluster, Error, Resource, Result};
-use crate::model::{Json, pod};
+use crate::model::{Json, View, pod};
 use crate::plan::{Env, Part, Var, expand, json_path};
 use serde_json::Value;
 
@@ -19,7 +19,7 @@ pub async fn extract(cluster: &Cluster, pod: &Value, vars: &[ExtractedVar]) -> R
             (Some(source), _) => {
                 let container = pod::container(pod, &source.target_container_name).unwrap_or(&Value::Null);
                 let value = environment(cluster, pod, container).await?.0.remove(&source.env_name);
-                (value, format!("variable {} in container {}", source.env_name, container.text("name")))
+                (value, format!("variable {} in container {}", source.env_name, container.as_container().name()))
             }
             (None, Some(source)) => (field(pod, &source.field_path), format!("field {}", source.field_path)),
             (None, None) => continue,
@@ -36,18 +36,18 @@ pub async fn extract(cluster: &Cluster, pod: &Value, vars: &[ExtractedVar]) -> R
 /// A container's variables as the kubelet builds them, with references left as references.
 pub async fn environment(cluster: &Cluster, pod: &Value, container: &Value) -> Result<Env> {
     let mut env = Env::default();
-    for source in container.list("envFrom") {
+    for source in container.as_container().env_from() {
         let (resource, name, part): (_, _, fn(KeyRef) -> Part) = match source.text("secretRef.name") {
             "" => (Resource::CONFIG_MAP, source.text("configMapRef.name"), Part::ConfigMap),
             name => (Resource::SECRET, name, Part::Secret),
         };
-        let object = cluster.get(&resource.at(pod.text("metadata.namespace"), name)).await?.unwrap_or_default();
+        let object = cluster.get(&resource.at(pod.meta().namespace(), name)).await?.unwrap_or_default();
         for key in object["data"].as_object().into_iter().flat_map(|data| data.keys()) {
             let value = part(KeyRef { name: name.into(), key: key.clone(), optional: false });
             env.0.insert(format!("{}{key}", source.text("prefix")), Var(vec![value]));
         }
     }
-    extend(&mut env, container.list("env"), pod, container);
+    extend(&mut env, container.as_container().env(), pod, container);
     Ok(env)
 }
 

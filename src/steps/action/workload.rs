@@ -5,7 +5,7 @@ use super::outcome::{self, Outcome};
 use super::{OUTPUT_BYTES, Pending};
 use crate::api::WorkloadType;
 use crate::destination::{Cluster, Place, Resource, Result};
-use crate::model::{Json, Suspect, entries_mut, pod, text};
+use crate::model::{Json, PodPhase, Suspect, View, entries_mut, pod, text};
 use crate::plan::Env;
 use crate::state::{Armed, Task, Verdict};
 use serde_json::{Value, json};
@@ -93,14 +93,16 @@ impl Workload {
     fn equip(&self, container: &mut Value) {
         // Ours come first, so that the container's own can refer to them.
         let mut env = self.env.for_container();
-        env.extend(container.list("env").iter().filter(|var| !self.env.0.contains_key(var.text("name"))).cloned());
+        env.extend(
+            container.as_container().env().iter().filter(|var| !self.env.0.contains_key(var.text("name"))).cloned(),
+        );
         if let Some(path) = container.get("terminationMessagePath") {
             env.push(json!({"name": "LOCKSTEP_TERMINATION_LOG", "value": path}));
         }
         container.set("env", env);
         // A file cannot be mounted into a read-only volume.
         let taken =
-            container.list("volumeMounts").iter().any(|it| it.text("mountPath").trim_end_matches('/') == "/scripts");
+            container.as_container().mounts().iter().any(|it| it.text("mountPath").trim_end_matches('/') == "/scripts");
         let path = format!("{}/patch-extras-status.sh", if taken { "/lockstep" } else { "/scripts" });
         container.push(
             "volumeMounts",
@@ -140,7 +142,7 @@ pub(super) async fn follow(
     let pods = pods_of(cluster, namespace, kind, &object).await?;
     let last = pods.last().unwrap_or(&Value::Null);
     let Some(outcome) = outcome::of(kind, &object, last) else {
-        let unstarted = pods.last().filter(|pod| pod.text("status.phase") == "Pending");
+        let unstarted = pods.last().filter(|pod| pod.as_pod().phase() == PodPhase::Pending);
         let hindrance = cluster.hindrance(namespace, unstarted.map_or(&[], std::slice::from_ref)).await?;
         let trouble = hindrance.filter(|(_, suspect)| *suspect != Suspect::Nothing).map(|(cause, _)| cause);
         return Ok(Pending { trouble, look_again_in: Some(Duration::from_secs(5)) });
@@ -148,7 +150,7 @@ pub(super) async fn follow(
 
     collect(cluster, namespace, task, last).await?;
     if kind == WorkloadType::Job {
-        let retries = object.int("status.failed").unwrap_or(0) - i64::from(outcome != Outcome::Succeeded);
+        let retries = object.as_job().failures().unwrap_or(0) - i64::from(outcome != Outcome::Succeeded);
         task.output.insert_str(0, &if retries > 0 { format!("(attempt {})\n", retries + 1) } else { String::new() });
     }
     match outcome {
@@ -165,18 +167,18 @@ fn release(kind: WorkloadType, object: &Value) -> Option<Value> {
     let mut patch = Value::Null;
     match kind {
         // A Job that a person suspended later stays so.
-        WorkloadType::Job if object.int("metadata.generation") <= Some(1) && object.at("spec.suspend") == true => {
+        WorkloadType::Job if object.meta().generation() <= Some(1) && object.as_job().is_suspended() => {
             patch.set("spec.suspend", false);
         }
         WorkloadType::Pod if object.named("spec.schedulingGates", GATE).is_some() => {
-            let others = object.list("spec.schedulingGates").iter().filter(|gate| gate.text("name") != GATE);
+            let others = object.as_pod().scheduling_gates().iter().filter(|gate| gate.text("name") != GATE);
             patch.set("spec.schedulingGates", others.cloned().collect::<Vec<_>>());
         }
         _ => {}
     }
     // A finalizer outlasts a GitSync that is deleted meanwhile, so a Job gets one only if a webhook gave it a lifetime.
-    let is_at_risk = kind == WorkloadType::Pod || !object.at("spec.ttlSecondsAfterFinished").is_null();
-    let finalizers = object.list("metadata.finalizers");
+    let is_at_risk = kind == WorkloadType::Pod || !object.as_job().time_to_live().is_none();
+    let finalizers = object.meta().finalizers();
     if is_at_risk && !finalizers.contains(&FINALIZER.into()) {
         patch.set("metadata.finalizers", [finalizers, &[FINALIZER.into()]].concat());
     }
@@ -189,8 +191,8 @@ fn release(kind: WorkloadType, object: &Value) -> Option<Value> {
 
 /// Takes the finalizer off, if it is there.
 async fn let_go(cluster: &Cluster, place: &Place, mut object: Option<Value>) -> Result<()> {
-    while let Some(held) = object.filter(|it| it.list("metadata.finalizers").contains(&FINALIZER.into())) {
-        let others: Vec<_> = held.list("metadata.finalizers").iter().filter(|it| *it != FINALIZER).collect();
+    while let Some(held) = object.filter(|it| it.meta().finalizers().contains(&FINALIZER.into())) {
+        let others: Vec<_> = held.meta().finalizers().iter().filter(|it| *it != FINALIZER).collect();
         let patch = json!({"metadata": {"resourceVersion": held.version(), "finalizers": others}});
         object = match cluster.merge(place, &patch).await {
             Err(error) if error.is_conflict() => cluster.get_metadata(place).await?,
@@ -207,7 +209,7 @@ async fn pods_of(cluster: &Cluster, namespace: &str, kind: WorkloadType, object:
         WorkloadType::Pod => vec![object.clone()],
         WorkloadType::Job => cluster.list(&Resource::POD, namespace, &pod::selector(object)).await?,
     };
-    pods.sort_by(|a, b| a.text("metadata.creationTimestamp").cmp(b.text("metadata.creationTimestamp")));
+    pods.sort_by(|a, b| a.meta().created_at().cmp(b.meta().created_at()));
     Ok(pods)
 }
 
@@ -217,8 +219,8 @@ pub async fn collect(cluster: &Cluster, namespace: &str, task: &mut Task, pod: &
     secrets.add_from_pod(cluster, namespace, pod).await?;
     let mut output = String::new();
     for container in pod::container_statuses(pod) {
-        output += &cluster.logs(&Resource::POD.at(namespace, pod.name()), container.text("name")).await;
-        let message = secrets.mask(container.text("state.terminated.message"));
+        output += &cluster.logs(&Resource::POD.at(namespace, pod.name()), container.as_container().name()).await;
+        let message = secrets.mask(container.as_container().exit_message());
         match message.strip_prefix("extras:").map(parse_extras) {
             Some(Some(extras)) => task.extras = Some(extras),
             Some(None) => output += "patch-extras-status.sh: its argument is not a JSON list of objects\n",
@@ -261,8 +263,7 @@ pub async fn sweep(cluster: &Cluster, namespace: &str, run: &str) -> Result<bool
     for resource in [Resource::JOB, Resource::POD] {
         for object in cluster.list(&resource, namespace, &format!("{RUN_LABEL}={run}")).await? {
             // A container starts before its pod says so.
-            running |= !object.text("spec.nodeName").is_empty()
-                && !matches!(object.text("status.phase"), "Succeeded" | "Failed");
+            running |= !object.as_pod().node().is_empty() && !object.as_pod().has_ended();
             let place = resource.at(namespace, object.name());
             let_go(cluster, &place, Some(object.clone())).await?;
             if !object.is_terminating() {

@@ -1,7 +1,7 @@
 //! Reads how healthy an applied object is.
 
 use crate::destination::{Destination, Error, Resource, Result};
-use crate::model::{Json, Key, Object, directives, pod};
+use crate::model::{Json, Key, Object, PodPhase, Strategy, View, directives, pod};
 use crate::plan::health::{self, Health};
 use crate::plan::manifest::TIME_TO_LIVE;
 use crate::steps::rollout::delete_broken_pods;
@@ -33,8 +33,8 @@ pub async fn health_of(destination: &Destination, object: &Object, is_early: boo
     }
     let is_unfinished = match object.key.kind() {
         // A queueing controller may have suspended it.
-        "Job" => live.at("spec.suspend") == true && (object.body.at("spec.suspend") != true || !object.hook.is_empty()),
-        _ => !object.hook.is_empty() && live.text("status.phase") != "Succeeded",
+        "Job" => live.as_job().is_suspended() && (object.body.at("spec.suspend") != true || !object.hook.is_empty()),
+        _ => !object.hook.is_empty() && live.as_pod().phase() != PodPhase::Succeeded,
     };
     Ok(match health {
         Health::Healthy if object.runs_once() && is_unfinished => Health::Progressing("not finished yet".into()),
@@ -62,11 +62,11 @@ async fn is_up_on_ready_nodes(destination: &Destination, key: &Key, live: &Value
     if down.is_empty() {
         return Ok(false);
     }
-    let is_on_delete = live.text("spec.updateStrategy.type") == "OnDelete";
+    let is_on_delete = live.as_workload().update_strategy() == Strategy::OnDelete;
     let current = if is_on_delete { pods } else { destination.cluster.current_pods(key, live).await? };
-    let seconds = live.int("spec.minReadySeconds").unwrap_or(0).unsigned_abs();
+    let seconds = live.as_workload().min_ready_seconds().unwrap_or(0).unsigned_abs();
     let available = current.iter().filter(|pod| pod::is_available(pod, seconds, destination.now())).count();
-    Ok(available > 0 && Some((available + down.len()) as i64) >= live.int("status.desiredNumberScheduled"))
+    Ok(available > 0 && Some((available + down.len()) as i64) >= live.as_workload().desired_on_nodes())
 }
 
 /// Lets Kubernetes clean a Job up as it was asked to. Call it only once the Job's outcome is stored.

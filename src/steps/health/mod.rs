@@ -7,7 +7,7 @@ pub use look::{health_of, restore_time_to_live};
 
 use super::context::Context;
 use super::lifecycle::label_roles;
-use crate::destination::{Novelty, Result, each};
+use crate::destination::{Novelty, Resource, Result, each};
 use crate::model::{Key, Object, ROLE_PROBE, ownership};
 use crate::plan::health::Health;
 use crate::queue::{Progress, Report};
@@ -18,6 +18,8 @@ use tokio::time::Instant;
 
 /// How long a new custom resource with no status counts as not yet seen by its operator.
 const FIRST_STATUS_SECONDS: u64 = 5;
+/// How often to look for what shows in no watch, such as a node that is down or a volume's missing Secret.
+const UNWATCHED: Duration = Duration::from_secs(10);
 
 pub fn is_early(cx: &Context) -> bool {
     !cx.is_late() && !cx.has_lasted(cx.began(), FIRST_STATUS_SECONDS)
@@ -35,7 +37,7 @@ fn is_too_new(cx: &Context, key: &Key) -> bool {
 
 pub async fn await_health(cx: &mut Context<'_>, objects: &[Arc<Object>]) -> Result<Report> {
     cx.watch_inventory().await;
-    // A watch tells of a change to an object, but not of trouble in its pods.
+    // The watch on an object does not tell of trouble in its pods. Any news of those has all looked at, at most this often.
     let period = Duration::from_millis(500 + 20 * cx.scratch.unwell.len() as u64);
     let (destination, is_late, is_early) = (cx.destination, cx.is_late(), is_early(cx));
     let is_sweep = is_late || cx.scratch.last_sweep.is_none_or(|last| last.elapsed() >= period);
@@ -57,9 +59,16 @@ pub async fn await_health(cx: &mut Context<'_>, objects: &[Arc<Object>]) -> Resu
     if is_sweep {
         cx.scratch.last_sweep = Some(Instant::now());
     }
-    let timeout = destination.config.health_timeout();
+    // Most waits are over before a watch on the pods would have paid for itself.
+    let is_young = cx.queue().attempt().is_some_and(|attempt| attempt.is_young(cx.now()));
+    for key in objects.iter().map(|it| &it.key).filter(|key| !is_young && (key.is_workload() || key.is("batch", "Job")))
+    {
+        cx.watch(&Resource::POD, key.namespace(), "");
+    }
+    let (timeout, pause) =
+        (destination.config.health_timeout(), if is_sweep && !is_young { period.max(UNWATCHED) } else { period });
     let left = cx.stopwatch.left_of(cx.began(), timeout, cx.now());
-    Ok(judge(objects, &cx.scratch.unwell, timeout, left.map(|left| left.min(period))))
+    Ok(judge(objects, &cx.scratch.unwell, timeout, left.map(|left| left.min(pause))))
 }
 
 async fn settle(cx: &mut Context<'_>, object: &Arc<Object>) -> Result<()> {

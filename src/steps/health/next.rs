@@ -35,3 +35,25 @@ pub fn judge(objects: &[Arc<Object>], unwell: &BTreeMap<Key, Health>, timeout: u
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::render::tests::render;
+
+    #[test]
+    fn a_wave_waits_until_its_timeout_and_only_what_cannot_start_is_stuck() {
+        let tree = render([("a.yaml", "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\n")]);
+        let objects: Vec<_> = tree.objects.values().cloned().collect();
+        let judge = |health, left| judge(&objects, &[(objects[0].key.clone(), health)].into(), 9, left);
+        let (left, slow) = (Some(Duration::from_secs(1)), || Health::Progressing("slow".into()));
+        assert!(matches!(judge(Health::Healthy, None), Report::Done { .. }));
+        assert!(matches!(judge(slow(), left), Report::Wait(wait) if wait.stuck.is_empty()));
+        assert!(
+            matches!(judge(Health::Stuck("no".into(), Suspect::Needs), left), Report::Wait(wait) if wait.stuck.len() == 1)
+        );
+        assert!(
+            matches!(judge(slow(), None), Report::Failed { problems, .. } if problems[0].suspect == Suspect::Nothing)
+        );
+    }
+}

@@ -7,7 +7,7 @@ use super::context::Context;
 use super::health::{health_of, is_early, restore_time_to_live};
 use crate::destination::{Cluster, Place, Resource, Result};
 use crate::model::directives::{HookPhase, deletes_hook, helm_events};
-use crate::model::{Json, Key, Object, pod, text};
+use crate::model::{Json, Key, Object, View, pod, text};
 use crate::plan::health::Health;
 use crate::plan::{Deletion, Means, Objection};
 use crate::queue::{Progress, Report};
@@ -59,6 +59,8 @@ pub async fn run_hooks(cx: &mut Context<'_>, phase: HookPhase, hooks: &[Arc<Obje
 
 async fn follow(cx: &mut Context<'_>, hook: &Object, run: &mut HookRun) -> Result<Health> {
     cx.store(Progress::Hook(run)).await?;
+    cx.feeds.note_kind(&hook.key, hook.api_version());
+    cx.watch_inventory().await;
     let mut instance = hook.renamed(&run.name);
     Arc::make_mut(&mut instance.body).put("metadata.annotations", RUN, run.id.as_str());
     let mut live = live_hook(cx, hook, &run.name).await?;
@@ -79,8 +81,6 @@ async fn follow(cx: &mut Context<'_>, hook: &Object, run: &mut HookRun) -> Resul
             let words: String = refusal.flaws.iter().map(|flaw| format!("{} {}", flaw.field, flaw.message)).collect();
             return Ok(Health::Failed(words.trim().into()));
         }
-        cx.feeds.note_kind(&hook.key, hook.api_version());
-        cx.watch_inventory().await;
         live = live_hook(cx, hook, &run.name).await?;
     }
     run.state = HookState::Created;
@@ -89,6 +89,11 @@ async fn follow(cx: &mut Context<'_>, hook: &Object, run: &mut HookRun) -> Resul
     } else {
         Health::Healthy
     };
+    if let Some((_, job)) =
+        live.as_ref().filter(|_| hook.key.is("batch", "Job") && matches!(health, Health::Progressing(_)))
+    {
+        cx.watch(&Resource::POD, hook.key.namespace(), &pod::selector(job));
+    }
     if let Some((_, live)) = live.filter(|_| matches!(health, Health::Healthy | Health::Failed(_))) {
         let output = output_of(cx.cluster(), &instance.key, live).await?;
         cx.scratch.log.extend(output.lines().map(|line| format!("{} | {line}", run.name)));
@@ -102,7 +107,7 @@ async fn output_of(cluster: &Cluster, key: &Key, live: Value) -> Result<String> 
         ("", "Pod") => vec![live],
         _ => Vec::new(),
     };
-    let Some(last) = pods.iter().max_by_key(|pod| pod.text("metadata.creationTimestamp")) else {
+    let Some(last) = pods.iter().max_by_key(|pod| pod.meta().created_at()) else {
         return Ok(String::new());
     };
     let mut task = Task::default();

@@ -3,7 +3,7 @@
 //! Each run marks its object, so a successor tells it from the last commit's and does not start it again.
 
 use crate::model::directives::{HookPhase, deletes_hook};
-use crate::model::{Json, Object, Problem, Suspect};
+use crate::model::{Json, Object, Problem, Suspect, View};
 use crate::plan::health::Health;
 use crate::plan::holds_data;
 use crate::queue::{Report, Wait};
@@ -46,7 +46,7 @@ pub fn is_of_run(live: &Value, run: &HookRun) -> bool {
 pub fn run_of(open: &Open, phase: HookPhase, hook: &Object, random: u64) -> HookRun {
     let known = open.hooks.iter().rfind(|run| run.key == hook.key && run.phase == phase && run.digest == hook.digest);
     known.cloned().unwrap_or_else(|| {
-        let (id, prefix) = (format!("{:06x}", random >> 40), hook.body.text("metadata.generateName"));
+        let (id, prefix) = (format!("{:06x}", random >> 40), hook.body.meta().generate_name());
         let (prefix, when) = (&prefix[..prefix.floor_char_boundary(39)], format!("{phase:?}").to_lowercase());
         let name = if hook.is_generated() {
             format!("{prefix}{}-{when}-{id}", open.commit.short())
@@ -89,10 +89,44 @@ impl Tally {
     pub fn report(self, log: &mut Vec<String>) -> Report {
         let Self { running, stuck, failed } = self;
         let on = [running, stuck.clone()].concat();
-        match on.first().map(|first| Wait::briefly(&first.message)) {
+        match on.first().map(|first| Wait::watched(&first.message)) {
             _ if !failed.is_empty() => Report::Failed { problems: failed, log: std::mem::take(log) },
             Some(wait) => Report::Wait(Wait { is_operating: stuck.is_empty(), stuck, on, ..wait }),
             None => Report::done_with(std::mem::take(log)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::render::tests::render;
+    use serde_json::json;
+
+    #[test]
+    fn a_run_follows_its_own_object_and_never_makes_it_twice() {
+        let moves = |api_version: &str, kind: &str, state: HookState| {
+            let tree = render([(
+                "a.yaml",
+                json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "a"}}).to_string(),
+            )]);
+            let hook = tree.objects.values().next().unwrap();
+            let run = HookRun {
+                key: hook.key.clone(),
+                phase: HookPhase::Sync,
+                digest: hook.digest,
+                id: "own".into(),
+                name: "a".into(),
+                state,
+            };
+            let [own, other] = ["own", "other"].map(|id| json!({"metadata": {"annotations": {RUN: id}}}));
+            [None, Some(&own), Some(&other)].map(|live| next(hook, &run, live))
+        };
+        assert_eq!(
+            moves("batch/v1", "Job", HookState::Planned),
+            [Move::Apply, Move::Follow, Move::Discard { must: true }]
+        );
+        assert_eq!(moves("batch/v1", "Job", HookState::Created), [Move::Lost, Move::Follow, Move::Lost]);
+        assert_eq!(moves("v1", "PersistentVolumeClaim", HookState::Planned), [Move::Apply, Move::Follow, Move::Apply]);
     }
 }

@@ -3,11 +3,22 @@
 use super::members::Members;
 use crate::api::LifecycleAction;
 use crate::destination::{Error, Resource, Result};
-use crate::model::{Digest, Json, pod};
+use crate::model::{Digest, Json, View, pod};
 use crate::plan::action_image;
 use crate::state::Occasion;
 use crate::steps::action::Exec;
 use serde_json::{Value, json};
+
+/// Why an action cannot start in a pod yet.
+#[derive(Debug, thiserror::Error)]
+pub enum Delay {
+    #[error("container {container} of pod {pod} is not running")]
+    Container { container: String, pod: String },
+    #[error("waiting for image {image} in pod {pod}")]
+    Image { image: String, pod: String },
+    #[error("waiting for image {image} in pod {pod}: it cannot be pulled")]
+    Unpullable { image: String, pod: String },
+}
 
 /// It sleeps, and has the container's variables and mounts. Kubernetes refuses `subPath` in an ephemeral container.
 fn companion(name: &str, image: &str, container: &Value) -> Value {
@@ -20,7 +31,7 @@ fn companion(name: &str, image: &str, container: &Value) -> Value {
         "env": container["env"],
         "envFrom": container["envFrom"],
         "securityContext": container["securityContext"],
-        "volumeMounts": container.list("volumeMounts").iter().filter(is_whole).collect::<Vec<_>>(),
+        "volumeMounts": container.as_container().mounts().iter().filter(is_whole).collect::<Vec<_>>(),
     })
 }
 
@@ -32,7 +43,7 @@ impl Members<'_> {
         action: &LifecycleAction,
         event: Option<&Occasion>,
         pod: &Value,
-    ) -> Result<std::result::Result<Exec, String>> {
+    ) -> Result<std::result::Result<Exec, Delay>> {
         let Some(exec) = action.exec.as_ref().filter(|exec| !exec.command.is_empty()) else {
             return Err(Error::refusal(&match action.builtin_handler.as_str() {
                 "" | "custom" => format!("{name} has no exec command, and lockstep runs no other kind"),
@@ -43,14 +54,14 @@ impl Members<'_> {
         };
         let image = action_image(pod, name, action);
         let with_image =
-            pod.list("spec.containers").iter().find(|it| exec.container.is_empty() && it.text("image") == image);
+            pod.as_pod().containers().iter().find(|it| exec.container.is_empty() && it.as_container().image() == image);
         let missing = || Error::refusal(&format!("pod {} has no container {}", pod.name(), exec.container));
         let container = with_image.or(pod::container(pod, &exec.container)).ok_or_else(missing)?;
         let command: Vec<_> = exec.command.iter().chain(&exec.args).cloned().collect();
         let env = self.environment(name, exec, event, pod, container).await?;
-        let place = match image.is_empty() || image == container.text("image") {
-            true if pod::is_running(pod, container.text("name")) => Ok(container.text("name").into()),
-            true => Err(format!("container {} of pod {} is not running", container.text("name"), pod.name())),
+        let place = match image.is_empty() || image == container.as_container().image() {
+            true if pod::is_running(pod, container.as_container().name()) => Ok(container.as_container().name().into()),
+            true => Err(Delay::Container { container: container.as_container().name().into(), pod: pod.name().into() }),
             false => self.companion_for(pod, container, &image).await?,
         };
         Ok(place.map(|container| Exec { container, command, env }))
@@ -61,10 +72,11 @@ impl Members<'_> {
         pod: &Value,
         container: &Value,
         image: &str,
-    ) -> Result<std::result::Result<String, String>> {
+    ) -> Result<std::result::Result<String, Delay>> {
         let prefix = format!("lockstep-{}-", Digest::of(&json!([image, container["name"]])).short());
         let earlier: Vec<_> = pod
-            .list("spec.ephemeralContainers")
+            .as_pod()
+            .ephemeral_containers()
             .iter()
             .map(|it| it.text("name"))
             .filter(|it| it.starts_with(&prefix))
@@ -72,7 +84,7 @@ impl Members<'_> {
         let state = earlier
             .last()
             .map(|name| pod.named("status.ephemeralContainerStatuses", name).map_or(&Value::Null, |it| &it["state"]));
-        let waiting = |why: &str| Ok(Err(format!("waiting for image {image} in pod {}{why}", pod.name())));
+        let waiting = Ok(Err(Delay::Image { image: image.into(), pod: pod.name().into() }));
         match earlier.last().zip(state) {
             Some((name, state)) if state["running"].is_object() => return Ok(Ok(name.to_string())),
             // One that has ended is never started again, and none can be removed.
@@ -88,15 +100,15 @@ impl Members<'_> {
             }
             Some((_, state)) if state["terminated"].is_object() => {}
             Some((_, state)) if state.text("waiting.reason").contains("Image") => {
-                return waiting(": it cannot be pulled");
+                return Ok(Err(Delay::Unpullable { image: image.into(), pod: pod.name().into() }));
             }
-            Some(_) => return waiting(""),
+            Some(_) => return waiting,
             None => {}
         }
         let companion = companion(&format!("{prefix}{}", earlier.len()), image, container);
         self.cluster
             .add_ephemeral_container(&Resource::POD.at(self.key.namespace(), pod.name()), pod.uid(), companion)
             .await?;
-        waiting("")
+        waiting
     }
 }

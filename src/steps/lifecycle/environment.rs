@@ -3,7 +3,7 @@
 use super::members::Members;
 use crate::api::{DefinedVar, LifecycleExec};
 use crate::destination::{Error, Resource, Result};
-use crate::model::{Json, pod, to_json};
+use crate::model::{Json, View, pod, to_json};
 use crate::plan::{Env, Part, Var, expand};
 use crate::state::Occasion;
 use crate::steps::action::variables;
@@ -47,22 +47,22 @@ impl Members<'_> {
     }
 
     fn fqdn(&self, pod: &str) -> String {
-        format!("{pod}.{}.{}.svc.cluster.local", self.workload.text("spec.serviceName"), self.key.namespace())
+        format!("{pod}.{}.{}.svc.cluster.local", self.workload.as_workload().service_name(), self.key.namespace())
     }
 
     fn describe(&self, env: &mut Env, prefix: &str, pod: &str) {
         env.set(&format!("{prefix}_NAME"), pod);
         env.set(&format!("{prefix}_FQDN"), self.fqdn(pod));
-        env.set(&format!("{prefix}_IP"), self.pod(pod).map_or("", |pod| pod.text("status.podIP")));
+        env.set(&format!("{prefix}_IP"), self.pod(pod).map_or("", |pod| pod.as_pod().address()));
     }
 
     async fn service_port(&self, container: &Value) -> Result<Option<i64>> {
         let service = self
             .cluster
-            .get(&Resource::SERVICE.at(self.key.namespace(), self.workload.text("spec.serviceName")))
+            .get(&Resource::SERVICE.at(self.key.namespace(), self.workload.as_workload().service_name()))
             .await?;
-        let port = service.and_then(|service| service.list("spec.ports").first()?.int("port"));
-        Ok(port.or(container.list("ports").first().and_then(|port| port.int("containerPort"))))
+        let port = service.and_then(|service| service.as_service().ports().first()?.int("port"));
+        Ok(port.or(container.as_container().ports().first().and_then(|port| port.int("containerPort"))))
     }
 
     fn built_ins(&self, event: Option<&Occasion>, pod: &Value, port: Option<i64>) -> Env {

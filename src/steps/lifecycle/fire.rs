@@ -1,7 +1,8 @@
 //! Fires a lifecycle action, and stores how far it has come.
 
-use super::firing::{FiringAdvance, advance_firing, stop_command};
+use super::firing::{advance_firing, stop_command};
 use super::members::Members;
+use super::next::FiringAdvance;
 use crate::api::{self, StepState};
 use crate::destination::Result;
 use crate::model::{Problem, Suspect, Time};

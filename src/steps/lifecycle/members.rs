@@ -1,5 +1,6 @@
 //! A component's pods, and which of them is the primary.
 
+use super::next::is_running;
 use crate::api::ComponentDefinitionSpec;
 use crate::destination::{Cluster, Resource, Result};
 use crate::model::pod::{self, is_primary_role};
@@ -67,8 +68,4 @@ impl<'a> Members<'a> {
     pub fn primary(&self) -> Option<&Value> {
         self.pods.iter().find(|pod| self.is_primary(pod))
     }
-}
-
-pub(super) fn is_running(pod: &Value) -> bool {
-    pod::container_statuses(pod).any(|it| it.at("state.running").is_object()) && pod.text("status.phase") == "Running"
 }

@@ -5,6 +5,7 @@ mod environment;
 mod fire;
 mod firing;
 mod members;
+mod next;
 mod roles;
 mod step;
 mod switchover;

@@ -1,6 +1,8 @@
 //! Asks a component's pods for their roles, and labels them.
 
-use super::members::{Members, is_running};
+use super::command::Delay;
+use super::members::Members;
+use super::next::is_running;
 use crate::api::ComponentDefinitionSpec;
 use crate::destination::{Cluster, Error, Resource, Result, Trigger};
 use crate::model::{Json, Key, ROLE_PROBE, pod, text};
@@ -15,15 +17,17 @@ use tokio::sync::Notify;
 /// A pod's role, which may be none, or why it cannot be told.
 type Finding = std::result::Result<String, Doubt>;
 
-struct Doubt {
-    why: String,
+pub struct Doubt {
+    pub why: String,
+    /// The container for the probe is starting.
+    pub awaits_image: bool,
     /// The probe did not get through, which says nothing of the pod.
     is_lost: bool,
 }
 
 impl From<String> for Doubt {
     fn from(why: String) -> Self {
-        Self { why, is_lost: false }
+        Self { why, awaits_image: false, is_lost: false }
     }
 }
 
@@ -38,8 +42,11 @@ impl Members<'_> {
         let Some(action) = self.definition.lifecycle_actions.get(ROLE_PROBE) else {
             return Ok(Err(String::from("roles are declared, but there is no roleProbe").into()));
         };
+        let mut awaits_image = false;
         let asked = async {
-            let exec = self.command(ROLE_PROBE, action, None, pod).await?.map_err(|wait| Error::refusal(&wait))?;
+            let exec = self.command(ROLE_PROBE, action, None, pod).await?;
+            awaits_image = matches!(exec, Err(Delay::Image { .. }));
+            let exec = exec.map_err(|delay| Error::refusal(&delay.to_string()))?;
             action::ask(self.cluster, self.key.namespace(), pod, exec, action.timeout().map(Duration::from_secs)).await
         };
         let role = match asked.await {
@@ -47,7 +54,7 @@ impl Members<'_> {
             Err(Error::Deposed) => return Err(Error::Deposed),
             Err(error) => {
                 let why = format!("roleProbe of {}: {error}", pod.name());
-                return Ok(Err(Doubt { why, is_lost: matches!(error, Error::Unavailable(_)) }));
+                return Ok(Err(Doubt { why, awaits_image, is_lost: matches!(error, Error::Unavailable(_)) }));
             }
         };
         let roles = &self.definition.roles;
@@ -155,15 +162,15 @@ impl Members<'_> {
 
     /// For a decision that rests on roles. A pod that cannot tell counts as having none; for a ready one, this says why.
     /// If the probe of a ready one is lost, that is an error to wait out.
-    pub async fn probe_afresh(&mut self) -> Result<Option<String>> {
+    pub async fn probe_afresh(&mut self) -> Result<Option<Doubt>> {
         let mut doubt = None;
-        for (name, Doubt { why, is_lost }) in if self.has_roles() { self.probe().await? } else { Vec::new() } {
+        for (name, own) in if self.has_roles() { self.probe().await? } else { Vec::new() } {
             if let Some(pod) = self.pods.iter_mut().find(|pod| pod.name() == name) {
-                if is_lost && pod::is_ready(pod) {
-                    return Err(Error::Unavailable(why));
+                if own.is_lost && pod::is_ready(pod) {
+                    return Err(Error::Unavailable(own.why));
                 }
                 pod.put("metadata.labels", pod::ROLE_LABEL, "");
-                doubt = doubt.or(pod::is_ready(pod).then_some(why));
+                doubt = doubt.or(pod::is_ready(pod).then_some(own));
             }
         }
         Ok(doubt)

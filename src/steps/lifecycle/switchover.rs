@@ -2,6 +2,7 @@
 
 use super::fire::{fire, tell_firing};
 use super::members::Members;
+use super::roles::Doubt;
 use crate::destination::{Cluster, Resource, Result};
 use crate::model::{DEFINITION, Json, Key, Object, Objects, Origin, SWITCHOVER, Suspect, pod};
 use crate::plan::Component;
@@ -51,18 +52,14 @@ pub async fn learn_roles(
         && pods.primary().is_none()
         && pods.pods.iter().all(pod::is_ready)
         && component.has(SWITCHOVER);
-    let Some(doubt) = doubt.or(is_leaderless.then(|| "no pod says that it is the primary".into())) else {
+    let leaderless = || String::from("no pod says that it is the primary").into();
+    let Some(Doubt { why: doubt, awaits_image, .. }) = doubt.or(is_leaderless.then(leaderless)) else {
         cx.scratch.first_refusal = None;
         return Ok(None);
     };
     let problems =
         vec![blame(&component.workload, format!("the roles cannot be probed: {doubt}")).suspecting(Suspect::Needs)];
-    // A container for the probe's image may take a while to start.
-    let patience = if doubt.contains("waiting for image") && !doubt.ends_with("pulled") {
-        cx.destination.config.health_timeout()
-    } else {
-        DOUBT_SECONDS
-    };
+    let patience = if awaits_image { cx.destination.config.health_timeout() } else { DOUBT_SECONDS };
     Ok(Some(match cx.has_been_wrong_for(patience) {
         false => Report::Wait(Wait { on: problems, ..Wait::briefly(doubt) }),
         true => Report::failed(problems),

@@ -2,7 +2,7 @@
 
 use crate::api::ModuleInfo;
 use crate::destination::{Cluster, Error, Resource, Result};
-use crate::model::{Json, text};
+use crate::model::{Json, View, text};
 use serde_json::{Value, json};
 
 /// On a base pod whose arklet does not listen on the usual port.
@@ -93,7 +93,7 @@ fn installed(entry: &Value) -> Installed {
 impl Arklet<'_> {
     async fn ask(&self, command: &str, body: Value, harmless: &str) -> Result<Reply<Value>> {
         let port = self.pod.annotation(PORT_ANNOTATION).and_then(|port| port.parse().ok()).unwrap_or(1238);
-        let place = Resource::POD.at(self.pod.text("metadata.namespace"), self.pod.name());
+        let place = Resource::POD.at(self.pod.meta().namespace(), self.pod.name());
         let (reply, blame) = match self.cluster.post_to_pod(&place, port, command, &body).await {
             Ok(reply) => (open(reply, harmless), Blame::Pod),
             Err(Error::Deposed) => return Err(Error::Deposed),

@@ -53,9 +53,9 @@ impl Fleet<'_> {
         }
         let mut work = Vec::new();
         for (index, member) in self.members.iter().enumerate().filter(|(index, _)| !placement.remove.contains(index)) {
-            let is_latest = self.seat(member).age == Age::Latest;
+            let is_latest = self.slot(member).age == Age::Latest;
             let is_outranked = |(i, other): (usize, &Member)| {
-                i != index && other.pod == member.pod && (self.seat(other).age == Age::Latest || i < index)
+                i != index && other.pod == member.pod && (self.slot(other).age == Age::Latest || i < index)
             };
             let is_due = if is_latest {
                 target.is_some() || member.status.status == ModulePhase::Available
@@ -181,7 +181,7 @@ impl Fleet<'_> {
         }
         let removed = self.remove(member).await?;
         let scales_down = self.spec.operation_strategy.upgrade_policy == UpgradePolicy::ScaleupThenScaledown;
-        let was_upgraded = self.seat(member).age != Age::Latest && self.seat(member).is_active;
+        let was_upgraded = self.slot(member).age != Age::Latest && self.slot(member).is_active;
         if removed.is_ok()
             && scales_down
             && was_upgraded

@@ -7,7 +7,7 @@ use super::install::Headway;
 use super::objects::{self, active_label, label_text, unless_gone};
 use crate::api::ModuleInfo;
 use crate::destination::{Resource, Result};
-use crate::model::{Json, to_json};
+use crate::model::{Json, View, to_json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -27,7 +27,7 @@ fn annotation(module: &str) -> String {
 }
 
 fn marks(pod: &Value) -> Vec<Mark> {
-    let annotations = pod.at("metadata.annotations").as_object().into_iter().flatten();
+    let annotations = pod.meta().annotations().as_object().into_iter().flatten();
     let read = |(key, text): (&String, &Value)| {
         serde_json::from_str(text.as_str()?).ok().filter(|mark: &Mark| *key == annotation(&mark.name))
     };

@@ -10,7 +10,7 @@ pub use install::Headway;
 
 use crate::api::{ModuleDeploymentSpec, ModuleInfo, ModulePhase, ModuleReplicaSetSpec, ModuleStatus};
 use crate::destination::{Cluster, Resource, Result};
-use crate::model::{Json, Key, directives, pod};
+use crate::model::{Json, Key, PodPhase, View, directives, pod};
 use crate::state::Census;
 use arklet::{Answer, Arklet, Blame, Installed, State};
 use futures::future::try_join_all;
@@ -90,7 +90,7 @@ impl<'a> Fleet<'a> {
         let (own, mut neighbours): (Vec<_>, Vec<_>) = modules.into_iter().partition(is_own);
         // Those of a deleted set are on their way out, unless it has orphaned them, and then their names are needed.
         let left = neighbours.extract_if(.., |module| objects::is_of(module, key));
-        let mut orphans: Vec<_> = left.filter(|module| module.list("metadata.ownerReferences").is_empty()).collect();
+        let mut orphans: Vec<_> = left.filter(|module| module.meta().owners().is_empty()).collect();
         // After a change of base, the old one's pods still hold modules.
         for name in own.iter().map(objects::pod_name) {
             if pods.iter().all(|pod| pod.name() != name) {
@@ -98,7 +98,7 @@ impl<'a> Fleet<'a> {
             }
         }
         pods.iter_mut().skip(of_base).for_each(|pod| pod.set("former", true));
-        pods.retain(|pod| !pod.is_terminating() && !matches!(pod.text("status.phase"), "Succeeded" | "Failed"));
+        pods.retain(|pod| !pod.is_terminating() && !pod.as_pod().has_ended());
         let mut members = Vec::new();
         for object in own {
             let pod = pods.iter().position(|pod| objects::is_in(&object, pod));
@@ -117,7 +117,7 @@ impl<'a> Fleet<'a> {
         let mut queries = Vec::new();
         for pod in &pods {
             queries.push(async move {
-                let is_up = pod.text("status.phase") == "Running";
+                let is_up = pod.as_pod().phase() == PodPhase::Running;
                 if is_up {
                     Arklet { cluster, pod }.list().await
                 } else {
@@ -155,7 +155,7 @@ impl<'a> Fleet<'a> {
             .filter(|set| !set.module().is(self.spec.module()))
     }
 
-    fn seat(&self, member: &Member) -> Slot {
+    fn slot(&self, member: &Member) -> Slot {
         let age = match () {
             () if member.module.is(self.spec.module()) && self.pods[member.pod]["former"] != true => Age::Latest,
             () if member.module.is(self.spec.module())
@@ -196,12 +196,12 @@ impl<'a> Fleet<'a> {
     }
 
     pub fn census(&self) -> Census {
-        let (seats, replicas) =
-            (self.members.iter().map(|member| self.seat(member)).collect::<Vec<_>>(), self.replicas());
-        let latest = || seats.iter().zip(&self.members).filter(|(seat, _)| seat.age == Age::Latest);
+        let (slots, replicas) =
+            (self.members.iter().map(|member| self.slot(member)).collect::<Vec<_>>(), self.replicas());
+        let latest = || slots.iter().zip(&self.members).filter(|(slot, _)| slot.age == Age::Latest);
         let updated = (latest().count() as u32).min(replicas);
         let failure = latest()
-            .filter(|(seat, _)| !seat.is_active)
+            .filter(|(slot, _)| !slot.is_active)
             .map(|(_, it)| &it.status.message)
             .find(|message| !message.is_empty());
         let mut silences = self.reports.iter().filter_map(|report| report.as_ref().err());
@@ -210,8 +210,8 @@ impl<'a> Fleet<'a> {
         Census {
             replicas,
             updated,
-            ready: (latest().filter(|(seat, _)| seat.is_ready).count() as u32).min(updated),
-            old: seats.len() as u32 - updated,
+            ready: (latest().filter(|(slot, _)| slot.is_ready).count() as u32).min(updated),
+            old: slots.len() as u32 - updated,
             trouble: no_base.or(failure.or(refused).cloned()),
             ..Census::default()
         }
@@ -219,28 +219,27 @@ impl<'a> Fleet<'a> {
 
     /// The updated ones first, oldest first, each with whether it is updated.
     pub fn members(&self) -> Vec<(crate::api::Member, bool)> {
-        let mut members: Vec<_> = self.members.iter().map(|member| (member, self.seat(member))).collect();
-        members
-            .sort_by_key(|(member, seat)| (seat.age != Age::Latest, member.object.text("metadata.creationTimestamp")));
-        let told = |(member, seat): (&Member, Slot)| {
+        let mut members: Vec<_> = self.members.iter().map(|member| (member, self.slot(member))).collect();
+        members.sort_by_key(|(member, slot)| (slot.age != Age::Latest, member.object.meta().created_at()));
+        let told = |(member, slot): (&Member, Slot)| {
             let (name, version) = (self.pods[member.pod].name().into(), member.module.version.clone());
-            (crate::api::Member { name, version, ready: seat.is_ready, ..Default::default() }, seat.age == Age::Latest)
+            (crate::api::Member { name, version, ready: slot.is_ready, ..Default::default() }, slot.age == Age::Latest)
         };
         members.into_iter().map(told).collect()
     }
 
     fn placement(&self, target: u32) -> placement::Placement {
-        let seats: Vec<_> = self.members.iter().map(|member| self.seat(member)).collect();
+        let slots: Vec<_> = self.members.iter().map(|member| self.slot(member)).collect();
         let hosts: Vec<_> = (0..self.pods.len()).map(|pod| self.host(pod)).collect();
         let answering = self.reports.iter().filter(|report| report.is_ok()).count() as u32;
         let floor = Floor {
             spec: &self.spec,
             replicas: self.replicas() as usize,
             hosts: &hosts,
-            seats: &seats,
+            slots: &slots,
             has_stable: self.stable().is_some(),
             expects_pods: self.base.as_ref().is_some_and(|base| answering < pod::replicas(base)),
-            is_troubled: self.census().trouble.is_some() && seats.iter().any(|seat| seat.age != Age::Latest),
+            is_troubled: self.census().trouble.is_some() && slots.iter().any(|slot| slot.age != Age::Latest),
         };
         floor.place(target as usize)
     }

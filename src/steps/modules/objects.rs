@@ -3,7 +3,7 @@
 use super::{Fleet, Member, Set};
 use crate::api::{ModuleReplicaSetSpec, ModuleSpec};
 use crate::destination::{Place, Resource, Result};
-use crate::model::{Digest, Json, Key, pod, text, to_json};
+use crate::model::{Digest, Json, Key, View, pod, text, to_json};
 use serde_json::{Value, json};
 
 const DOMAIN: &str = "serverless.alipay.com";
@@ -106,7 +106,7 @@ impl Fleet<'_> {
             ("module-replicaset", set_name),
             ("module-scheduling-strategy", policy.as_str().unwrap_or_default()),
             ("base-instance-name", pod.name()),
-            ("base-instance-ip", pod.text("status.podIP")),
+            ("base-instance-ip", pod.as_pod().address()),
         ];
         let place = Resource::MODULE.at(self.key.namespace(), &name);
         let mut object = self.manifest(&place, ("ModuleReplicaSet", &set.object), &labels);
@@ -159,7 +159,7 @@ impl Fleet<'_> {
         let selector = format!("{DOMAIN}/module-deployment={}", label_text(self.key.name()));
         let mut is_current = false;
         for service in self.cluster.list(&Resource::SERVICE, self.key.namespace(), &selector).await? {
-            let port = service.list("spec.ports").first().unwrap_or(&Value::Null);
+            let port = service.as_service().ports().first().unwrap_or(&Value::Null);
             if strategy.enable_module_service && service.name() == place.name {
                 is_current = port["port"] == strategy.port
                     && port["targetPort"] == target_port

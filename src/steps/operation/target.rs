@@ -2,7 +2,7 @@
 
 use crate::api::{Availability, PodSelector, Selection};
 use crate::destination::{Cluster, Error, Place, Resource, Result};
-use crate::model::{Json, pod, text};
+use crate::model::{Json, View, pod, text};
 use serde_json::{Value, json};
 
 pub struct Component {
@@ -42,7 +42,7 @@ impl Component {
     /// A workload without the labels goes by its own name.
     pub async fn of(cluster: &Cluster, place: Place, workload: Value) -> Result<Self> {
         let mut pods = cluster.list(&Resource::POD, &place.namespace, &pod::selector(&workload)).await?;
-        pods.retain(|pod| !pod.is_terminating() && !matches!(pod.text("status.phase"), "Succeeded" | "Failed"));
+        pods.retain(|pod| !pod.is_terminating() && !pod.as_pod().has_ended());
         if place.resource == Resource::STATEFUL_SET {
             pods.retain(|pod| pod::is_owned_by(pod, &workload));
         }
@@ -58,7 +58,7 @@ impl Component {
             replicas if ready >= replicas => "Running",
             _ if ready > 0 => "Abnormal",
             _ if self.pods.iter().any(|pod| pod::trouble(pod).is_some()) => "Failed",
-            _ if self.workload.int("metadata.generation") <= Some(1) => "Creating",
+            _ if self.workload.meta().generation() <= Some(1) => "Creating",
             _ => "Updating",
         }
     }
@@ -68,7 +68,7 @@ impl Component {
     }
 
     pub fn service_version(&self) -> &str {
-        let label = self.workload.at("spec.template").label("apps.kubeblocks.io/service-version");
+        let label = self.workload.as_workload().template().label("apps.kubeblocks.io/service-version");
         label.or(self.workload.annotation("lockstep.dev/service-version")).unwrap_or_default()
     }
 

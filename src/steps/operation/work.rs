@@ -3,7 +3,7 @@
 use super::target::Component;
 use crate::api::{ComponentInfo, Extractor, OpsAction, OpsDefinitionSpec, WorkloadAction};
 use crate::destination::{Cluster, Error, Resource, Result};
-use crate::model::{Json, Key, entries_mut, pod, text, to_json};
+use crate::model::{Json, Key, View, entries_mut, pod, text, to_json};
 use crate::plan::{Env, Var, parameters};
 use crate::steps::action::{Exec, Patch, Work, Workload, read_env, variables};
 use serde_json::Value;
@@ -102,7 +102,7 @@ impl Order<'_> {
         env.set("KB_COMP_NAME", name);
         env.set("KB_CLUSTER_COMP_NAME", &place.name);
         env.set("KB_COMP_REPLICAS", pod::replicas(workload));
-        env.set("KB_COMP_HEADLESS_SVC_NAME", workload.text("spec.serviceName"));
+        env.set("KB_COMP_HEADLESS_SVC_NAME", workload.as_workload().service_name());
         let Some(info) = info else { return Ok(env) };
 
         env.set("KB_COMP_SERVICE_VERSION", self.component.service_version());
@@ -120,7 +120,7 @@ impl Order<'_> {
             }
             let service = service.ok_or_else(|| Error::refusal(&format!("there is no Service {}", names[0])))?;
             env.set("KB_COMP_SVC_NAME", service.name());
-            for port in service.list("spec.ports") {
+            for port in service.as_service().ports() {
                 env.set(
                     &format!("KB_COMP_SVC_PORT_{}", port.text("name").replace('-', "_").to_uppercase()),
                     &port["port"],
@@ -145,7 +145,7 @@ impl Order<'_> {
         info: Option<&ComponentInfo>,
     ) -> Result<Workload> {
         let mut spec = action.pod_spec.clone();
-        let components = self.component.workload.at("spec.template.spec");
+        let components = self.component.workload.as_workload().pod_spec();
         let accounts =
             [self.service_account, action.pod_spec.text("serviceAccountName"), components.text("serviceAccountName")];
         if let Some(account) = accounts.into_iter().find(|account| !account.is_empty()) {
@@ -156,9 +156,9 @@ impl Order<'_> {
             let missing = || Error::refusal(&format!("pod {} has no volume {}", target.name(), mount.name));
             add_volume(&mut spec, target.named("spec.volumes", &mount.name).ok_or_else(missing)?.clone());
             entries_mut(&mut spec, "containers").iter_mut().for_each(|it| it.push("volumeMounts", to_json(mount)));
-            spec.set("nodeName", target.text("spec.nodeName"));
+            spec.set("nodeName", target.as_pod().node());
             if spec["tolerations"].is_null() {
-                spec.set("tolerations", target.list("spec.tolerations"));
+                spec.set("tolerations", target.as_pod().tolerations());
             }
         }
         let version = self.component.service_version();
@@ -166,7 +166,7 @@ impl Order<'_> {
         if let Some(mapping) = mappings.find(|mapping| mapping.service_versions.iter().any(|it| it == version)) {
             for list in ["initContainers", "containers"] {
                 for container in entries_mut(&mut spec, list) {
-                    if let Some(image) = mapping.images.get(container.text("name")) {
+                    if let Some(image) = mapping.images.get(container.as_container().name()) {
                         container.set("image", image.as_str());
                     }
                 }

@@ -1,5 +1,6 @@
 //! Deletes what Git has dropped, group by group.
 
+mod next;
 mod one;
 
 pub use one::prune_one;
@@ -8,8 +9,8 @@ use super::context::Context;
 use crate::destination::{Result, each};
 use crate::model::{Key, Problem, Suspect};
 use crate::plan::{Deletion, Means};
-use crate::queue::{Progress, Report, Wait};
-use one::Pruned;
+use crate::queue::{Progress, Report};
+use next::{Pruned, report};
 use std::sync::Arc;
 
 pub async fn prune_all(cx: &mut Context<'_>, groups: &[Vec<Key>]) -> Result<Report> {
@@ -62,9 +63,8 @@ async fn prune_group(cx: &mut Context<'_>, group: &[Key]) -> Result<Option<Repor
         destination.own.forget_kinds();
     }
     trouble?;
-    Ok(match going.first().map(|first| Wait::briefly(first.to_string())) {
-        _ if !refused.is_empty() => Some(Report::failed(refused)),
-        Some(_) if cx.is_late() => Some(Report::failed(going)),
-        wait => wait.map(|wait| Report::Wait(Wait { on: going, ..wait })),
-    })
+    if !going.is_empty() {
+        cx.watch_inventory().await;
+    }
+    Ok(report(going, refused, cx.is_late()))
 }

@@ -1,16 +1,9 @@
 //! Deletes one object that Git has dropped, if it is still lockstep's to delete.
 
+use super::next::{Move, Pruned, next};
 use crate::destination::{Clearance, Destination, Result};
-use crate::model::{Json, Key, Object, directives, ownership};
+use crate::model::{Json, Key, Object, directives};
 use crate::steps::modules::Fleet;
-
-pub enum Pruned {
-    Gone,
-    /// Not gone yet, and what it waits for.
-    Going(String),
-    /// Left in the cluster, and why.
-    Kept(&'static str),
-}
 
 /// `reason` is one to keep it that the plan has found. `last` is what Git had of it.
 pub async fn prune_one(
@@ -27,7 +20,8 @@ pub async fn prune_one(
         return Ok(obstacle.map_or(Pruned::Gone, Pruned::Going));
     };
 
-    if let Some(why) = reason.or(ownership::reason_to_keep(&live, &destination.manager)) {
+    let next = next(&live, reason, &destination.manager);
+    if let Move::Keep(why) = next {
         destination.cluster.disown(&place, &live, &[&destination.manager]).await?;
         return Ok(Pruned::Kept(why));
     }
@@ -40,7 +34,7 @@ pub async fn prune_one(
             return Ok(Pruned::Going(obstacle));
         }
     }
-    if !live.is_terminating() {
+    if next == Move::Delete {
         destination.delete(clearance, &place, &live).await?;
     }
     let remains = destination.cluster.get_metadata(&place).await?.is_some_and(|now| now.uid() == live.uid());

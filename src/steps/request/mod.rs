@@ -1,5 +1,6 @@
 //! Runs an operation once. Each change to its run is stored before anything acts on it.
 
+mod next;
 mod once;
 mod pass_through;
 mod restart;
@@ -10,13 +11,14 @@ pub use restart::unwind;
 use super::context::{Context, blame};
 use super::lifecycle::stop_firing;
 use super::operation::{Advance, Driver, await_run, stop_run, watch_run};
-use crate::api::{Fate, OpsPhase, OpsRequestSpec, OpsStatus, Remembered, RequestType, StepState};
+use crate::api::{Fate, OpsDefinitionSpec, OpsPhase, OpsRequestSpec, OpsStatus, Remembered, RequestType, StepState};
 use crate::destination::{Resource, Result};
 use crate::model::{GROUP, Json, Key, Object, to_json};
 use crate::plan::{self, Definition, Step};
 use crate::queue::{Progress, Report, Wait};
 use crate::state::{Operation, Run, Verdict};
-use once::{claim, needs_claim, remember_end, yield_to};
+use next::Move;
+use once::{claim, remember_end};
 use pass_through::{follow_upstream, stop_passed_through};
 use restart::restart_pods;
 use serde_json::json;
@@ -68,57 +70,68 @@ pub async fn operate(cx: &mut Context<'_>, request: &Object, definition: Option<
         let mut operation = known.unwrap_or_else(|| Operation { run: fresh(), content, claimed: None, sent: false });
         operation.notice(content, cx.now());
         cx.store(Progress::Operation(key, Some(&operation))).await?;
-        if operation.run.again {
-            if stop_all(cx, key, &mut operation, true).await? {
+        match next::next(&operation) {
+            Move::StartAgain if stop_all(cx, key, &mut operation, true).await? => {
                 return Ok(Report::Wait(Wait::briefly("stopping the last attempt")));
             }
-            operation = Operation { run: operation.run.resumed_as(fresh()), content, sent: false, ..operation };
-            cx.store(Progress::Operation(key, Some(&operation))).await?;
-        }
-        if needs_claim(&operation) {
-            match claim(cx, key, &operation.run).await? {
+            Move::StartAgain => {
+                operation = Operation { run: operation.run.resumed_as(fresh()), content, sent: false, ..operation }
+            }
+            Move::Claim => match claim(cx, key, &operation.run).await? {
                 Some(other) if other.state.is_finished() => {
                     cx.note(Progress::Operation(key, None));
                     cx.note(Progress::Settled(request));
                     return Ok(Report::done(format!("nothing runs: GitSync {} has finished it", other.git_sync)));
                 }
-                Some(other) => yield_to(&mut operation.run, &other, cx.now()),
-                None => operation.claimed = Some(operation.run.attempt),
-            }
-            cx.store(Progress::Operation(key, Some(&operation))).await?;
-        }
-        let tick = match &native {
-            Some(spec) => {
-                if let Some(definition) = definition {
-                    label_roles_for(cx, key, spec, definition, &operation.run).await?;
+                other => next::note_claim(&mut operation, other.as_ref(), cx.now()),
+            },
+            Move::Advance => {
+                if let Some(report) = advance(cx, request, native.as_ref(), definition, &mut operation).await? {
+                    return Ok(report);
                 }
-                let driver = Driver { cluster: cx.cluster(), key, request: spec, definition, workload: None };
-                driver.tick(&mut operation.run, cx.runner).await
             }
-            None => follow_upstream(cx, request, &mut operation).await,
-        };
+        }
         cx.store(Progress::Operation(key, Some(&operation))).await?;
-        if native.is_some() && !matches!(tick, Ok(Advance::Changed)) {
-            let status = to_json(&operation.run.status(cx.queue().open_commit().map(String::from).unwrap_or_default()));
-            cx.show_status(&Resource::OPS_REQUEST, key, status).await?;
-        }
-        match (tick?, &native) {
-            (Advance::Waiting { detail, stuck, look_again_in }, _) => {
-                return Ok(Report::Wait(await_run(cx, request, &operation.run, detail, stuck, look_again_in)));
-            }
-            (Advance::Native(index), Some(spec)) => {
-                if let Some(wait) = run_native(cx, request, spec, index, &mut operation).await? {
-                    return Ok(Report::Wait(wait));
-                }
-                cx.store(Progress::Operation(key, Some(&operation))).await?;
-            }
-            (Advance::Ended, _) => {
-                stop_firing(cx).await?;
-                return conclude(cx, request, &operation).await;
-            }
-            _ => {}
-        }
     }
+}
+
+/// `None` if there is more to do at once.
+async fn advance(
+    cx: &mut Context<'_>,
+    request: &Object,
+    native: Option<&OpsRequestSpec>,
+    definition: Option<&OpsDefinitionSpec>,
+    operation: &mut Operation,
+) -> Result<Option<Report>> {
+    let key = &request.key;
+    let advance = match native {
+        Some(spec) => {
+            if let Some(definition) = definition {
+                label_roles_for(cx, key, spec, definition, &operation.run).await?;
+            }
+            let driver = Driver { cluster: cx.cluster(), key, request: spec, definition, workload: None };
+            driver.tick(&mut operation.run, cx.runner).await
+        }
+        None => follow_upstream(cx, request, operation).await,
+    };
+    cx.store(Progress::Operation(key, Some(operation))).await?;
+    if native.is_some() && !matches!(advance, Ok(Advance::Changed)) {
+        let status = to_json(&operation.run.status(cx.queue().open_commit().map(String::from).unwrap_or_default()));
+        cx.show_status(&Resource::OPS_REQUEST, key, status).await?;
+    }
+    Ok(match (advance?, native) {
+        (Advance::Waiting { detail, stuck, look_again_in }, _) => {
+            Some(Report::Wait(await_run(cx, request, &operation.run, detail, stuck, look_again_in)))
+        }
+        (Advance::Native(index), Some(spec)) => {
+            run_native(cx, request, spec, index, operation).await?.map(Report::Wait)
+        }
+        (Advance::Ended, _) => {
+            stop_firing(cx).await?;
+            Some(conclude(cx, request, operation).await?)
+        }
+        _ => None,
+    })
 }
 
 async fn run_native(

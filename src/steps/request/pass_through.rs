@@ -1,5 +1,6 @@
 //! A request that upstream's own controller runs. lockstep creates it once, in its turn, and waits.
 
+use super::next::{self, ending};
 use crate::api::OpsPhase;
 use crate::destination::Result;
 use crate::model::{Json, Key, Object};
@@ -8,13 +9,6 @@ use crate::state::Operation;
 use crate::steps::context::Context;
 use crate::steps::operation::Advance;
 use serde_json::{Value, json};
-use std::time::Duration;
-
-fn ending(live: &Value) -> Option<OpsPhase> {
-    let phase = serde_json::from_value(live.at("status.phase").clone()).ok();
-    phase
-        .filter(|phase| matches!(phase, OpsPhase::Succeed | OpsPhase::Failed | OpsPhase::Aborted | OpsPhase::Cancelled))
-}
 
 async fn passed_through(cx: &Context<'_>, key: &Key) -> Result<Option<(crate::destination::Place, Value)>> {
     let api_version = cx.ledger.inventory().get(key).map(|entry| &*entry.api_version).unwrap_or_default();
@@ -23,38 +17,21 @@ async fn passed_through(cx: &Context<'_>, key: &Key) -> Result<Option<(crate::de
 }
 
 pub async fn follow_upstream(cx: &mut Context<'_>, request: &Object, operation: &mut Operation) -> Result<Advance> {
-    let (key, run) = (&request.key, &mut operation.run);
-    if run.ending.is_some() {
+    let key = &request.key;
+    if operation.run.ending.is_some() {
         return stop_passed_through(cx, key, operation, false).await.map(|_| Advance::Ended);
     }
-    if run.started.is_none() {
-        run.started = Some(cx.now());
-        return Ok(Advance::Changed);
+    let live = passed_through(cx, key).await?.map(|(_, live)| live);
+    if let Some(advance) = next::of_upstream(operation, live.as_ref(), cx.now()) {
+        return Ok(advance);
     }
-    let Some((_, live)) = passed_through(cx, key).await? else {
-        if std::mem::replace(&mut operation.sent, true) {
-            run.contested = true;
-            run.end(OpsPhase::Failed, "the request vanished before its outcome was read", cx.now());
-            return Ok(Advance::Changed);
-        }
-
-        // Until the apply is tried, nothing has been sent.
-        cx.store(Progress::Operation(key, Some(operation))).await.inspect_err(|_| operation.sent = false)?;
-        match cx.destination.apply(request, None, &cx.queue().approved()).await? {
-            Ok(print) => cx.note_write(request, print),
-            Err(refusal) => operation.run.end(OpsPhase::Failed, refusal.words(), cx.now()),
-        }
-        cx.watch_inventory().await;
-        return Ok(Advance::Changed);
-    };
-    operation.sent = true;
-    let said = live.list("status.conditions").last().map_or("", |condition| condition.text("message"));
-    let phase = Some(live.text("status.phase")).filter(|phase| !phase.is_empty()).unwrap_or("nothing yet");
-    let detail = format!("its controller reports {phase}{}{said}", if said.is_empty() { "" } else { ": " });
-    let Some(phase) = ending(&live) else {
-        return Ok(Advance::Waiting { detail, stuck: false, look_again_in: Some(Duration::from_secs(5)) });
-    };
-    run.end(phase, detail, cx.now());
+    // Until the apply is tried, nothing has been sent.
+    cx.store(Progress::Operation(key, Some(operation))).await.inspect_err(|_| operation.sent = false)?;
+    match cx.destination.apply(request, None, &cx.queue().approved()).await? {
+        Ok(print) => cx.note_write(request, print),
+        Err(refusal) => operation.run.end(OpsPhase::Failed, refusal.words(), cx.now()),
+    }
+    cx.watch_inventory().await;
     Ok(Advance::Changed)
 }
 

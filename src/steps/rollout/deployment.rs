@@ -2,7 +2,7 @@
 
 use super::workload::Workload;
 use crate::destination::{Resource, Result};
-use crate::model::{Json, pod};
+use crate::model::{Json, View, pod};
 use crate::state::Census;
 use serde_json::{Value, json};
 
@@ -12,9 +12,9 @@ pub(super) async fn sort(workload: &mut Workload<'_>, pods: Vec<Value>) -> Resul
     let mut sets = workload.cluster.list(&Resource::REPLICA_SET, workload.key.namespace(), &selector).await?;
     sets.retain(|set| pod::is_owned_by(set, deployment));
     let is_latest = |set: &Value| {
-        let mut template = set.at("spec.template").clone();
+        let mut template = set.as_workload().template().clone();
         template.get_mut("metadata").and_then(|metadata| metadata.unset("labels.pod-template-hash"));
-        template == *deployment.at("spec.template")
+        template == *deployment.as_workload().template()
     };
     let (latest, superseded): (Vec<_>, Vec<_>) = sets.into_iter().partition(is_latest);
     let owned_by = |sets: &[Value]| {
@@ -44,7 +44,7 @@ pub(super) async fn advance(workload: &Workload<'_>, census: &Census, target: u3
     // Left with the hold's value, a superseded set's healthy pods would count as broken and go first.
     let mut counted = true;
     for set in workload.superseded.iter().filter(|set| pod::replicas(set) > 0) {
-        if set.int("spec.minReadySeconds") == workload.live.int("spec.minReadySeconds") {
+        if set.as_workload().min_ready_seconds() == workload.live.as_workload().min_ready_seconds() {
             let patch = json!({"metadata": {"resourceVersion": set.version()}, "spec": {"minReadySeconds": 0}});
             workload.cluster.merge(&Resource::REPLICA_SET.at(workload.key.namespace(), set.name()), &patch).await?;
             counted = false;

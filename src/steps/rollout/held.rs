@@ -3,7 +3,7 @@
 use super::course::{Course, Edit, Engaged, Target};
 use super::workload::Workload;
 use crate::destination::{Error, Resource, Result};
-use crate::model::{Json, Key, Object, directives, ownership, pod};
+use crate::model::{Json, Key, Object, View, directives, ownership, pod};
 use crate::queue::{Progress, Report, Wait};
 use crate::state::{Held, Hold, Rolling, Stage, as_held, is_held};
 use crate::steps::context::Context;
@@ -64,12 +64,12 @@ async fn make_anew<'a>(cx: &mut Context<'_>, course: &Course<'_>, rolling: &Roll
     let is_under_way = cx.head().holds.contains_key(key) && rolling.release.stage != Stage::Done;
     let has_members = is_under_way
         || !cx.cluster().list_metadata(&Resource::POD, key.namespace(), &pod::selector(&object.body)).await?.is_empty();
-    let fits = |before: &&Value| has_members && before.at("spec.selector") == object.body.at("spec.selector");
+    let fits = |before: &&Value| has_members && before.as_workload().selector() == object.body.as_workload().selector();
     let before = course.back.as_ref().and_then(Edit::manifest).filter(fits);
     let mut first = Object::clone(object);
     if let Some(before) = before {
         let body = Arc::make_mut(&mut first.body);
-        body.set("spec.template", before.at("spec.template").clone());
+        body.set("spec.template", before.as_workload().template().clone());
         if key.kind() == "StatefulSet" {
             // Otherwise Kubernetes would take the updated members back.
             body.set("spec.updateStrategy", json!({"type": "OnDelete"}));
@@ -115,7 +115,7 @@ async fn write_held(cx: &mut Context<'_>, workload: &mut Workload<'_>, edit: &Ed
     };
     let (examined, result) =
         cx.destination.dry_run(object, true).await?.ok_or_else(|| Error::refusal("its kind is gone"))?;
-    let is_new_template = result.at("spec.template") != workload.live.at("spec.template");
+    let is_new_template = result.as_workload().template() != workload.live.as_workload().template();
     if is_new_template {
         cx.scratch.moves = Default::default();
         if workload.hold_all().await? {

@@ -4,7 +4,7 @@
 //! one. So members move from the highest ordinal down. One that must go out of that order needs `OnDelete`, which makes
 //! every pod new, for just as long as it is gone.
 
-use crate::model::{Json, Time, pod};
+use crate::model::{Json, Strategy, Time, View, pod};
 use crate::state::{Census, Moves};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -28,7 +28,7 @@ pub fn revision(pod: &Value) -> &str {
 
 /// The lowest ordinal that Kubernetes updates. The partition counts from the first member.
 pub fn first_updated(set: &Value) -> u32 {
-    let partition = set.int("spec.updateStrategy.rollingUpdate.partition").unwrap_or(0);
+    let partition = set.as_workload().partition().unwrap_or(0);
     pod::ordinals(set).start.saturating_add(u32::try_from(partition).unwrap_or(0))
 }
 
@@ -43,11 +43,11 @@ fn find(pods: &[Value], ordinal: u32) -> Option<&Value> {
 impl<'a> Line<'a> {
     /// The members that run the new version, or will once they are back.
     pub fn moved(&self) -> BTreeSet<u32> {
-        let is_on_delete = self.set.text("spec.updateStrategy.type") == "OnDelete";
+        let is_on_delete = self.set.as_workload().update_strategy() == Strategy::OnDelete;
         let is_moved = |ordinal: &u32| match find(self.leaving, *ordinal) {
             _ if find(self.old, *ordinal).is_some() => false,
             _ if find(self.updated, *ordinal).is_some() || self.moves.all.contains(ordinal) => true,
-            Some(pod) if revision(pod) == self.set.text("status.updateRevision") => true,
+            Some(pod) if revision(pod) == self.set.as_workload().update_revision() => true,
             Some(_) if is_on_delete => false,
             _ => *ordinal >= first_updated(self.set),
         };
@@ -64,7 +64,7 @@ impl<'a> Line<'a> {
         let staying =
             self.old.iter().chain(self.leaving).filter(|pod| pod::ordinal(pod).is_some_and(|it| !moved.contains(&it)));
         let revisions: BTreeSet<_> = staying.map(revision).collect();
-        let is_outdated = !revisions.is_empty() && !revisions.contains(self.set.text("status.currentRevision"));
+        let is_outdated = !revisions.is_empty() && !revisions.contains(self.set.as_workload().current_revision());
         match is_gone_out_of_order || is_outdated {
             true => json!({"type": "OnDelete", "rollingUpdate": null}),
             false => partitioned(end - members.start),
@@ -92,12 +92,10 @@ impl<'a> Line<'a> {
     pub fn due(&self, census: &Census, target: u32, now: Time) -> Vec<&'a Value> {
         let (ready, unready): (Vec<_>, Vec<_>) = self.old.iter().rev().partition(|pod| pod::is_ready(pod));
         let is_broken = |pod: &&Value| {
-            let since = pod
-                .condition("Ready", "False")
-                .map_or(pod.text("metadata.creationTimestamp"), |it| it.text("lastTransitionTime"));
+            let since = pod.condition("Ready", "False").map_or(pod.meta().created_at(), |it| it.as_condition().since());
             ready.first().is_none_or(|highest| pod::ordinal(pod) > pod::ordinal(highest))
                 || pod::hindrance(pod).is_some()
-                || revision(pod) != self.set.text("status.currentRevision")
+                || revision(pod) != self.set.as_workload().current_revision()
                 || since.parse().is_ok_and(|since| Time(since).left_of(STARTING_SECONDS, now).is_none())
         };
         let broken: Vec<_> = unready.into_iter().filter(is_broken).take(self.room(target)).collect();

@@ -4,6 +4,7 @@ mod after_batch;
 mod course;
 mod deployment;
 mod held;
+mod kinds;
 mod line;
 mod roles;
 mod stateful_set;

@@ -3,7 +3,7 @@
 use super::line::{first_updated, revision};
 use super::workload::Workload;
 use crate::destination::{Cluster, Resource, Result};
-use crate::model::{Json, Key, pod};
+use crate::model::{Json, Key, PodPhase, Strategy, View, pod};
 use crate::state::Census;
 use serde_json::{Value, json};
 
@@ -15,7 +15,7 @@ pub(super) fn sort(workload: &mut Workload, mut pods: Vec<Value>) {
     pods.sort_by_key(pod::ordinal);
     workload.leaving = pods.extract_if(.., |pod| !super::workload::is_running_on(pod)).collect();
     (workload.updated, workload.old) =
-        pods.into_iter().partition(|pod| revision(pod) == set.text("status.updateRevision"));
+        pods.into_iter().partition(|pod| revision(pod) == set.as_workload().update_revision());
 }
 
 /// Returns whether it had another. A change of the status alone is no reason to give up.
@@ -78,11 +78,12 @@ pub(super) async fn advance(workload: &mut Workload<'_>, census: &Census, target
 pub async fn delete_broken_pods(cluster: &Cluster, key: &Key) -> Result<()> {
     let Some(workload) = Workload::look(cluster, key).await? else { return Ok(()) };
     let set = &workload.live;
-    if !pod::is_observed(set) || set.text("spec.updateStrategy.type") == "OnDelete" {
+    if !pod::is_observed(set) || set.as_workload().update_strategy() == Strategy::OnDelete {
         return Ok(());
     }
     let is_broken = |pod: &&Value| {
-        let never_worked = revision(pod) != set.text("status.currentRevision") || pod.text("status.phase") == "Pending";
+        let never_worked =
+            revision(pod) != set.as_workload().current_revision() || pod.as_pod().phase() == PodPhase::Pending;
         !pod::is_ready(pod)
             && (never_worked || pod::trouble(pod).is_some())
             && pod::ordinal(pod) >= Some(first_updated(set))

@@ -8,7 +8,7 @@ mod tests;
 
 use super::certificates;
 use super::shape::{Fillings, Hole, Shape};
-use crate::model::{Json, Kept, Leaves, each_leaf, pod, sha256};
+use crate::model::{Json, Kept, Leaves, View, each_leaf, pod, sha256};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -76,7 +76,10 @@ impl Field {
         let texts: Option<Vec<String>> = samples.iter().map(|it| it.as_str().map(Into::into)).collect();
         let decoded: Option<Vec<_>> = texts.as_ref().and_then(|it| it.iter().map(|text| decode(text)).collect());
         let is_base64 = decoded.is_some();
-        Self { document, path, samples, shape: decoded.or(texts).as_deref().map(Shape::of), is_base64 }
+        // In encoded bytes, only chance makes a part the same in each sample.
+        let is_binary = !is_base64 && texts.iter().flatten().all(|text| BASE64_STANDARD.decode(text).is_ok());
+        let shape = decoded.or(texts).map(|texts| if is_binary { Shape::all_random(texts) } else { Shape::of(&texts) });
+        Self { document, path, samples, shape, is_base64 }
     }
 
     fn is_checksum(&self) -> bool {
@@ -132,7 +135,7 @@ impl Generated {
                     found.fields.push(field);
                 }
             }
-            found.ids.push(format!("{}/{}/{name}", document.text("kind"), document.text("metadata.namespace")));
+            found.ids.push(format!("{}/{}/{name}", document.kind(), document.meta().namespace()));
             found.hidden.push(hidden);
         }
         Ok(found)
@@ -228,6 +231,6 @@ fn covered(workload: &Value, path: &str, documents: &[Value]) -> String {
         ["spec.template.spec", "spec.jobTemplate.spec.template.spec"].map(|path| pod::references(workload.at(path)));
     let counts = |kind: &str| kind == "Secret" || (kind == "ConfigMap" && !path.to_lowercase().contains("secret"));
     let is_used = |it: &&Value| pods.iter().flatten().any(|(kind, name)| it["kind"] == *kind && it.name() == *name);
-    let used = documents.iter().filter(|it| counts(it.text("kind"))).filter(is_used);
+    let used = documents.iter().filter(|it| counts(it.kind())).filter(is_used);
     sha256(&used.map(|it| json!([it.name(), it["data"], it["stringData"], it["binaryData"]])).collect())
 }

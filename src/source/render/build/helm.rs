@@ -1,8 +1,8 @@
 //! `helm template`. No Helm release is kept in the cluster.
 
 use super::inputs::{Inputs, join};
-use super::release::Printed;
-use super::{Contents, Failure, Output, dependencies};
+
+use super::{Contents, Failure, Output, Printed, dependencies};
 use crate::source::render::tools::Tools;
 use crate::source::render::{manifest, yaml};
 use crate::source::tool::Tool;

@@ -64,7 +64,7 @@ fn names_in(file: &Path) -> Vec<(String, String)> {
     let documents = yaml::printed::<Value>(&std::fs::read(file).unwrap_or_default()).unwrap_or_default();
     let mut names = Vec::new();
     for object in documents.into_iter().flat_map(|document| manifest::flatten(document.value)) {
-        names.push((object.text("kind").into(), object.name().into()));
+        names.push((object.kind().into(), object.name().into()));
         for (kind, list) in [("ConfigMap", "configMapGenerator"), ("Secret", "secretGenerator")] {
             names.extend(object.list(list).iter().map(|it| (kind.into(), it.text("name").into())));
         }

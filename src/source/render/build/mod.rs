@@ -16,11 +16,10 @@ pub use release::{Keeper, Release};
 use super::manifest::{self, Content};
 use super::tools::Tools;
 use super::{Parsed, yaml};
-use crate::model::{Build, Json, Object, Origin, Problem};
+use crate::model::{Build, Json, Kept, Object, Origin, Problem};
 use crate::source::git::Listing;
-use release::Printed;
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -41,6 +40,15 @@ enum Failure {
     Wrong(String),
     /// Something that the build needs is away, which says nothing of the commit.
     Outage(String),
+}
+
+/// What a chart printed, and what is known of each document.
+#[derive(Default)]
+struct Printed {
+    output: Output,
+    hidden: Vec<BTreeSet<String>>,
+    warnings: BTreeMap<usize, String>,
+    kept: Option<Kept>,
 }
 
 impl From<String> for Failure {

@@ -3,12 +3,12 @@
 use super::generated::Generated;
 use super::helm::Template;
 use super::lookup::Lookup;
-use super::{Failure, Output};
+use super::{Failure, Output, Printed};
 use crate::destination::{self, Cluster, Place, Resource};
-use crate::model::{Json, Kept, to_json};
+use crate::model::{Json, Kept, View, to_json};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
@@ -30,15 +30,6 @@ pub struct Keeper {
     place: Place,
     /// `None` until it is read. It also has the values of commits that are built and not applied yet.
     known: Mutex<Option<Kept>>,
-}
-
-/// What a chart printed, and what is known of each document.
-#[derive(Default)]
-pub struct Printed {
-    pub output: Output,
-    pub hidden: Vec<BTreeSet<String>>,
-    pub warnings: BTreeMap<usize, String>,
-    pub kept: Option<Kept>,
 }
 
 impl Keeper {
@@ -132,8 +123,8 @@ impl Release {
     }
 
     async fn live(&self, document: &Value, namespace: &str) -> destination::Result<Option<Value>> {
-        let namespace = Some(document.text("metadata.namespace")).filter(|it| !it.is_empty()).unwrap_or(namespace);
-        match self.keeper.cluster.resource(document.text("apiVersion"), document.text("kind")).await? {
+        let namespace = Some(document.meta().namespace()).filter(|it| !it.is_empty()).unwrap_or(namespace);
+        match self.keeper.cluster.resource(document.api_version(), document.kind()).await? {
             Some(resource) => self.cluster.get(&resource.at(namespace, document.name())).await,
             None => Ok(None),
         }

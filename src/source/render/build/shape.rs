@@ -50,6 +50,12 @@ impl Shape {
         shape
     }
 
+    pub fn all_random(samples: Hole) -> Self {
+        let mut shape = Self::default();
+        shape.add(samples);
+        shape
+    }
+
     fn add_line(&mut self, samples: &[&[&str]]) {
         let Some(first) = samples.first() else { return };
         let is_fixed = |i: usize| samples.iter().all(|it| it[i] == first[i]);

@@ -4,7 +4,7 @@
 
 use crate::api::upstream;
 use crate::model::text::matches_pattern;
-use crate::model::{DEFINITION, GROUP, Json, group_of};
+use crate::model::{DEFINITION, GROUP, Json, View, group_of};
 use Target::{Beside, Definition, Kind, Member};
 use serde_json::Value;
 
@@ -63,8 +63,8 @@ impl Named {
 }
 
 fn is_ours(document: &Value) -> bool {
-    let group = group_of(document.text("apiVersion"));
-    group == GROUP || upstream::is_converted(group, document.text("kind"))
+    let group = group_of(document.api_version());
+    group == GROUP || upstream::is_converted(group, document.kind())
 }
 
 pub fn may_refer(document: &Value) -> bool {
@@ -74,8 +74,8 @@ pub fn may_refer(document: &Value) -> bool {
 /// Each document comes with the name that it had, where that is known.
 pub fn follow(documents: Vec<(&mut Value, Option<String>)>) {
     let named = |(document, original): &(&mut Value, Option<String>)| Named {
-        kind: document.text("kind").into(),
-        namespace: document.text("metadata.namespace").into(),
+        kind: document.kind().into(),
+        namespace: document.meta().namespace().into(),
         name: document.name().into(),
         original: original.as_deref().unwrap_or(document.name()).into(),
     };
@@ -100,7 +100,7 @@ struct Build<'a> {
 
 impl Build<'_> {
     fn rewrite(&self, value: &mut Value, path: &str, kind_beside: &str) {
-        let kind = value.text("kind").to_string();
+        let kind = value.kind().to_string();
         match value {
             Value::Object(fields) => {
                 for (field, value) in fields.iter_mut().filter(|(field, _)| !OPAQUE.contains(&field.as_str())) {
