@@ -95,6 +95,19 @@ pub struct Step {
     /// The members of a rollout, as last seen.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pods: Vec<Member>,
+    /// Only a preview has it.
+    #[serde(skip)]
+    pub weight: Weight,
+}
+
+/// How much a step means to a reviewer.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Weight {
+    #[default]
+    Routine,
+    /// A hook, a deletion, or a request that has run before.
+    Notable,
+    Operation,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -194,6 +194,8 @@ pub enum Phase {
 pub struct GitSyncStatus {
     pub phase: Phase,
     pub message: String,
+    /// Since when something that the queue needs has been away.
+    pub retrying_since: Option<Time>,
     pub applied_commit: Option<String>,
     /// The commit that is being applied, or that the queue is halted on.
     pub open_commit: Option<String>,

@@ -164,9 +164,7 @@ pub fn finished(record: &Record) -> Vec<String> {
     let took = style(text::duration(record.finished_at.since(record.started_at))).dim();
     let mut lines = vec![format!("{} {}  {took}", outcome(record.outcome), commit(&record.commit, &record.subject))];
     lines.extend(influences(record));
-    lines.extend(
-        record.steps.iter().flat_map(|it| step(it, it.state == StepState::Failed || it.title.starts_with("roll out"))),
-    );
+    lines.extend(record.steps.iter().flat_map(|it| step(it, it.state == StepState::Failed || !it.pods.is_empty())));
     lines.extend(record.warnings.iter().map(warning));
     lines
 }

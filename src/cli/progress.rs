@@ -34,8 +34,8 @@ impl Progress {
     }
 
     pub fn show(&mut self, status: &GitSyncStatus) {
-        let is_news = status.steps.iter().any(|step| step.state == StepState::Running)
-            || status.message.ends_with("trying again");
+        let is_news =
+            status.steps.iter().any(|step| step.state == StepState::Running) || status.retrying_since.is_some();
         if self.spinner.is_hidden() && !is_news {
             return self.said.clone_from(&status.message);
         }

@@ -31,6 +31,17 @@ impl Cluster {
         self.merge(place, &patch).await.map(drop)
     }
 
+    /// Gives an object a new resource version, and leaves it as it was. It is no error if it is missing or refuses.
+    pub async fn renew_version(&self, place: &Place) -> Result<()> {
+        for mark in [self.ambient.random().to_string().into(), Value::Null] {
+            match self.merge(place, &json!({"metadata": {"annotations": {"lockstep.dev/fence": mark}}})).await {
+                Err(error) if error.is_verdict() => break,
+                patched => drop(patched?),
+            }
+        }
+        Ok(())
+    }
+
     /// Ends the claim that our own patches left, so that dropping a field from Git removes it.
     pub async fn disown_patches(&self, place: &Place, live: &Value) -> Result<()> {
         self.disown(place, live, &[HELPER]).await

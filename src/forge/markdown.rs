@@ -1,6 +1,6 @@
 //! Plans and outcomes as Markdown. Whatever comes from Git, a pod or a server goes inside a code span or a fence.
 
-use crate::api::{ChangeAction, GitSyncStatus, Outcome, Phase, QueuedCommit, Record, Step, StepState};
+use crate::api::{ChangeAction, GitSyncStatus, Outcome, Phase, QueuedCommit, Record, Step, StepState, Weight};
 use crate::model::{Problem, text};
 use crate::prepare::Preview;
 
@@ -34,7 +34,7 @@ pub fn code(text: &str) -> String {
 }
 
 fn is_operation(step: &Step) -> bool {
-    ["run ", "have the deletions", "prune "].iter().any(|start| step.title.starts_with(start))
+    step.weight != Weight::Routine
 }
 
 /// Such as `1 to create, 2 to delete, 1 operation`.
@@ -42,11 +42,7 @@ pub fn tally(plan: &Preview) -> String {
     let actions =
         [(ChangeAction::Create, "create"), (ChangeAction::Update, "update"), (ChangeAction::Delete, "delete")];
     let counts = actions.map(|(action, verb)| (plan.changes.iter().filter(|it| it.action == action).count(), verb));
-    let operations = plan
-        .steps
-        .iter()
-        .filter(|it| it.title.starts_with("run OpsRequest") && !it.detail.starts_with("nothing runs"))
-        .count();
+    let operations = plan.steps.iter().filter(|it| it.weight == Weight::Operation).count();
     let parts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, verb)| format!("{count} to {verb}"));
     let parts: Vec<_> = parts.chain((operations > 0).then(|| text::count(operations, "operation"))).collect();
     if parts.is_empty() { "no change".into() } else { parts.join(", ") }
@@ -227,7 +223,10 @@ mod tests {
         };
         let step = |title: String| Step { title, ..Step::default() };
         let plan = Preview {
-            steps: (0..200).map(|i| step(format!("apply {i}"))).chain([step("run OpsRequest last".into())]).collect(),
+            steps: (0..200)
+                .map(|i| step(format!("apply {i}")))
+                .chain([Step { weight: Weight::Operation, ..step("run OpsRequest last".into()) }])
+                .collect(),
             changes: (0..200)
                 .map(|i| change(ChangeAction::Update, i))
                 .chain((0..50).map(|i| change(ChangeAction::Delete, i)))

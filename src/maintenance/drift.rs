@@ -8,7 +8,7 @@ use crate::model::{Key, Object, text};
 use crate::plan::{self, acts_on};
 use crate::prepare::read_applied;
 use crate::queue::{Event, Queue, SideWork};
-use crate::state::{Entry, Inventory};
+use crate::state::Entry;
 use futures::FutureExt;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -36,8 +36,7 @@ pub struct Drift {
     last_unreadable: Option<Instant>,
     /// Objects that may have drifted while they were not to be touched.
     spared: BTreeSet<Key>,
-    /// What the last writer may have been about to create. If that arrives after we pruned it, it is pruned again.
-    inherited: BTreeMap<Key, String>,
+
     /// Objects that differ from Git and stay so for now, and why.
     pub(super) unrepaired: BTreeMap<Key, String>,
     /// What people have done that no repair undoes.
@@ -58,14 +57,6 @@ struct Repair {
 }
 
 impl Drift {
-    pub(super) fn new(inventory: &Inventory) -> Self {
-        let dirty = inventory.iter().filter(|(_, entry)| entry.dirty);
-        Self {
-            inherited: dirty.map(|(key, entry)| (key.clone(), entry.api_version.clone())).collect(),
-            ..Self::default()
-        }
-    }
-
     pub fn look_at(&mut self, key: Key) {
         self.suspects.insert(key);
     }
@@ -148,7 +139,7 @@ impl Drift {
             let seen = cx.feeds.of(key).and_then(|feed| feed.fingerprint(key, &cx.destination.manager));
             let differs = match inventory.get(key) {
                 Some(entry) => !key.is_request() && (seen.is_none() || seen != entry.print),
-                None => seen.is_some() && self.inherited.contains_key(key),
+                None => seen.is_some() && cx.ledger.head().lately_pruned(key, cx.destination.now()).is_some(),
             };
             if !differs {
                 self.unrepaired.remove(key);
@@ -197,7 +188,8 @@ impl Drift {
             }
             self.suspects.remove(&key);
             let (aside, object) = (aside.clone(), applied.objects.get(&key).cloned());
-            let work = match (queue.inventory().get(&key), object, self.inherited.get(&key).cloned()) {
+            let pruned = queue.head().lately_pruned(&key, cx.destination.now());
+            let work = match (queue.inventory().get(&key), object, pruned.map(String::from)) {
                 (None, _, Some(api_version)) => {
                     let key = key.clone();
                     async move { prune_late_arrival(&aside, &key, &api_version).await }.boxed()

@@ -14,7 +14,7 @@ pub use pusher::{NotePusher, notes_tip};
 pub use retention::Retention;
 
 use crate::model::Key;
-use crate::state::Inventory;
+
 use drift::Drift;
 use modules::ModuleUpkeep;
 use probes::Probes;
@@ -24,6 +24,7 @@ use std::time::Duration;
 /// How soon to look again at role probes that could not be started.
 const SOON: Duration = Duration::from_secs(5);
 
+#[derive(Default)]
 pub struct Maintenance {
     pub drift: Drift,
     pub modules: ModuleUpkeep,
@@ -34,11 +35,6 @@ pub struct Maintenance {
 }
 
 impl Maintenance {
-    pub fn new(inventory: &Inventory) -> Self {
-        let (modules, probes, notes, warnings) = Default::default();
-        Self { drift: Drift::new(inventory), modules, probes, notes, warnings }
-    }
-
     /// Returns how soon any of it is due again.
     pub async fn run(&mut self, cx: &mut Context<'_>) -> Option<Duration> {
         let failure = self.probes.keep_going(cx).await.err();

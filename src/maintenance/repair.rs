@@ -63,7 +63,7 @@ pub async fn repair_one(
     Ok(if is_same { Finding::Reclaimed(print) } else { Finding::Repaired(print, change) })
 }
 
-/// For what a writer that was deposed created after its successor had pruned it.
+/// For what a late write has made again after it was pruned.
 pub async fn prune_late_arrival(
     destination: &Destination,
     key: &Key,

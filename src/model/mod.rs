@@ -25,7 +25,9 @@ pub use json::{Json, each_leaf, entries_mut, is_default, to_json};
 pub use key::{GROUP, Key, UPSTREAM_GROUPS, beside, group_of, of_kind};
 pub use object::{Binding, Flaw, Image, Object, Objects, Origin};
 pub use problem::{Problem, Suspect};
-pub use rendered::{Build, Files, IGNORED, Kept, Leaves, Rendered, ignoring_folder, is_ignore_file, is_within, rebase};
+pub use rendered::{
+    Build, Files, FolderMove, IGNORED, Kept, Leaves, Rendered, ignoring_folder, is_ignore_file, is_within, rebase,
+};
 pub use time::Time;
 pub use views::{PodPhase, Strategy, View};
 

@@ -79,6 +79,26 @@ pub fn rebase(path: &str, from: &str, to: &str) -> String {
     format!("{to}/{rest}").trim_matches('/').into()
 }
 
+/// The path of the applied commit, and the one that the GitSync has now.
+#[derive(Clone)]
+pub struct FolderMove {
+    pub old: String,
+    pub new: String,
+}
+
+impl FolderMove {
+    /// Which of the two holds this path. One may be within the other.
+    pub fn folder_of(&self, path: &str) -> Option<&String> {
+        [&self.old, &self.new].into_iter().filter(|folder| is_within(path, folder)).max_by_key(|folder| folder.len())
+    }
+
+    /// What a file is called before and after the move.
+    pub fn names_of(&self, file: &str) -> Vec<String> {
+        let own = self.folder_of(file).filter(|folder| *folder != file);
+        own.map_or(vec![file.into()], |own| [&self.old, &self.new].map(|folder| rebase(file, own, folder)).into())
+    }
+}
+
 pub const IGNORE_FILE: &str = ".lockstepignore";
 
 /// The folder that it is in, with its slash, if this is an ignore file.

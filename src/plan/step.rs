@@ -3,7 +3,7 @@
 use super::component::Component;
 use super::deletion::Objection;
 use super::native_request;
-use crate::api::{self, BatchRolloutSpec, Fate, OpsDefinitionSpec, Parameter, Remembered, RequestType};
+use crate::api::{self, BatchRolloutSpec, Fate, OpsDefinitionSpec, Parameter, Remembered, RequestType, Weight};
 use crate::model::directives::HookPhase;
 use crate::model::{Key, Object, Objects, SWITCHOVER, View, pod, text};
 use crate::state::{Occasion, batch_ends};
@@ -105,8 +105,13 @@ impl Step {
                 .image(SWITCHOVER);
             Some((format!("switchover of {}", workload.key), format!("{when}, in image {image}")))
         });
+        let weight = match self {
+            Self::Operation { finished: None, .. } => Weight::Operation,
+            Self::Operation { .. } | Self::Hooks { .. } | Self::Approval(_) | Self::Prune(_) => Weight::Notable,
+            _ => Weight::Routine,
+        };
         let steps = [(self.title(), self.detail())].into_iter().chain(switchover);
-        steps.map(|(title, detail)| api::Step { title, detail, ..api::Step::default() }).collect()
+        steps.map(|(title, detail)| api::Step { title, detail, weight, ..api::Step::default() }).collect()
     }
 
     pub fn title(&self) -> String {

@@ -2,7 +2,7 @@
 
 use super::commits;
 use super::line::{Block, Line, Location, Position};
-use super::machine::Queue;
+use super::machine::{Effect, Queue};
 use crate::model::{Problem, Time};
 use crate::state::{Config, Rendering, Restored};
 use std::sync::Arc;
@@ -48,11 +48,17 @@ pub(super) fn locate(queue: &mut Queue, location: Location, now: Time) {
 }
 
 pub(super) fn judge_restore(queue: &mut Queue, doubt: Option<Problem>) {
+    queue.head.pruned.clear();
     match doubt {
         // The replay has reached its end.
         _ if queue.head.restored != Some(Restored::Unexamined) => queue.head.restored = None,
         Some(problem) => queue.block = Some(Block::Restored(problem)),
         None => queue.head.restored = queue.line.waiting().last().map(Restored::Replaying),
+    }
+    // A commit that a force-push has removed since may have changed any object, so drift repair looks at each.
+    for key in queue.inventory.keys().filter(|_| queue.head.restored.is_none()).cloned().collect::<Vec<_>>() {
+        queue.edit_entry(&key, |entry| entry.print = None);
+        queue.effects.push(Effect::Suspect(key));
     }
 }
 

@@ -153,10 +153,9 @@ pub(super) fn begin_writing(queue: &mut Queue, mut plan: Plan, now: Time) {
         let known = queue.inventory.get(key).cloned();
         let entry =
             known.unwrap_or(Entry { api_version, wave, adopted: facts.adopted.contains(key), ..Entry::default() });
-        queue.set_entry(
-            key,
-            Some(Entry { dirty: true, members: entry.members.or(facts.members.get(key).copied()), ..entry }),
-        );
+        let has_late_write = entry.has_late_write || entry.sent.is_some_and(|sent| sent != object.digest);
+        let members = entry.members.or(facts.members.get(key).copied());
+        queue.set_entry(key, Some(Entry { dirty: true, sent: Some(object.digest), has_late_write, members, ..entry }));
     }
     (attempt.planned.plan, attempt.checked, attempt.is_recheck_due) = (plan, Some(now), false);
     queue.attempt = Some(attempt);

@@ -84,7 +84,7 @@ impl Queue {
             Event::Checked(plan) => commits::begin_writing(self, plan, now),
             Event::Reported(report, pods) => steps::report(self, report, pods, now),
             Event::FailureHookReported(step, report) => steps::report_failure_hook(self, step, report),
-            Event::Step(progress) => steps::note(self, progress),
+            Event::Step(progress) => steps::note(self, progress, now),
             Event::Stalled(cause) => steps::stall(self, &cause, now),
             Event::Closed(pull_request) => commits::close(self, pull_request, now),
             Event::FixSought(fix) => fixes::take(self, fix, now),

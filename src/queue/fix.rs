@@ -1,9 +1,11 @@
 //! Which later commit moves up into the open one, and what of it. Pure.
 
-use super::delta::{Delta, Later};
+use super::delta::{ChangedFile, Delta, Later};
 use super::suspects;
 use crate::api::MoveCause;
-use crate::model::{Commit, CommitId, Json, Key, Object, Objects, Suspect, View, is_ignore_file, is_within, text};
+use crate::model::{
+    Commit, CommitId, FolderMove, Json, Key, Object, Objects, Suspect, View, is_ignore_file, is_within, text,
+};
 use crate::plan;
 use crate::state::{Content, Pin, Pins, Until};
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +17,8 @@ pub struct Lift {
     /// Whether the commit holds each object, or has dropped it.
     pub objects: BTreeMap<Key, bool>,
     pub files: BTreeSet<String>,
+    /// The files that hold the objects.
+    origins: BTreeSet<String>,
     /// A request that is gone, and the one that takes its place.
     pub replaced: Vec<(Key, Key)>,
 }
@@ -37,6 +41,8 @@ pub struct Situation<'a> {
     pub keys_at_fault: &'a BTreeSet<Key>,
     pub suspects: &'a BTreeMap<Key, Suspect>,
     pub files_at_fault: BTreeSet<String>,
+    /// A file is pinned under both its names, since the commits behind the open one may have either.
+    pub moved: FolderMove,
     /// Whether the checks found the fault. Only then can a change of labels or annotations be a correction.
     pub in_checks: bool,
 }
@@ -202,11 +208,19 @@ impl Situation<'_> {
     fn without_regress(&self, mut lift: Lift, queue: &[Later], index: usize) -> Lift {
         let is_behind = |commit: CommitId| !queue[..index].iter().any(|later| later.commit.id == commit);
         let is_file_ahead = |file: &str| self.pins.file_pin(file).is_some_and(is_behind);
-        lift.files.retain(|file| !is_file_ahead(file));
+        lift.files =
+            lift.files.iter().flat_map(|file| self.moved.names_of(file)).filter(|file| !is_file_ahead(file)).collect();
         lift.objects.retain(|key, _| match self.pins.objects.get(key).and_then(|pin| pin.until.commit()) {
             Some(commit) => !is_behind(commit),
             _ => !self.wanted.get(key).is_some_and(|object| is_file_ahead(&object.origin.file)),
         });
+        let lifted = queue[index]
+            .delta
+            .objects
+            .iter()
+            .filter(|(key, _)| lift.objects.contains_key(key))
+            .flat_map(|(_, (old, new))| old.iter().chain(new));
+        lift.origins = lifted.flat_map(|object| self.moved.names_of(&object.origin.file)).collect();
         lift
     }
 
@@ -275,7 +289,12 @@ pub fn carried(queue: &[Later], index: usize, lift: &Lift, pins: &Pins) -> Vec<(
             |pin: Option<CommitId>| pin.is_some_and(|pin| queue[..place].iter().all(|it| it.commit.id != pin));
         let objects = later.delta.objects.keys().filter(|key| lift.objects.contains_key(key));
         let objects = objects.filter(|key| !has_moved(pins.objects.get(key).and_then(|pin| pin.until.commit())));
-        let files = later.delta.files.keys().filter(|file| lift.files.iter().any(|path| is_within(file, path)));
+        // What changes in a file that does not parse is not known object by object.
+        let is_carried = |(file, change): &(&Arc<str>, &ChangedFile)| {
+            lift.files.iter().any(|path| is_within(file, path))
+                || ((change.is_broken || change.was_broken) && lift.origins.contains(&***file))
+        };
+        let files = later.delta.files.iter().filter(is_carried).map(|(file, _)| file);
         let files = files.filter(|file| !has_moved(pins.file_pin(file)));
         let what: Vec<_> = objects.map(Key::to_string).chain(files.map(|file| file.to_string())).collect();
         (!what.is_empty()).then(|| (later.commit.id, text::list(what)))

@@ -7,7 +7,7 @@ use super::fix::{self, Lift, Situation};
 use super::machine::Queue;
 use super::policy::Provenance;
 use crate::api::{Move, MoveCause};
-use crate::model::{Commit, CommitId, Key, Objects, Time, is_within, rebase};
+use crate::model::{Commit, CommitId, FolderMove, Key, Objects, Time};
 use crate::plan::Step;
 use crate::state::{Head, HookState, Operation, Pin, Run, Stage, Timing, Until};
 use std::collections::BTreeSet;
@@ -74,6 +74,8 @@ impl Queue {
             let is_new = |key: &Key| key.is_request() && self.inventory.get(key).is_none_or(|entry| entry.dirty);
             operations = attempt.wanted().iter().filter(|(key, _)| is_new(key)).map(|(_, it)| it).collect();
         }
+        let new = self.config.path();
+        let moved = FolderMove { old: self.head.rendering.as_ref().map_or(&new, |it| &it.settings.path).clone(), new };
         Some(Situation {
             wanted: attempt.wanted(),
             pins: &self.head.pins,
@@ -86,18 +88,11 @@ impl Queue {
                 .failure
                 .iter()
                 .flat_map(|failure| &failure.files)
-                .flat_map(|file| self.names_of(file))
+                .flat_map(|file| moved.names_of(file))
                 .collect(),
+            moved,
             in_checks: open.failure.as_ref().is_some_and(|failure| failure.in_checks),
         })
-    }
-
-    /// A later commit may have the file in the folder that the GitSync's path has changed to.
-    fn names_of(&self, file: &str) -> impl Iterator<Item = String> {
-        let (old, new) = (self.head.rendering.as_ref().map(|it| &it.settings.path), self.config.path());
-        let has_moved =
-            |old: &&String| file != *old && is_within(file, old) && !(is_within(&new, old) && is_within(file, &new));
-        old.filter(has_moved).map(|old| rebase(file, old, &new)).into_iter().chain([file.into()])
     }
 
     pub(super) fn bears_on_fault(&self, later: &Later) -> bool {

@@ -43,6 +43,7 @@ pub(super) fn jump(queue: &mut Queue, jump: Jump, now: Time) {
     }
     let head = &mut queue.head;
     (head.applied, head.from_root, head.settings) = (head.applied.filter(|_| is_applied_kept), false, None);
+    head.pruned.retain(|_| head.restored.is_none());
     (head.pins, head.moved, head.suspended, head.restored) = Default::default();
     head.releases.retain(|_, rolling| !rolling.release.is_stopped());
     let open = head.begin(&target, now);
@@ -68,7 +69,7 @@ pub(super) fn recover(queue: &mut Queue, recovery: Recovery, now: Time) {
     let (Recovery { start, pins, end, expired, packed }, head) = (recovery, &mut queue.head);
     (head.sequence, head.hash, head.expired, head.packed) = (end.sequence, end.hash, expired, packed);
     (head.open, head.settings, head.suspended, head.pins) = (None, None, None, pins);
-    (head.moved, head.releases, head.restored) = Default::default();
+    (head.moved, head.releases, head.restored, head.pruned) = Default::default();
     if let Some(commit) = start {
         // Its requests have all had their turn.
         head.begin(&commit, now).stance = Stance::Skip;

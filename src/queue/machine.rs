@@ -62,8 +62,8 @@ pub enum Effect {
     Writing,
     /// Nothing moves for now, so the modules need looking after.
     Halted,
-    /// The workload is Kubernetes' again.
-    Released(Key),
+    /// Drift repair is to look at this object.
+    Suspect(Key),
 }
 
 impl Queue {

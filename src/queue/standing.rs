@@ -34,6 +34,7 @@ pub struct Standing {
     pub message: String,
     pub problems: Vec<Problem>,
     pub ways_on: Vec<WayOn>,
+    pub retrying_since: Option<Time>,
 }
 
 impl Standing {
@@ -42,7 +43,20 @@ impl Standing {
     }
 
     fn halted(problem: Problem, ways_on: Vec<WayOn>) -> Self {
-        Self { phase: Phase::Halted, message: problem.to_string(), problems: vec![problem], ways_on }
+        Self {
+            phase: Phase::Halted,
+            message: problem.to_string(),
+            problems: vec![problem],
+            ways_on,
+            retrying_since: None,
+        }
+    }
+
+    fn retrying(cause: &str, since: Time) -> Self {
+        Self {
+            retrying_since: Some(since),
+            ..Self::new(Phase::Applying, format!("{}; trying again since {since}", text::head(cause, 440)))
+        }
     }
 }
 
@@ -81,8 +95,7 @@ impl Queue {
             }
             Some(Trouble { message, since, .. }) => {
                 let cancel = matches!(self.stand(), Stand::Working).then(|| self.way(Verb::Cancel, "", "stops trying"));
-                let message = format!("{}; trying again since {since}", text::head(message, 440));
-                return Standing { ways_on: Vec::from_iter(cancel), ..Standing::new(Phase::Applying, message) };
+                return Standing { ways_on: Vec::from_iter(cancel), ..Standing::retrying(message, *since) };
             }
             None => {}
         }
@@ -96,7 +109,7 @@ impl Queue {
                 vec![],
             ),
             (_, _, Some(Trouble { message, since, .. })) => {
-                Standing::new(Phase::Applying, format!("cannot fetch {repo}: {message}; trying again since {since}"))
+                Standing::retrying(&format!("cannot fetch {repo}: {message}"), *since)
             }
             (None, _, None) => {
                 match head.applied.filter(|_| self.line.is_located() && self.line.waiting().len() == 0) {
@@ -205,6 +218,7 @@ impl Queue {
                 message: format!("{commit} {what}: {cause}"),
                 problems: failure.problems.clone(),
                 ways_on,
+                retrying_since: None,
             };
         }
         let step =
@@ -223,6 +237,7 @@ impl Queue {
         Standing {
             phase: if wait.gate.is_some() { Phase::Waiting } else { Phase::Applying },
             message: format!("{commit}: {step}: {}", wait.detail),
+            retrying_since: None,
             problems: wait
                 .stuck
                 .iter()

@@ -15,6 +15,8 @@ pub enum Progress<'a> {
     Wrote(&'a Object, Option<Digest>),
     /// It is healthy, or there is nothing to wait for.
     Settled(&'a Object),
+    /// It has a version that no earlier write can name.
+    Fenced(&'a Key),
     /// It is about to be deleted. If it comes back to Git before it is seen to be gone, it is applied again.
     Pruning(&'a Key),
     Pruned(&'a Key),
@@ -31,7 +33,7 @@ pub enum Progress<'a> {
     Told(api::Step, &'a str),
 }
 
-pub(super) fn note(queue: &mut Queue, progress: Progress) {
+pub(super) fn note(queue: &mut Queue, progress: Progress, now: Time) {
     fn put<T: Clone>(map: &mut BTreeMap<Key, T>, key: &Key, value: Option<&T>) {
         match value {
             Some(value) => map.insert(key.clone(), value.clone()),
@@ -43,11 +45,14 @@ pub(super) fn note(queue: &mut Queue, progress: Progress) {
         Progress::Wrote(object, print) => queue
             .edit_entry(&object.key, |entry| (entry.print, entry.api_version) = (print, object.api_version().into())),
         Progress::Settled(object) => queue.edit_entry(&object.key, |entry| entry.settle(object)),
-        Progress::Pruning(key) => queue.edit_entry(key, |entry| entry.dirty = true),
+        Progress::Fenced(key) => queue.edit_entry(key, |entry| entry.has_late_write = false),
+        Progress::Pruning(key) => queue.edit_entry(key, |entry| (entry.dirty, entry.has_late_write) = (true, true)),
         Progress::Pruned(key) => {
             head.holds.remove(key);
             head.freed.remove(key);
+            queue.inventory.get(key).into_iter().for_each(|entry| head.note_pruned(key, &entry.api_version, now));
             queue.set_entry(key, None);
+            queue.effects.push(Effect::Suspect(key.clone()));
         }
         Progress::Unapproved(keys) => head.open.iter_mut().for_each(|open| open.unapproved = keys.into()),
         Progress::Hook(run) => head.open.iter_mut().for_each(|open| {
@@ -58,7 +63,7 @@ pub(super) fn note(queue: &mut Queue, progress: Progress) {
         Progress::Release(key, rolling) => put(&mut head.releases, key, Some(rolling)),
         Progress::Hold(key, held) => {
             put(&mut head.holds, key, held);
-            queue.effects.extend(held.is_none().then(|| Effect::Released(key.clone())));
+            queue.effects.extend(held.is_none().then(|| Effect::Suspect(key.clone())));
         }
         Progress::Firing(firing) => head.firing = firing.cloned(),
         Progress::Fired(key, occasion, members) => queue.edit_entry(key, |entry| entry.note_firing(occasion, members)),

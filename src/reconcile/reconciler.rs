@@ -71,13 +71,14 @@ impl Reconciler {
         }
         let outside = host.outside.clone();
         ledger.on_record = Box::new(move |record| outside.recorded(&namespace, record));
-        let feeds = Feeds::new(host.watches.clone(), &destination.manager, ledger.inventory());
+        let mut feeds = Feeds::new(host.watches.clone(), &destination.manager, ledger.inventory());
+        ledger.head().pruned.iter().for_each(|(key, api_version, _)| feeds.note_kind(key, api_version));
         let (stopwatch, runner) = (Stopwatch::starting_at(destination.now()), Runner::new(feeds.inbox.wake.clone()));
         Ok(Box::new(Self {
             branch: Branch::new(&source, &sync),
             vetting: Vetting::new(host.outside.clone()),
             steps: StepRoom { stopwatch, runner, dry_runs: HashMap::new(), scratch: Scratch::default() },
-            maintenance: Maintenance::new(ledger.inventory()),
+            maintenance: Maintenance::default(),
             publisher: Publisher::start(host.cluster.clone(), host.backlog.clone(), &sync),
             companions: None,
             dependencies: Vec::new(),
@@ -121,7 +122,7 @@ impl Reconciler {
                     drift.interrupt(|key| self.ledger.queue().attempt().is_some_and(|it| it.may_write(key)))
                 }
                 Effect::Halted => modules.hurry(),
-                Effect::Released(key) => drift.look_at(key),
+                Effect::Suspect(key) => drift.look_at(key),
             }
         }
     }

@@ -3,8 +3,9 @@
 use super::reconciler::Reconciler;
 use super::recover::recover_from_notes;
 use super::wake::Wake;
-use crate::api::{self, Intervention, OnTheWay, Verb};
-use crate::prepare::{prepare_expedite, prepare_jump, read_applied, skipped_until};
+use crate::api::{self, Fate, Intervention, OnTheWay, Verb};
+use crate::destination::Resource;
+use crate::prepare::{prepare_expedite, prepare_jump, read_applied, requests_on, skipped_until};
 use crate::queue::{Act, Event, Jump, Skip};
 use crate::source::Result;
 use crate::steps::stop_command;
@@ -88,7 +89,24 @@ async fn jump(
             reconciler.ledger.remember_as_skipped(key, *commit).await?;
         }
     }
+    if let Some(jump) = jump.as_ref().ok().filter(|_| reconciler.ledger.head().restored.is_some()) {
+        doubt_those_ahead(reconciler, jump).await?;
+    }
     Ok(jump.map(Act::Jump))
+}
+
+/// A request of a later commit may have moved up and run since the backup. It is in the cluster then, and runs again only by `retry`.
+async fn doubt_those_ahead(reconciler: &mut Reconciler, jump: &Jump) -> Result<()> {
+    let Reconciler { destination, source, ledger, .. } = reconciler;
+    let later: Vec<_> =
+        ledger.queue().line().waiting().skip_while(|commit| *commit != jump.target.id).skip(1).collect();
+    for (key, commit) in requests_on(destination, source, &later).await? {
+        let is_ahead = jump.requests.iter().all(|(on_the_way, _)| *on_the_way != key);
+        if is_ahead && destination.own.get_metadata(&Resource::OPS_REQUEST.of(&key)).await?.is_some() {
+            ledger.memory().note(ledger.memo(&key, Fate::Started, commit), |_| false).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn skip(reconciler: &mut Reconciler) -> Result<Skip> {

@@ -16,7 +16,7 @@ pub fn show(reconciler: &Reconciler, at_rest: bool) {
     let (queue, head, old) = (ledger.queue(), ledger.head(), publisher.latest());
     // Before the first fetch there is no telling whether a fix waits.
     let at_rest = at_rest && (queue.line().is_located() || branch.is_current());
-    let Standing { phase, message, problems, ways_on } = match standing(reconciler) {
+    let Standing { phase, message, problems, ways_on, retrying_since } = match standing(reconciler) {
         standing if at_rest || [old.phase, Phase::Applying].contains(&standing.phase) => standing,
         Standing { message, .. } => Standing { message, ..Standing::default() },
     };
@@ -30,13 +30,14 @@ pub fn show(reconciler: &Reconciler, at_rest: bool) {
     let conditions = conditions(phase, &message, &drift, reconciler.destination.now());
     // A commit that could not be stored has not happened.
     let status = if reconciler.trouble.is_some() && !ledger.is_saved() {
-        GitSyncStatus { phase, message, problems, ways_on: Vec::new(), ..old }
+        GitSyncStatus { phase, message, problems, retrying_since, ways_on: Vec::new(), ..old }
     } else {
         GitSyncStatus {
             phase,
             message,
             problems,
             ways_on,
+            retrying_since,
             drift,
             applied_commit: head.applied.map(String::from),
             open_commit: queue.open_commit().map(String::from),

@@ -65,6 +65,10 @@ impl Chances {
         Self(CHANCES.map(pick).into())
     }
 
+    pub fn rule_out(&mut self, fault: Fault) {
+        self.0.insert(fault, 0.0);
+    }
+
     pub fn of(&self, fault: Fault) -> f64 {
         self.0[&fault]
     }

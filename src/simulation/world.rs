@@ -204,6 +204,9 @@ impl World {
             return false;
         }
         self.journal.say("the ledger is restored");
+        // All objects may be applied again now, so the queue does need the webhook.
+        self.outages.remove(&Fault::WebhookDown);
+        self.chances.rule_out(Fault::WebhookDown);
         self.cluster.all(Kind::Ledger).iter().for_each(|it| self.cluster.delete(Actor::Other, Kind::Ledger, name(it)));
         self.backup.iter().for_each(|it| send(&mut self.cluster, Method::POST, Kind::Ledger, "", Value::clone(it)));
         true

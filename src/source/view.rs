@@ -2,7 +2,7 @@
 
 use super::git::{self, History, Listing};
 use super::render::{self, Blobs, Tree};
-use crate::model::{CommitId, is_within, rebase};
+use crate::model::{CommitId, FolderMove, is_within, rebase};
 use git2::Oid;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,13 +15,6 @@ pub struct View<'a> {
     pub pins: &'a FilePins,
     /// A pinned file keeps its place in the folder, where that is not the same in both commits.
     pub moved: Option<&'a FolderMove>,
-}
-
-/// The path of the applied commit, and the one that the GitSync has now.
-#[derive(Clone)]
-pub struct FolderMove {
-    pub old: String,
-    pub new: String,
 }
 
 /// A file or folder that is taken from another commit.
@@ -37,18 +30,17 @@ impl View<'_> {
         let mut grafts = Vec::new();
         for (pinned, &from) in self.pins {
             let (mut here, mut there) = (pinned.clone(), pinned.clone());
-            if let Some(FolderMove { old, new }) = self.moved {
+            if let Some(moved @ FolderMove { old, new }) = self.moved {
                 let folder =
                     |commit| git::Result::Ok(if self.history.entry(commit, new)?.is_some() { new } else { old });
                 let (own, theirs) = (folder(self.commit)?, folder(from)?);
-                let named = [old, new].into_iter().filter(|it| is_within(pinned, it)).max_by_key(|it| it.len());
-                if let Some(named) = named.filter(|_| own != theirs) {
+                if let Some(named) = moved.folder_of(pinned).filter(|_| own != theirs) {
                     (here, there) = (rebase(pinned, named, own), rebase(pinned, named, theirs));
                 }
             }
             grafts.push(Graft { here, from, there });
         }
-        grafts.sort_by_key(|graft| graft.here != graft.there);
+
         Ok(grafts)
     }
 }

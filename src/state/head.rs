@@ -14,6 +14,10 @@ use crate::model::{Commit, CommitId, Digest, Key, Object, Problem, Suspect, Time
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
+/// How long after a prune an object that comes back with this GitSync's fields is taken for a late write's.
+const LATEST_WRITE_SECONDS: u64 = 3600;
+const REMEMBERED_PRUNES: usize = 100;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Head {
@@ -27,6 +31,8 @@ pub struct Head {
     pub installing: Option<BTreeSet<String>>,
     /// The objects whose reconcile is on record as disabled.
     pub freed: BTreeSet<Key>,
+    /// The latest objects that were pruned, each with its API version and the time. A late write may make one again.
+    pub pruned: Vec<(Key, String, Time)>,
     pub restored: Option<Restored>,
     pub open: Option<Open>,
     pub pins: Pins,
@@ -333,6 +339,19 @@ impl Head {
             admitted: None,
             timing: Timing::Unchecked,
         })
+    }
+
+    pub fn note_pruned(&mut self, key: &Key, api_version: &str, now: Time) {
+        self.pruned.retain(|(other, _, at)| other != key && at.left_of(LATEST_WRITE_SECONDS, now).is_some());
+        self.pruned.push((key.clone(), api_version.into(), now));
+        self.pruned.drain(..self.pruned.len().saturating_sub(REMEMBERED_PRUNES));
+    }
+
+    /// The API version of an object that was pruned so lately that only a late write can have made it again.
+    pub fn lately_pruned(&self, key: &Key, now: Time) -> Option<&str> {
+        let is_it =
+            |(other, _, at): &&(Key, String, Time)| other == key && at.left_of(LATEST_WRITE_SECONDS, now).is_some();
+        self.pruned.iter().find(is_it).map(|(_, api_version, _)| api_version.as_str())
     }
 
     pub fn note_applied(&mut self, commit: CommitId, rendering: Rendering) {

@@ -25,6 +25,12 @@ pub struct Entry {
     pub print: Option<Digest>,
     /// The cluster may hold other content than `digest` says.
     pub dirty: bool,
+    /// Of the content that was last about to be written, until that is healthy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent: Option<Digest>,
+    /// A write of other content, or a deletion, may still be on its way.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_late_write: bool,
     /// How many pods of a component have joined and not left.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub members: Option<u32>,
@@ -47,7 +53,7 @@ impl Entry {
             self.earlier_template = self.template;
         }
         (self.digest, self.template) = (Some(object.digest), object.template_digest());
-        (self.dirty, self.adopted) = (false, false);
+        (self.dirty, self.adopted, self.sent, self.has_late_write) = Default::default();
         // Only a memberJoin makes an added pod a member, if there is one.
         self.members = object.component.as_ref().and_then(|binding| match (self.members, wanted_members(object)) {
             (Some(members), Some(wanted)) if wanted > members && binding.has("memberJoin") => Some(members),

@@ -126,6 +126,20 @@ impl<'a> Context<'a> {
         Ok(applied.map(|print| self.note_write(object, print)).err())
     }
 
+    /// An apply that changes nothing leaves an object's version as it is, so a late write that names that would still land.
+    pub async fn fence_off(&mut self, objects: &[Arc<Object>]) -> Result<()> {
+        for object in objects {
+            let has_late_write = self.ledger.inventory().get(&object.key).is_some_and(|entry| entry.has_late_write);
+            if has_late_write
+                && let Some(place) = self.destination.own.place_of(&object.key, object.api_version()).await?
+            {
+                self.cluster().renew_version(&place).await?;
+                self.note(Progress::Fenced(&object.key));
+            }
+        }
+        Ok(())
+    }
+
     pub fn await_approval(&mut self, objection: &Objection) -> Report {
         let (Objection { reason, keys, losses }, approved) = (objection, self.queue().approved());
         if losses.iter().all(|key| approved.contains(key)) {

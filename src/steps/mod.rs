@@ -28,6 +28,7 @@ use crate::plan::Step;
 use crate::queue::Report;
 
 pub async fn run(cx: &mut Context<'_>, step: &Step) -> Result<Report> {
+    Box::pin(cx.fence_off(step.writes())).await?;
     // The rarer steps are boxed, or each of thousands of GitSyncs would keep room for the largest.
     match step {
         Step::Apply { objects, .. } => apply::apply_all(cx, objects).await,

@@ -1,7 +1,7 @@
 //! Only a batch changes a member, and never while another is down.
 
 use crate::support::manifests::*;
-use crate::support::{Json, World, eventually, until};
+use crate::support::{Json, World, api, eventually, until};
 use serde_json::json;
 
 /// A pod is ready unless it has the file `/tmp/sick`.
@@ -126,4 +126,42 @@ fn a_stateful_set_that_is_deleted_without_its_pods_keeps_its_gate() {
         world.sync().exits(code);
     }
     assert_eq!(world.get("statefulsets", "app")["spec"]["updateStrategy"]["type"], "RollingUpdate");
+}
+
+#[test]
+fn a_member_on_a_lost_node_is_never_forced_out_and_none_goes_until_it_is_back() {
+    let placement = "      tolerations: [{operator: Exists}]
+      affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: {matchExpressions: [{key: lost, operator: Exists}]}}]}}\n";
+    let world = at_gate("StatefulSet", |set| set + placement);
+    let spec = json!({"taints": [{"key": world.namespace, "effect": "NoSchedule"}]});
+    let status = json!({"allocatable": {"pods": "9", "cpu": "9", "memory": "9Gi"}, "conditions": [{"type": "Ready", "status": "Unknown"}]});
+    let metadata = json!({"name": world.namespace, "labels": {"lost": ""}});
+    let node = world.cluster_wide("/api/v1/nodes", &json!({"metadata": metadata, "spec": spec, "status": status}));
+    let node_of_first = || world.get("pods", "app-0").text("spec.nodeName").to_string();
+    // With no kubelet, the pod neither starts nor ends.
+    until("the member to be on that node", || {
+        let pod = world.get("pods", "app-0");
+        let node = pod.text("spec.nodeName");
+        if !node.is_empty() {
+            let options = json!({"preconditions": {"uid": pod["metadata"]["uid"]}});
+            drop(api::try_send("DELETE", &world.path("pods", "app-0"), &options));
+        }
+        node == world.namespace
+    });
+
+    let _daemon = world.daemon();
+    world.ask("approve", &[]).ok();
+    world.await_phase("Applying", "waiting for app-0 to be ready");
+    assert_eq!(images(&world), [V1, V2]);
+    assert_eq!(node_of_first(), world.namespace);
+
+    drop(node);
+    until("the member to be elsewhere", || {
+        if node_of_first() == world.namespace {
+            world.kubectl(&["delete", "pod", "app-0", "--force"], "");
+        }
+        world.get("pods", "app-0").is_ready()
+    });
+    world.await_phase("Waiting", "batch 2 of 3");
+    assert_eq!(["app-0", "app-1", "app-2"].map(|pod| world.image("pods", pod)), [V1, V2, V2]);
 }

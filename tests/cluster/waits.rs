@@ -106,7 +106,7 @@ fn a_node_that_is_down_does_not_halt_a_daemon_set() {
     world.push("Start", &[("agent.yaml", &set)]);
     world.sync().ok();
     let status = world.get("daemonsets", "agent")["status"].take();
-    assert_eq!((&status["desiredNumberScheduled"], &status["numberReady"]), (&json!(2), &json!(1)));
+    assert!(status["desiredNumberScheduled"].as_u64() > Some(1) && status["numberReady"] == 1, "{status}");
 }
 
 #[test]

@@ -114,7 +114,9 @@ impl Cluster {
             ("GET", _, "log") => live.map(|_| Arc::new("output".into())),
             ("GET", ..) => live,
             ("POST", _, "eviction") => self.remove(by, kind, request, &request.body["deleteOptions"], live?),
-            ("POST", ..) if self.get(kind, super::name(&request.body)).is_some() => Err(Refusal::new(409, "it exists")),
+            ("POST", ..) if self.get(kind, super::name(&request.body)).is_some() => {
+                kind.validate(&request.body).and(Err(Refusal::new(409, "it exists")))
+            }
             ("POST", ..) => self.admit(by, kind, request, &Value::Null, request.body.clone()),
             ("DELETE", ..) => self.remove(by, kind, request, &request.body, live?),
             ("PUT", ..) => self.admit(by, kind, request, &*live?, request.body.clone()),

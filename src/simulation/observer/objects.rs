@@ -45,7 +45,7 @@ impl Observer {
         if let Actor::Daemon { number, is_late, .. } = write.by {
             let (stamp, old) = (live.map(|it| stamp_of(it)), self.objects.get(name).and_then(|known| known.stamp));
             let is_stray = is_late && write.before.is_none();
-            if stamp != old {
+            if stamp != old || is_stray {
                 let what = stamp.map_or(format!("deletes {name}"), |stamp| format!("writes {name}={stamp}"));
                 scene.journal.say(format!("daemon {number} {what}{}", if is_late { ", late" } else { "" }));
                 match stamp {
@@ -111,7 +111,9 @@ impl Observer {
         require(!self.head.wanted(scene.story).contains_key(name), || {
             format!("no surprise deletes: Git still has {name}")
         })?;
-        if matches!(write.kind, Kind::Database | Kind::Claim) {
+        // Until its operator has been at work, a Database has no claim.
+        let has_data = write.before.as_ref().is_some_and(|it| it["status"]["conditions"][0]["status"] == "True");
+        if write.kind == Kind::Claim || (write.kind == Kind::Database && has_data) {
             require(self.was_granted("approve"), || {
                 format!("no surprise deletes: nobody has approved that {name} goes")
             })?;

@@ -93,6 +93,10 @@ impl Observer {
     pub(super) fn check_landed(&self, wanted: &Wanted) -> Verdict {
         let lasting = wanted.iter().filter(|(name, _)| !matches!(kind_of(name), Some(Kind::OpsRequest | Kind::Job)));
         for (name, item) in lasting.filter_map(|(name, item)| Some((name, (*item)?))) {
+            // The end has to show that drift repair has seen to it.
+            if self.objects.get(name).is_some_and(|known| known.may_be_forgotten) {
+                continue;
+            }
             let known = self.objects.get(name).filter(|known| known.stamp == Some(item.stamp));
             let known =
                 known.ok_or_else(|| format!("order: the queue goes on, and {name} is not at {}", item.stamp))?;

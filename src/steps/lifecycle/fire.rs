@@ -80,7 +80,14 @@ pub fn tell_firing(
     log: Vec<String>,
 ) {
     let (title, state) = (event.title(component.key()), StepState::Done);
-    let step =
-        api::Step { pods: Vec::new(), title, state, detail, log, started_at: Some(began), finished_at: Some(cx.now()) };
+    let step = api::Step {
+        title,
+        state,
+        detail,
+        log,
+        started_at: Some(began),
+        finished_at: Some(cx.now()),
+        ..Default::default()
+    };
     cx.note(Progress::Told(step, &began.0.to_string()));
 }

@@ -189,7 +189,7 @@ async fn conclude(cx: &mut Context<'_>, request: &Object, operation: &Operation)
         log: log.clone(),
         started_at: Some(run.began),
         finished_at,
-        pods: Vec::new(),
+        ..Default::default()
     };
     cx.store(Progress::Told(told, "")).await?;
     remember_end(cx, key, fate).await?;
