@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 3300311f16
+    lockstep.dev/written-by: 0.1.0 5997633b95
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -609,6 +609,10 @@ spec:
                   type: object
                 description: Interventions that the writer has not taken up yet. The command line adds them.
                 type: object
+              retryingSince:
+                description: Since when something that the queue needs has been away.
+                nullable: true
+                type: string
               steps:
                 default: []
                 description: The open commit's steps.

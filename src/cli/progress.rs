@@ -29,6 +29,10 @@ impl Progress {
         }
     }
 
+    pub fn warn(&self, message: &str) {
+        self.spinner.suspend(|| print::aside(print::plain(message)));
+    }
+
     pub fn last_said(&self) -> String {
         print::plain(&self.said)
     }

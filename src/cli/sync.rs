@@ -120,6 +120,13 @@ async fn follow(
         if let Some(refusal) = start {
             return Err(Stop::failed(&refusal.message));
         }
+        // Whoever asked with no daemon running has been told to wait for this sync.
+        let was_waiting = |id: &String| declared.status.as_ref().is_some_and(|it| it.requests.contains_key(id));
+        for refusal in
+            status.refusals.iter().filter(|it| was_waiting(&it.request) && !seen.status.refusals.contains(it))
+        {
+            progress.warn(&refusal.message);
+        }
         let is_over = is_current(&sync, &status) && !awaits_notes(&sync, &status);
         let was_shown = std::mem::replace(&mut seen.status, status) == seen.status;
         match seen.status.phase {

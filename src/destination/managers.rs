@@ -33,8 +33,9 @@ impl Cluster {
 
     /// Gives an object a new resource version, and leaves it as it was. It is no error if it is missing or refuses.
     pub async fn renew_version(&self, place: &Place) -> Result<()> {
+        // A Deployment would hand an annotation on to its ReplicaSet.
         for mark in [self.ambient.random().to_string().into(), Value::Null] {
-            match self.merge(place, &json!({"metadata": {"annotations": {"lockstep.dev/fence": mark}}})).await {
+            match self.merge(place, &json!({"metadata": {"labels": {"lockstep.dev/fence": mark}}})).await {
                 Err(error) if error.is_verdict() => break,
                 patched => drop(patched?),
             }

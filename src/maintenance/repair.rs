@@ -2,9 +2,10 @@
 
 use crate::api::{Change, ChangeAction};
 use crate::destination::{self, Destination, essence};
-use crate::model::{Digest, Key, Object, directives, ownership};
+use crate::model::{Digest, Json, Key, Object, directives, ownership};
 use crate::plan::{Deletion, Means, health};
-use crate::steps::prune_one;
+use serde_json::Value;
+
 use std::collections::BTreeSet;
 
 pub enum Finding {
@@ -69,10 +70,18 @@ pub async fn prune_late_arrival(
     key: &Key,
     api_version: &str,
 ) -> destination::Result<Finding> {
+    let Some(place) = destination.own.place_of(key, api_version).await? else { return Ok(Finding::Intact) };
+    let is_late = |live: &Value| {
+        ownership::was_made_by(live, &destination.manager)
+            && ownership::reason_to_keep(live, &destination.manager).is_none()
+    };
+    let live = destination.cluster.get_metadata(&place).await?.filter(is_late);
+    let Some(live) = live.filter(|it| !it.is_terminating() && destination.config.spec.prune != Some(false)) else {
+        return Ok(Finding::Intact);
+    };
     match destination.clear(&[Deletion::new(key, api_version, Means::Prune)], &BTreeSet::new()).await? {
-        Ok(clearance) => {
-            prune_one(destination, &clearance, key, api_version, None, None).await.map(|_| Finding::Intact)
-        }
-        Err(objection) => Ok(Finding::Left(format!("Git has dropped it, but {objection}"))),
+        Ok(clearance) => destination.delete(&clearance, &place, &live).await?,
+        Err(objection) => return Ok(Finding::Left(format!("Git has dropped it, but {objection}"))),
     }
+    Ok(Finding::Repaired(None, Change { action: ChangeAction::Delete, object: key.to_string(), ..Change::default() }))
 }

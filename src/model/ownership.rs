@@ -34,6 +34,19 @@ pub fn fingerprint(object: &Value, manager: &str) -> Option<Digest> {
     owned_fields(object, manager).map(Digest::of)
 }
 
+/// Whether this manager's apply made the object. One that was put back from a backup has the manager too, with an older time.
+pub fn was_made_by(object: &Value, manager: &str) -> bool {
+    let second = |time: &str| time.parse::<jiff::Timestamp>().ok().map(|it| it.as_second());
+    let applied = object
+        .meta()
+        .managers()
+        .iter()
+        .find(|entry| entry["manager"] == manager)
+        .and_then(|entry| second(entry.text("time")));
+    // The server reads its clock for each, the manager's first.
+    applied.zip(second(object.meta().created_at())).is_some_and(|(applied, created)| applied + 1 >= created)
+}
+
 /// Whether nobody has set `status.observedGeneration` since the object was created.
 pub fn was_never_observed(object: &Value) -> bool {
     let sets_it = |entry: &Value| !entry["fieldsV1"]["f:status"]["f:observedGeneration"].is_null();

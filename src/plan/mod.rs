@@ -288,8 +288,11 @@ fn rollout_step(input: &Input, facts: &Facts, workload: &Arc<Object>) -> Option<
     }
     let component = Component::of(workload, &input.wanted.objects);
     let held = facts.held.get(key).map(|(spec, _)| spec);
-    let completed = input.inventory.get(key).and_then(|entry| entry.template);
-    let replaces_pods = facts.adopted.contains(key) || (completed.is_some() && completed != workload.template_digest());
+    let completed = input.inventory.get(key).filter(|entry| entry.template.is_some());
+    let may_differ = |entry: &Entry| {
+        entry.template != workload.template_digest() || entry.has_strayed || entry.is_sent_otherwise(workload)
+    };
+    let replaces_pods = facts.adopted.contains(key) || completed.is_some_and(may_differ);
     if held.is_none() && !replaces_pods {
         return None;
     }

@@ -108,7 +108,15 @@ impl Step {
         let weight = match self {
             Self::Operation { finished: None, .. } => Weight::Operation,
             Self::Operation { .. } | Self::Hooks { .. } | Self::Approval(_) | Self::Prune(_) => Weight::Notable,
-            _ => Weight::Routine,
+            Self::Withdraw(_)
+            | Self::Unwind(_)
+            | Self::DropHooks(_)
+            | Self::Apply { .. }
+            | Self::Rollout { .. }
+            | Self::Lifecycle { .. }
+            | Self::Health(_)
+            | Self::Settings(_)
+            | Self::Leave { .. } => Weight::Routine,
         };
         let steps = [(self.title(), self.detail())].into_iter().chain(switchover);
         steps.map(|(title, detail)| api::Step { title, detail, weight, ..api::Step::default() }).collect()
@@ -153,7 +161,14 @@ impl Step {
             }
             Self::Prune(groups) => groups.iter().flatten().map(Key::as_str).collect(),
             Self::Approval(objection) => objection.losses.iter().map(Key::as_str).collect(),
-            _ => return String::new(),
+            Self::Withdraw(_)
+            | Self::Unwind(_)
+            | Self::DropHooks(_)
+            | Self::Rollout { .. }
+            | Self::Lifecycle { .. }
+            | Self::Operation { .. }
+            | Self::Settings(_)
+            | Self::Leave { .. } => return String::new(),
         };
         crate::model::Digest::of_text(&keys.join(" ")).short()
     }
@@ -185,7 +200,15 @@ impl Step {
                 format!("nothing runs: it {fate} in {}. To repeat it, give it a new name", text::short(commit))
             }
             Self::Operation { request, .. } => describe_request(request),
-            _ => String::new(),
+            Self::Withdraw(_)
+            | Self::Unwind(_)
+            | Self::Hooks { .. }
+            | Self::DropHooks(_)
+            | Self::Apply { .. }
+            | Self::Lifecycle { .. }
+            | Self::Health(_)
+            | Self::Leave { .. }
+            | Self::Prune(_) => String::new(),
         }
     }
 }

@@ -151,11 +151,11 @@ pub(super) fn begin_writing(queue: &mut Queue, mut plan: Plan, now: Time) {
     for object in plan.objects().filter(|object| desired.objects.contains_key(&object.key)) {
         let (key, api_version, wave) = (&object.key, object.api_version().into(), object.wave());
         let known = queue.inventory.get(key).cloned();
-        let entry =
+        let mut entry =
             known.unwrap_or(Entry { api_version, wave, adopted: facts.adopted.contains(key), ..Entry::default() });
-        let has_late_write = entry.has_late_write || entry.sent.is_some_and(|sent| sent != object.digest);
-        let members = entry.members.or(facts.members.get(key).copied());
-        queue.set_entry(key, Some(Entry { dirty: true, sent: Some(object.digest), has_late_write, members, ..entry }));
+        entry.members = entry.members.or(facts.members.get(key).copied());
+        entry.note_sending(object);
+        queue.set_entry(key, Some(entry));
     }
     (attempt.planned.plan, attempt.checked, attempt.is_recheck_due) = (plan, Some(now), false);
     queue.attempt = Some(attempt);

@@ -105,7 +105,7 @@ impl Situation<'_> {
         let mut blocked = None;
         for index in first..queue.len() {
             let lift = self.without_regress(self.mending(&queue[index].delta), queue, index);
-            if lift.is_empty() {
+            if lift.is_empty() || queue[index].delta.is_unknown {
                 continue;
             }
             let lift = self.as_far_as_shown(lift, &queue[index].delta);

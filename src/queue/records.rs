@@ -1,7 +1,7 @@
 //! A queue takes in what side work has done, and what has become of its records.
 
 use super::machine::Queue;
-use crate::api::{Change, Outcome, Record};
+use crate::api::{Change, ChangeAction, Outcome, Record};
 use crate::model::{Digest, Key, Time, text};
 use crate::state::chain::Anchor;
 use crate::state::{RECORDED_CHANGES, Restored};
@@ -34,6 +34,9 @@ pub(super) fn note_side_work(queue: &mut Queue, work: SideWork, now: Time) {
         SideWork::Repaired(mut changes, started_at) => {
             let subject = match &changes[..] {
                 [] => return,
+                [only] if only.action == ChangeAction::Delete => {
+                    format!("pruned {} again, after a late write", only.object)
+                }
                 [only] => format!("put back {}", only.object),
                 many => format!("put back {}", text::count(many.len(), "object")),
             };

@@ -175,7 +175,7 @@ impl Queue {
             self.way(
                 Verb::Expedite,
                 &fix.short(),
-                "moves that commit up, past the operations before it; it changes what is at fault",
+                "moves that commit up, past all that is before it; it changes what is at fault",
             )
         });
         let skip = self.way(Verb::Skip, "", "gives up what is at fault, and goes on");

@@ -68,6 +68,18 @@ fn the_shell_keeps_the_promises() {
     }
 }
 
+/// Each has shown the bug that `tests/bugs` has under this name.
+const FOUND: &[(u64, &str)] = &[];
+
+#[test]
+fn seeds_that_have_found_bugs_pass() {
+    for (seed, bug) in FOUND {
+        if let Err(failure) = judged("shell", shell::run, *seed) {
+            panic!("{bug}\n{failure}");
+        }
+    }
+}
+
 #[test]
 fn a_seed_replays_exactly() {
     for (play, seed) in

@@ -28,6 +28,9 @@ pub struct Entry {
     /// Of the content that was last about to be written, until that is healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sent: Option<Digest>,
+    /// Other content than that has been sent since it was last healthy, so its pods may run any template.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_strayed: bool,
     /// A write of other content, or a deletion, may still be on its way.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_late_write: bool,
@@ -43,6 +46,18 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn is_sent_otherwise(&self, object: &Object) -> bool {
+        self.sent.is_some_and(|sent| sent != object.digest)
+    }
+
+    /// Notes that it is about to be written.
+    pub fn note_sending(&mut self, object: &Object) {
+        if self.is_sent_otherwise(object) {
+            (self.has_strayed, self.has_late_write) = (true, true);
+        }
+        (self.dirty, self.sent) = (true, Some(object.digest));
+    }
+
     pub fn note_firing(&mut self, event: &Occasion, members: Option<u32>) {
         self.members = members.or(self.members);
         self.provisioned.extend(event.mark());
@@ -53,7 +68,7 @@ impl Entry {
             self.earlier_template = self.template;
         }
         (self.digest, self.template) = (Some(object.digest), object.template_digest());
-        (self.dirty, self.adopted, self.sent, self.has_late_write) = Default::default();
+        (self.dirty, self.adopted, self.sent, self.has_strayed, self.has_late_write) = Default::default();
         // Only a memberJoin makes an added pod a member, if there is one.
         self.members = object.component.as_ref().and_then(|binding| match (self.members, wanted_members(object)) {
             (Some(members), Some(wanted)) if wanted > members && binding.has("memberJoin") => Some(members),

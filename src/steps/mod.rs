@@ -21,7 +21,6 @@ pub use health::judge;
 pub use lifecycle::{component_of, keep_roles_labelled, label_roles, stop_command, stop_firing};
 pub use modules::Fleet;
 pub use operation::{Component, Driver, samples};
-pub use prune::prune_one;
 
 use crate::destination::Result;
 use crate::plan::Step;

@@ -176,3 +176,20 @@ fn a_jump_stays_on_the_first_parents_and_keeps_the_order_of_commits() {
     world.sync().ok();
     assert_eq!(world.journal(), ["one", "two"]);
 }
+
+#[test]
+fn a_fix_and_a_skip_reach_across_a_move_of_the_folder() {
+    let world = World::new();
+    world.push("Start", &[("old/a.yaml", &config("a", 1)), ("old/b.yaml", &config("b", 1))]);
+    world.sync_with(&["--path", "old"]).ok();
+    world.push("Refused", &[("old/b.yaml", &config("b", 2).replace("value:", "bad key:"))]);
+    world.sync().exits(1);
+    world.ask("skip", &[]).ok();
+    world.sync().ok();
+    world.commit("Typo", &[("old/a.yaml", "kind: [")]);
+    world.repo.git(&["mv", "old", "new"]);
+    world.commit("Move", &[]);
+    world.push("Fix", &[("new/a.yaml", &config("a", 2))]);
+    world.sync_with(&["--path", "new"]).ok();
+    assert_eq!([world.value("a"), world.value("b")], ["2", "1"]);
+}

@@ -185,3 +185,45 @@ fn an_api_server_that_is_away_or_turns_requests_away_fails_nothing() {
     assert_eq!((world.journal(), world.story().len()), (vec!["op".into()], 7));
     world.ask("verify", &[]).ok();
 }
+
+#[test]
+fn a_late_write_does_not_outlive_a_revert_that_has_nothing_to_change() {
+    let world = World::with(&[("a.yaml", &config("a", 1))]);
+    let version = world.get("configmaps", "a")["metadata"]["resourceVersion"].take();
+    let proxy = Proxy::start(&world);
+    let daemon = world.start(&mut proxy.daemon(&world));
+    proxy.rule(|request| {
+        if request.contains("/configmaps/a?") && !request.contains("dryRun") { Fate::Refuse(500) } else { Fate::Pass }
+    });
+    world.push("Change", &[("a.yaml", &config("a", 2))]);
+    world.await_status("the apply to fail", |status| status["retryingSince"].is_string());
+    drop(daemon);
+    world.repo.git(&["revert", "--no-edit", "HEAD"]);
+    world.push("Next", &[("b.yaml", &config("b", 1))]);
+    world.sync().ok();
+    let metadata = world.get("configmaps", "a")["metadata"].take();
+    assert_ne!(metadata["resourceVersion"], version, "an apply that is still on its way would land");
+    assert!(!metadata.to_string().contains("fence"), "{metadata}");
+}
+
+#[test]
+fn a_pruned_object_that_a_person_restores_stays() {
+    let world = World::with(&[("a.yaml", &config("a", 1)), ("b.yaml", &config("b", 1))]);
+    let mut backup = world.get("configmaps", "a");
+    world.push("Drop", &[("a.yaml", "")]);
+    world.sync().ok();
+    (backup["metadata"]["uid"], backup["metadata"]["resourceVersion"]) = Default::default();
+    backup["metadata"]["managedFields"][0]["time"] = "2020-01-01T00:00:00Z".into();
+    crate::support::api::send("POST", world.path("configmaps", "").trim_end_matches('/'), &backup);
+    world.sync().ok();
+    assert_eq!(world.value("a"), "1");
+}
+
+#[test]
+fn the_sync_that_refuses_a_waiting_request_says_so() {
+    let world = World::with(&[("a.yaml", &config("a", 1))]);
+    let open = world.push("Typo", &[("a.yaml", "kind: [")]);
+    world.sync().exits(1);
+    world.ask("expedite", &[&open, "--with-earlier"]).ok().says("noted");
+    world.sync().exits(1).says("cannot expedite");
+}

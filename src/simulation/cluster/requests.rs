@@ -162,6 +162,9 @@ impl Cluster {
     fn admit(&mut self, by: Actor, kind: Kind, request: &Request, old: &Value, mut new: Value) -> Answer {
         if old.is_null() {
             self.enrol(kind, &mut new);
+            if let Some(Value::Array(managers)) = new["metadata"].get_mut("managedFields") {
+                managers.iter_mut().for_each(|entry| entry["time"] = self.clock().into());
+            }
         } else {
             meets(&json!({"resourceVersion": new["metadata"]["resourceVersion"]}), old)?;
             meets(&json!({"uid": new["metadata"]["uid"]}), old).map_err(|_| Refusal::invalid("metadata.uid"))?;

@@ -1,8 +1,9 @@
 //! Once the faults have stopped, the cluster comes to match the tip of the branch.
 
+use super::members::is_held;
 use super::objects::stamp_of;
 use super::{Observer, Verdict, require};
-use crate::simulation::cluster::{Cluster, Kind, name, number};
+use crate::simulation::cluster::{Cluster, Kind, name};
 use crate::simulation::manifests::{MEMBERS, object};
 use crate::simulation::story::{Story, kind_of};
 
@@ -29,10 +30,7 @@ impl Observer {
             require(stamp_of(&live) == item.stamp && live["data"] == object(name, item)["data"], || {
                 format!("{name} is not Git's")
             })?;
-            let strategy = &live["spec"]["updateStrategy"];
-            let is_held =
-                number(&live["spec"]["minReadySeconds"]) + number(&strategy["rollingUpdate"]["partition"]) > 0;
-            require(!is_held && strategy["type"] != "OnDelete", || format!("{name} is still held"))?;
+            require(!is_held(&live), || format!("{name} is still held"))?;
             require(!kind.is_workload() || self.members.ready_at(name, item.stamp) == MEMBERS, || {
                 format!("{name} has other members")
             })?;

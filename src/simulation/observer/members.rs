@@ -2,15 +2,18 @@
 
 use super::objects::stamp_of;
 use super::{Observer, Scene, Verdict, require};
-use crate::simulation::cluster::{Actor, Write, is_ready, is_terminating, text};
+use crate::simulation::cluster::{Actor, Write, is_ready, is_terminating, number, text};
 use crate::simulation::manifests::{MEMBERS, has_batches, read_version};
 use crate::simulation::story::Story;
+use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
 pub struct Members {
     pods: BTreeMap<String, Member>,
     pub approvals: usize,
+    /// What a commit has closed with, since it was last made. A first creation needs no batches.
+    pub settled: BTreeSet<String>,
     /// The gated rollout of each workload.
     rollouts: BTreeMap<String, Rollout>,
     /// The versions at which all members of a workload have been ready. A way back to one has no gates.
@@ -34,6 +37,12 @@ struct Rollout {
     is_irregular: bool,
 }
 
+pub fn is_held(workload: &Value) -> bool {
+    let (spec, strategy) = (&workload["spec"], &workload["spec"]["updateStrategy"]);
+    number(&spec["minReadySeconds"]) + number(&strategy["rollingUpdate"]["partition"]) > 0
+        || strategy["type"] == "OnDelete"
+}
+
 impl Members {
     fn of<'a>(&'a self, workload: &'a str) -> impl Iterator<Item = &'a Member> {
         self.pods.values().filter(move |member| member.workload == workload)
@@ -49,19 +58,24 @@ impl Members {
 }
 
 impl Observer {
-    pub(super) fn begin_rollout(&mut self, write: &Write, story: &Story) {
+    pub(super) fn begin_rollout(&mut self, write: &Write, story: &Story) -> Verdict {
         let (name, members) = (&write.name, &mut self.members);
         members.rollouts.remove(name);
-        let Some(stamp) = write.before.as_ref().and(write.after.as_ref()).map(|it| stamp_of(it)) else { return };
-        let was_applied = self.head.previous(story).get(name).is_some_and(Option::is_some) && self.had_last.is_none();
-        let is_gated = has_batches(name, story.style) && story.style.has_gates;
-        if is_gated && was_applied && !members.completed.contains(&(name.clone(), stamp)) {
-            let first_batch = members.count_at(name, stamp) + 1;
-            members.rollouts.insert(
-                name.clone(),
-                Rollout { stamp, first_batch, approvals_before: members.approvals, is_irregular: false },
-            );
+        let Some(workload) = write.before.as_ref().and(write.after.as_ref()) else {
+            members.settled.remove(name);
+            return Ok(());
+        };
+        if !has_batches(name, story.style) || !members.settled.contains(name) {
+            return Ok(());
         }
+        let stamp = stamp_of(workload);
+        if story.style.has_gates && !members.completed.contains(&(name.clone(), stamp)) {
+            let (first_batch, approvals_before) = (members.count_at(name, stamp) + 1, members.approvals);
+            members
+                .rollouts
+                .insert(name.clone(), Rollout { stamp, first_batch, approvals_before, is_irregular: false });
+        }
+        require(is_held(workload), || format!("rule F: {name} gets a new template, and Kubernetes is left to roll it"))
     }
 
     pub(super) fn note_strategy(&mut self, write: &Write, scene: &mut Scene) {

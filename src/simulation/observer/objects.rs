@@ -54,7 +54,7 @@ impl Observer {
                     None => self.check_deletion(write, scene)?,
                 }
                 self.objects.insert(name.clone(), Known { stamp, is_stray, ..Known::default() });
-                self.begin_rollout(write, scene.story);
+                self.begin_rollout(write, scene.story)?;
             } else if write.kind == Kind::ConfigMap
                 && live.map(|it| &it["data"]) != write.before.as_ref().map(|it| &it["data"])
             {

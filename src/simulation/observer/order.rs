@@ -18,6 +18,7 @@ impl Observer {
         if write.by == Actor::Other {
             self.had_last = self.head.applied;
             self.records.forget_unrecorded();
+            self.members.settled.clear();
             self.objects.values_mut().for_each(|known| known.may_be_forgotten = true);
             self.head = Head { unfinished: vec!["restored"], ..new };
             return Ok(());
@@ -39,6 +40,12 @@ impl Observer {
             scene.journal.say(format!("head: applied {}, open {}", number(new.applied), number(new.open)));
             if !has_jumped {
                 self.check_step(&new, scene)?;
+            }
+            if new.applied != self.head.applied && !has_jumped && self.had_last.is_none() {
+                let is_known = |name: &String| self.objects.get(name).is_some_and(|known| !known.may_be_forgotten);
+                let closed =
+                    new.previous(scene.story).into_iter().filter(|(name, item)| item.is_some() && is_known(name));
+                self.members.settled.extend(closed.map(|(name, _)| name));
             }
             (self.granted, self.moved_up) = Default::default();
         }

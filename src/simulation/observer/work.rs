@@ -40,13 +40,21 @@ impl Observer {
                 "once: the hook runs twice in a commit".into()
             });
         }
-        require(commit.is_some() && wanted.contains_key(name), || format!("order: {name} runs outside its commit"))?;
+        // A Job may get its pod just after a force-push or a fix has given it up.
+        let is_due = commit.is_some() && wanted.contains_key(name);
+        require(is_due || self.head.unfinished.contains(&"operations"), || {
+            format!("order: {name} runs outside its commit")
+        })?;
         if let Some(last) = last {
             scene.journal.reach("an operation runs again");
             let is_fixed = last.item.flaw.is_some() && (last.is_mended || last.item != item);
             return require(last.is_excused || is_fixed, || format!("once: {name} runs again unasked"));
         }
-        if self.head.is_urgent { Ok(()) } else { self.check_checked(scene).and_then(|()| self.check_landed(&wanted)) }
+        if self.head.is_urgent || !is_due {
+            Ok(())
+        } else {
+            self.check_checked(scene).and_then(|()| self.check_landed(&wanted))
+        }
     }
 
     pub(super) fn is_finished(&self, operation: &str) -> bool {

@@ -3,7 +3,7 @@
 mod next;
 mod one;
 
-pub use one::prune_one;
+use one::prune_one;
 
 use super::context::Context;
 use crate::destination::{Result, each};
