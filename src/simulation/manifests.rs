@@ -1,7 +1,7 @@
 //! The files of a story.
 
+use super::cast::{Flaw, Item, Style, kind_of};
 use super::cluster::Kind;
-use super::story::{Flaw, Item, Style, kind_of};
 use serde_json::{Value, json};
 
 pub const MEMBERS: usize = 3;

@@ -1,6 +1,7 @@
 //! Runs lockstep's own decisions against a model cluster, with a history and faults that a seed makes.
 //! `docs/testing.md` says how to run it, and how to read a failure.
 
+mod cast;
 mod cluster;
 mod core;
 mod faults;

@@ -1,32 +1,13 @@
 //! A branch's history. Each object has a file of its own, and is stamped with the number of the commit that wrote it.
 
-use super::cluster::Kind;
+use super::cast::{Item, SIDE, Style, flaws_of};
 use super::manifests;
 use super::repository::Repository;
 use fastrand::Rng;
 use std::collections::BTreeMap;
 
-/// No commit but the first writes it, so only a repair has business with it.
-pub const SIDE: &str = "side";
-/// In the cluster, and never in Git.
-pub const FOREIGN: &str = "foreign";
 pub const FOLDERS: [&str; 2] = ["old", "new"];
 const CHANGING: [&str; 9] = ["a", "b", "c", "web", "api", "db", "orders", "data", "hook"];
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flaw {
-    Unparsable,
-    /// The API server refuses it.
-    Invalid,
-    /// It is taken, and then does not work.
-    Broken,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Item {
-    pub stamp: usize,
-    pub flaw: Option<Flaw>,
-}
 
 pub type Tree = BTreeMap<String, Item>;
 
@@ -41,49 +22,12 @@ pub struct Commit {
     pub message: String,
 }
 
-/// What a story's manifests ask for.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Style {
-    pub has_batches: bool,
-    pub has_gates: bool,
-    pub has_hook: bool,
-    /// Waits time out soon, and a batch that does so is rolled back.
-    pub is_impatient: bool,
-    pub moves_folder: bool,
-}
-
 pub struct Story {
     pub style: Style,
     /// With those that a force-push has removed.
     pub commits: Vec<Commit>,
     /// Without one, the commits exist only here.
     pub repository: Option<Repository>,
-}
-
-pub fn kind_of(name: &str) -> Option<Kind> {
-    Some(match name {
-        "a" | "b" | "c" | SIDE => Kind::ConfigMap,
-        "web" | "api" => Kind::Deployment,
-        "db" => Kind::StatefulSet,
-        "orders" => Kind::Database,
-        "data" => Kind::Claim,
-        "hook" => Kind::Job,
-        _ if name.starts_with("job-") || name.starts_with("exec-") => Kind::OpsRequest,
-        _ => return None,
-    })
-}
-
-pub fn is_operation(name: &str) -> bool {
-    kind_of(name) == Some(Kind::OpsRequest)
-}
-
-fn flaws_of(name: &str) -> &'static [Flaw] {
-    match kind_of(name) {
-        Some(Kind::ConfigMap) => &[Flaw::Unparsable, Flaw::Invalid],
-        Some(Kind::Deployment | Kind::StatefulSet) => &[Flaw::Invalid, Flaw::Broken, Flaw::Broken],
-        Some(Kind::Claim) => &[],
-        _ => &[Flaw::Broken],
-    }
 }
 
 impl Story {
@@ -134,7 +78,7 @@ impl Story {
     fn push(&mut self, mut commit: Commit) {
         let (number, parent) = (self.commits.len(), commit.parent.map(|it| &*self.commits[it].id));
         commit.id = match &self.repository {
-            Some(repository) => repository.commit(number, parent, &commit, &self.files(&commit)),
+            Some(repository) => repository.commit(number, parent, &commit.message, commit.folder, &self.files(&commit)),
             None => format!("{:07x}{:033}", number + 1, 0),
         };
         self.commits.push(commit);

@@ -1,11 +1,12 @@
 //! All that is not lockstep. First there is a storm of commits and faults, and then a calm in which all must settle.
 
+use super::cast::{FOREIGN, SIDE};
 use super::cluster::{Actor, Cluster, Controllers, Kind, Request, is_ready, name, text};
 use super::faults::{Chances, Fault};
 use super::journal::Journal;
 use super::observer::Observer;
 use super::person::Person;
-use super::story::{FOLDERS, FOREIGN, SIDE, Story};
+use super::story::{FOLDERS, Story};
 use super::{GIT_SYNC, NAMESPACE, manifests};
 use fastrand::Rng;
 use http::Method;

@@ -5,9 +5,10 @@ mod branch;
 mod requests;
 mod steps;
 
+use super::cast::Style;
 use super::cluster::{Actor, Kind, Refusal, Request};
 use super::faults::Fault;
-use super::story::{Story, Style};
+use super::story::Story;
 use super::world::{TICK, World};
 use super::{GIT_SYNC, NAMESPACE};
 use crate::api::{GitSync, Remembered};

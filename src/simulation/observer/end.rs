@@ -3,9 +3,10 @@
 use super::members::is_held;
 use super::objects::stamp_of;
 use super::{Observer, Verdict, require};
+use crate::simulation::cast::kind_of;
 use crate::simulation::cluster::{Cluster, Kind, name};
 use crate::simulation::manifests::{MEMBERS, object};
-use crate::simulation::story::{Story, kind_of};
+use crate::simulation::story::Story;
 
 impl Observer {
     pub fn is_through(&self, story: &Story) -> bool {

@@ -1,7 +1,8 @@
 //! What a stored head claims, in the story's terms.
 
+use crate::simulation::cast::{Flaw, Item, kind_of};
 use crate::simulation::cluster::{items, text};
-use crate::simulation::story::{Flaw, Item, Story, kind_of};
+use crate::simulation::story::Story;
 use base64::prelude::*;
 use serde_json::Value;
 use std::collections::BTreeMap;

@@ -10,9 +10,10 @@ mod pins;
 mod records;
 mod work;
 
+use super::cast::kind_of;
 use super::cluster::{Actor, Kind, Write};
 use super::journal::Journal;
-use super::story::{Story, kind_of};
+use super::story::Story;
 use head::Head;
 use std::collections::{BTreeMap, BTreeSet};
 

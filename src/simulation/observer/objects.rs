@@ -2,9 +2,9 @@
 
 use super::head::{Content, Wanted};
 use super::{Observer, Scene, Verdict, require};
+use crate::simulation::cast::Flaw;
 use crate::simulation::cluster::{Actor, Kind, Write, is_terminating, text};
 use crate::simulation::manifests::read_version;
-use crate::simulation::story::Flaw;
 use serde_json::Value;
 
 #[derive(Default)]

@@ -2,8 +2,9 @@
 
 use super::head::{Head, Wanted, with_pins};
 use super::{Observer, Scene, Verdict, require};
+use crate::simulation::cast::{is_operation, kind_of};
 use crate::simulation::cluster::{Actor, Kind, Write, text};
-use crate::simulation::story::{Story, is_operation, kind_of};
+use crate::simulation::story::Story;
 
 /// Whether a queue may go from one commit to a later one with no turn for those between.
 fn is_next(story: &Story, from: usize, to: usize) -> bool {

@@ -2,8 +2,9 @@
 
 use super::head::{Head, Pin, Pins, object_of};
 use super::{Observer, Scene, Verdict, require};
+use crate::simulation::cast::{is_operation, kind_of};
 use crate::simulation::cluster::Kind;
-use crate::simulation::story::{Story, is_operation, kind_of};
+use crate::simulation::story::Story;
 use serde_json::Value;
 
 impl Observer {

@@ -1,9 +1,9 @@
 //! Once: an operation runs in its commit's turn, and again only for a person or, after a failure, for a fix.
 
 use super::{Observer, Scene, Verdict, require};
+use crate::simulation::cast::Item;
 use crate::simulation::cluster::{Write, items, text};
 use crate::simulation::manifests::read_version;
-use crate::simulation::story::Item;
 use serde_json::Value;
 
 pub struct Run {

@@ -4,9 +4,9 @@
 //! is sent, and not from how many came before it.
 
 use crate::simulation::NAMESPACE;
+use crate::simulation::cast::SIDE;
 use crate::simulation::cluster::{Actor, Kind, Refusal, Request, Watch};
 use crate::simulation::faults::Fault;
-use crate::simulation::story::SIDE;
 use crate::simulation::world::World;
 use axum::body::Body;
 use fastrand::Rng;

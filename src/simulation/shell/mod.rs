@@ -3,10 +3,11 @@
 mod command;
 mod link;
 
+use super::cast::Style;
 use super::cluster::timestamp;
 use super::faults::Fault;
 use super::repository::Repository;
-use super::story::{Story, Style};
+use super::story::Story;
 use super::world::{TICK, World};
 use super::{GIT_SYNC, NAMESPACE};
 use crate::api::{PullRequest, Record};

@@ -1,9 +1,9 @@
 //! The moves of a rollout. After each, both clusters must come to rest with the same pods.
 
 use super::{Answer, Call, MERGE, Pair};
+use crate::simulation::cast::Item;
 use crate::simulation::cluster::{Controllers, Kind, is_terminating, items, name, text};
 use crate::simulation::manifests;
-use crate::simulation::story::Item;
 use http::Method;
 use serde_json::{Value, json};
 use std::time::Duration;

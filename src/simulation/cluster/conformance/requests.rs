@@ -1,9 +1,9 @@
 //! Seeded writes of each sort that lockstep sends.
 
 use super::{APPLY, Answer, Call, JSON, MERGE, Pair};
+use crate::simulation::cast::Item;
 use crate::simulation::cluster::{Kind, Request, Watch, fields, is_terminating, items, name, text};
 use crate::simulation::manifests;
-use crate::simulation::story::Item;
 use fastrand::Rng;
 use http::Method;
 use serde_json::{Value, json};
