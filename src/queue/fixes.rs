@@ -7,9 +7,9 @@ use super::fix::{self, Lift, Situation};
 use super::machine::Queue;
 use super::policy::Provenance;
 use crate::api::{Move, MoveCause};
-use crate::model::{Commit, CommitId, FolderMove, Key, Objects, Time};
-use crate::plan::Step;
-use crate::state::{Head, HookState, Operation, Pin, Run, Stage, Timing, Until};
+use crate::model::{Commit, CommitId, FolderMove, GROUP, Key, Objects, Time, of_kind};
+use crate::plan::{self, Step};
+use crate::state::{Content, Head, HookState, Operation, Pin, Run, Stage, Timing, Until};
 use std::collections::BTreeSet;
 
 static NO_OBJECTS: Objects = Objects::new();
@@ -171,6 +171,13 @@ pub(super) fn move_up(queue: &mut Queue, promotion: Promotion, now: Time) {
         |pin: &Pin| matches!(pin.until, Until::Reached(until) if later[..index].iter().any(|it| it.commit.id == until));
     for object in lift.in_files(&fix.delta) {
         head.pins.objects.retain(|key, pin| *key != object.key || !is_forward(pin));
+    }
+    // A workload that comes back does not do so without the batches that an earlier fix dropped with it.
+    let tree = queue.attempt.as_ref().map(|attempt| attempt.planned.desired.tree.clone()).unwrap_or_default();
+    for (key, rollout) in of_kind(&tree.objects, GROUP, "BatchRollout") {
+        if plan::references(rollout).iter().any(|workload| lift.objects.get(workload) == Some(&true)) {
+            head.pins.objects.retain(|pinned, pin| pinned != key || pin.content != Content::Absent);
+        }
     }
     lift.pin(&mut head.pins, commit);
     head.pins.objects.extend(not_yet_due);

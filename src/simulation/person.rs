@@ -110,6 +110,8 @@ impl Person {
             (_, None) => None,
             // What merely waits is left to wait.
             _ if offer("retry").is_none() && (flawed.is_empty() || offer("skip").is_none()) => None,
+            // A timeout gets its chance too.
+            _ if offer("retry").is_none() && story.style.is_impatient && !is_stormy => None,
             (1..=3, _) if offer("expedite").is_some() => {
                 expedite(text(&offer("expedite")?["command"]).split(' ').next_back()?, true)
             }

@@ -6,6 +6,8 @@ use super::{core, shell};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+const QUICK_FAULTS: u64 = 40_000;
+
 type Play = fn(u64) -> World;
 
 fn setting(name: &str) -> Option<u64> {
@@ -23,15 +25,15 @@ fn judged(part: &str, play: Play, seed: u64) -> Result<World, String> {
     ))
 }
 
-/// Plays seed after seed, on all cores, until there have been so many faults.
-fn play_many(part: &str, play: Play, faults: u64) -> Option<Tally> {
+/// Plays seed after seed, on all cores, until it has met its share of the faults, in percent.
+fn play_many(part: &str, play: Play, share: u64) -> Option<Tally> {
     if let Some(seed) = setting("SEED") {
         let world = play(seed);
         println!("{}", world.journal.trace.join("\n"));
         assert_eq!(world.verdict, Some(Ok(())));
         return None;
     }
-    let (faults, first) = (setting("FAULTS").unwrap_or(faults), setting("FIRST_SEED").unwrap_or(0));
+    let (faults, first) = (setting("FAULTS").unwrap_or(QUICK_FAULTS) * share / 100, setting("FIRST_SEED").unwrap_or(0));
     let (next, state) = (AtomicU64::new(first), parking_lot::Mutex::new((Tally::default(), Vec::new())));
     let is_through = |(tally, failures): &(Tally, Vec<String>)| {
         tally.fault_count() >= faults || failures.len() as u64 >= setting("FAILURES").unwrap_or(1)
@@ -40,7 +42,10 @@ fn play_many(part: &str, play: Play, faults: u64) -> Option<Tally> {
         while !is_through(&state.lock()) {
             match judged(part, play, next.fetch_add(1, Relaxed)) {
                 Ok(world) => state.lock().0.add(world.journal.tally),
-                Err(failure) => state.lock().1.push(failure),
+                Err(failure) => {
+                    println!("{failure}\n");
+                    state.lock().1.push(failure)
+                }
             }
         }
     };
@@ -52,24 +57,35 @@ fn play_many(part: &str, play: Play, faults: u64) -> Option<Tally> {
     });
     let (tally, failures) = state.into_inner();
     println!("The {part} met {} faults in {} seeds.\n{tally}", tally.fault_count(), next.into_inner() - first);
-    assert!(failures.is_empty(), "{}", failures.join("\n\n"));
+    assert_eq!(failures.len(), 0, "the traces are above");
     Some(tally)
 }
 
 #[test]
 fn the_core_keeps_the_promises() {
-    play_many("core", core::run, 10_000);
+    play_many("core", core::run, 70);
 }
 
 #[test]
 fn the_shell_keeps_the_promises() {
-    if let Some(tally) = play_many("shell", shell::run, 15_000) {
+    if let Some(tally) = play_many("shell", shell::run, 30) {
         assert_eq!(tally.never_reached(), [""; 0]);
     }
 }
 
 /// Each has shown the bug that `tests/bugs` has under this name.
-const FOUND: &[(u64, &str)] = &[];
+const FOUND: &[(u64, &str)] = &[
+    (0, "a-resource-with-no-status-is-healthy-at-once"),
+    (128, "the-same-content-counts-as-a-correction"),
+    (134, "a-folder-move-in-the-first-sync-breaks-the-order"),
+    (135, "a-successor-forgets-a-refusal"),
+    (237, "a-file-at-fault-has-one-name-only"),
+    (297, "a-pinned-file-does-not-follow-a-folder-move"),
+    (387, "a-jump-trusts-a-restored-inventory"),
+    (612, "a-workload-comes-back-without-its-batches"),
+    (896, "expedite-carries-a-file-that-does-not-parse"),
+    (951, "a-late-write-outlives-an-apply-that-changes-nothing"),
+];
 
 #[test]
 fn seeds_that_have_found_bugs_pass() {
