@@ -5,7 +5,6 @@ use super::cluster::{Cluster, Kind, items, text, timestamp};
 use super::journal::Journal;
 use super::observer::Observer;
 use super::story::Story;
-use super::world::send;
 use fastrand::Rng;
 use http::Method;
 use serde_json::{Value, json};
@@ -55,8 +54,7 @@ impl Person {
             if sync["spec"]["path"] != folder {
                 journal.say(format!("the path is set to {folder}"));
                 journal.reach("the path changes");
-                return send(
-                    cluster,
+                return cluster.send(
                     Method::PATCH,
                     Kind::GitSync,
                     &format!("/{GIT_SYNC}"),
@@ -126,8 +124,7 @@ impl Person {
         let (id, path) = (format!("r{}", self.asked.len()), format!("/{GIT_SYNC}"));
         journal.say(format!("ask {id}: {intervention}"));
         if intervention["rev"].is_string() {
-            send(
-                cluster,
+            cluster.send(
                 Method::PATCH,
                 Kind::GitSync,
                 &path,
@@ -136,7 +133,7 @@ impl Person {
         }
         json_patch::merge(&mut intervention, &json!({"by": "person", "at": timestamp(cluster.now), "reason": id}));
         let patch = json!({"status": {"requests": {&id: {"intervention": intervention, "ticket": status["ticket"]}}}});
-        send(cluster, Method::PATCH, Kind::GitSync, &format!("{path}/status"), patch);
+        cluster.send(Method::PATCH, Kind::GitSync, &format!("{path}/status"), patch);
         self.asked.push(id);
     }
 

@@ -1,7 +1,7 @@
 //! All that is not lockstep. First there is a storm of commits and faults, and then a calm in which all must settle.
 
 use super::cast::{FOREIGN, SIDE};
-use super::cluster::{Actor, Cluster, Controllers, Kind, Request, is_ready, name, text};
+use super::cluster::{Actor, Cluster, Controllers, Kind, is_ready, name, text};
 use super::faults::{Chances, Fault};
 use super::journal::Journal;
 use super::observer::Observer;
@@ -35,19 +35,14 @@ pub struct World {
     pub verdict: Option<Result<(), String>>,
 }
 
-pub fn send(cluster: &mut Cluster, method: Method, kind: Kind, rest: &str, body: Value) {
-    let request = Request::new(method, &format!("{}{rest}", kind.path(NAMESPACE)), "application/json", body);
-    drop(cluster.answer(Actor::Other, &request, 0));
-}
-
 impl World {
     pub fn new(mut dice: Rng, story: Story) -> Self {
         let mut cluster = Cluster::new(NAMESPACE);
         let repo = story.repository.as_ref().map_or("/".as_ref(), |it| it.folder.path());
         let timeout = story.style.is_impatient.then_some(manifests::IMPATIENT_SECONDS);
         let spec = json!({"repo": repo, "path": FOLDERS[0], "pollSeconds": 2, "healthTimeoutSeconds": timeout});
-        send(&mut cluster, Method::POST, Kind::GitSync, "", json!({"metadata": {"name": GIT_SYNC}, "spec": spec}));
-        send(&mut cluster, Method::POST, Kind::ConfigMap, "", json!({"metadata": {"name": FOREIGN}}));
+        cluster.send(Method::POST, Kind::GitSync, "", json!({"metadata": {"name": GIT_SYNC}, "spec": spec}));
+        cluster.send(Method::POST, Kind::ConfigMap, "", json!({"metadata": {"name": FOREIGN}}));
         let mut journal = Journal::default();
         journal.say(format!("{:?}", story.style));
         Self {
@@ -190,7 +185,7 @@ impl World {
         let method = if self.dice.u8(..3) == 0 { Method::DELETE } else { Method::PATCH };
         self.journal.say(format!("{method} {name} by hand"));
         let (path, patch) = (format!("/{name}?fieldManager=kubectl-edit"), json!({"data": {"value": "by hand"}}));
-        send(&mut self.cluster, method, Kind::ConfigMap, &path, patch);
+        self.cluster.send(method, Kind::ConfigMap, &path, patch);
     }
 
     /// Between two commits, takes a backup of the ledger or puts that back. Returns whether it did the latter.
@@ -209,7 +204,7 @@ impl World {
         self.outages.remove(&Fault::WebhookDown);
         self.chances.rule_out(Fault::WebhookDown);
         self.cluster.all(Kind::Ledger).iter().for_each(|it| self.cluster.delete(Actor::Other, Kind::Ledger, name(it)));
-        self.backup.iter().for_each(|it| send(&mut self.cluster, Method::POST, Kind::Ledger, "", Value::clone(it)));
+        self.backup.iter().for_each(|it| self.cluster.send(Method::POST, Kind::Ledger, "", Value::clone(it)));
         true
     }
 }

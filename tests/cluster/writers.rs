@@ -3,7 +3,7 @@
 use crate::support::manifests::*;
 use crate::support::proxy::{Fate, Proxy};
 use crate::support::{Daemon, Json, World, until};
-use serde_json::json;
+use serde_json::{Value, json};
 
 #[test]
 fn sigterm_hands_over_without_waiting_for_the_lease_and_a_kill_after_it() {
@@ -42,7 +42,8 @@ fn with_a_late_write(world: &World, first: &[(&str, &str)], is_it: fn(&str) -> b
     until("the old writer to step aside", || old.log().contains("lost the Lease") || old.log().contains("taken over"));
     world.ask("sync", &[]).ok();
     assert!(world.is_writer(&new));
-    assert_eq!(world.records(), records);
+    let (now, is_repair) = (world.records(), |record: &Value| record["outcome"] == "Repaired");
+    assert!(now.starts_with(&records) && now[records.len()..].iter().all(is_repair), "{now:?}");
     world.ask("verify", &[]).ok();
     new
 }
@@ -68,6 +69,7 @@ fn a_late_write_brings_back_no_pruned_object() {
     assert_eq!(world.value("a"), "");
     let _successor = with_a_late_write(&world, &[("b.yaml", &config("b", 1))], is_apply, &[("b.yaml", "")]);
     until("what was created late to be pruned", || world.value("b").is_empty());
+    until("its record", || world.story().iter().any(|it| it.ends_with("again, after a late write")));
 }
 
 #[test]

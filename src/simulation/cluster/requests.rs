@@ -140,6 +140,12 @@ impl Cluster {
         }
     }
 
+    /// For people and accidents, which do not mind the answer.
+    pub fn send(&mut self, method: http::Method, kind: Kind, rest: &str, body: Value) {
+        let request = Request::new(method, &format!("{}{rest}", kind.path(&self.namespace)), "application/json", body);
+        drop(self.answer(Actor::Other, &request, 0));
+    }
+
     fn list(&self, kind: Kind, request: &Request, lag: usize) -> Arc<Value> {
         let writes = self.log.len().saturating_sub(if request.parameter("resourceVersion") == "0" { lag } else { 0 });
         let shown = |it: &Arc<Value>| {

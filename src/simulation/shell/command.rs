@@ -4,7 +4,6 @@ use super::link::Link;
 use crate::destination::{Error, Process, Result};
 use crate::simulation::cluster::Kind;
 use crate::simulation::faults::Fault;
-use crate::simulation::world::send;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use serde_json::json;
 use std::sync::Arc;
@@ -48,7 +47,7 @@ async fn shell(link: &Link, input: DuplexStream, mut output: DuplexStream) -> Op
     let is_cut_off = {
         let world = &mut *link.stage.world();
         let event = json!({"metadata": {"name": world.cluster.log.len().to_string()}, "command": work});
-        send(&mut world.cluster, http::Method::POST, Kind::Event, "", event);
+        world.cluster.send(http::Method::POST, Kind::Event, "", event);
         world.happens_with(Fault::CommandCutOff, dice.f64())
     };
     tokio::time::sleep(Duration::from_millis(dice.u64(50..5000))).await;
