@@ -108,7 +108,10 @@ impl Observer {
         match text(&record["outcome"]) {
             "Rejected" => scene.journal.reach("a commit is rejected"),
             "Failed" => scene.journal.reach("a commit fails"),
-            "Skipped" => return Ok(scene.journal.reach("a commit is skipped")),
+            "Skipped" => {
+                scene.journal.reach("a commit is skipped");
+                return Ok(());
+            }
             _ => return Ok(()),
         }
         // A successor may publish it when the queue has gone on.

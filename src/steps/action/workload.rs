@@ -177,7 +177,7 @@ fn release(kind: WorkloadType, object: &Value) -> Option<Value> {
         _ => {}
     }
     // A finalizer outlasts a GitSync that is deleted meanwhile, so a Job gets one only if a webhook gave it a lifetime.
-    let is_at_risk = kind == WorkloadType::Pod || !object.as_job().time_to_live().is_none();
+    let is_at_risk = kind == WorkloadType::Pod || object.as_job().time_to_live().is_some();
     let finalizers = object.meta().finalizers();
     if is_at_risk && !finalizers.contains(&FINALIZER.into()) {
         patch.set("metadata.finalizers", [finalizers, &[FINALIZER.into()]].concat());
