@@ -68,3 +68,19 @@ fn a_decrypted_value_shows_in_no_label_or_annotation() {
         assert!(told.contains("name: ") && !told.contains("hunter"), "{told}");
     }
 }
+
+#[test]
+fn a_way_back_from_a_template_that_was_sent_goes_in_batches_too() {
+    let rollout = object("BatchRollout", "web", 0, "{workloadRef: {kind: Deployment, name: web}}");
+    let [old, new] = [1, 2].map(|it| {
+        desired(&[object("Deployment", "web", 0, &format!("{{template: {{version: {it}}}}}")), rollout.clone()])
+    });
+    let (mut inventory, all, key) = (Inventory::new(), BTreeSet::new(), Key::new("apps", "Deployment", "ns", "web"));
+    old.objects.values().for_each(|object| inventory.entry(object.key.clone()).or_default().settle(object));
+    // The second plan is a successor's, after the way back has begun.
+    for sent in [&new, &old] {
+        inventory.get_mut(&key).unwrap().note_sending(&sent.objects[&key]);
+        let steps = plan(&Input::new(&inventory, &old.objects, &old, &all, 0), &Facts::default()).steps;
+        assert_eq!(steps[0].title(), "roll out Deployment ns/web");
+    }
+}

@@ -122,3 +122,17 @@ fn a_plan_counts_on_the_namespaces_that_a_sync_would_make() {
         "1"
     );
 }
+
+#[test]
+fn an_expedited_operation_that_is_skipped_is_stopped() {
+    let world = World::with_db(1, &[]);
+    world.commit("Stuck", &[("a.yaml", &annotated(&config("a", 1), "lockstep.dev/failed-when: 'true'"))]);
+    let urgent = world.push("Urgent", &[("op.yaml", &note("op", "bad"))]);
+    world.sync().exits(1);
+    world.ask("expedite", &[&urgent]).ok();
+    world.sync().exits(1).says("exited with 3");
+    world.ask("skip", &[]).ok();
+    world.sync().exits(1).says("is true");
+    world.ask("skip", &[]).ok();
+    world.sync().ok().says("stop OpsRequest");
+}

@@ -2,7 +2,7 @@
 
 use crate::audit::{back_up, wipe};
 use crate::support::manifests::*;
-use crate::support::{Json, World};
+use crate::support::{Json, World, until};
 use serde_json::json;
 
 #[test]
@@ -104,4 +104,43 @@ fn steps_that_read_alike_are_each_on_record() {
     let world = World::with(&[("all.yaml", &[pair(0), pair(1)].join("---\n"))]);
     let titles = ["apply 2 objects", "wait for 2 objects", "apply 2 objects in wave 1", "wait for 2 objects in wave 1"];
     assert_eq!(world.records()[0].each("steps", "title"), titles);
+}
+
+fn restore(world: &World, backup: &str) {
+    wipe(world, "ledgers,gitsyncs");
+    world.kubectl(&["create", "-f", "-"], backup).ok();
+}
+
+#[test]
+fn a_restored_ledger_undoes_a_commit_that_a_force_push_removed_since() {
+    let world = World::with(&[("a.yaml", &config("a", 1))]);
+    let (base, backup) = (world.repo.head(), back_up(&world, "ledgers"));
+    world.push("Removed later", &[("a.yaml", &config("a", 2))]);
+    world.sync().ok();
+    restore(&world, &backup);
+    world.repo.git(&["reset", "-q", "--hard", &base]);
+    world.push("In its place", &[("b.yaml", &config("b", 1))]);
+    world.sync().ok();
+    let _daemon = world.daemon();
+    until("Git's value", || world.value("a") == "1");
+}
+
+#[test]
+fn an_operation_that_was_expedited_since_a_backup_is_not_repeated_unasked() {
+    let world = World::with_db(1, &[]);
+    let backup = back_up(&world, "ledgers");
+    let stuck = world.commit("Stuck", &[("a.yaml", &annotated(&config("a", 1), "lockstep.dev/failed-when: 'true'"))]);
+    let urgent = world.push("Urgent", &[("op.yaml", &note("op", "op"))]);
+    world.sync().exits(1);
+    world.ask("expedite", &[&urgent]).ok();
+    world.sync().exits(1);
+    assert_eq!(world.journal(), ["op"]);
+
+    restore(&world, &backup);
+    world.sync().exits(1).says("operations may have run since: op");
+    world.ask("resume", &["--at", &stuck, "--skip-ops"]).ok();
+    world.sync().exits(1).says("is true");
+    world.ask("skip", &[]).ok();
+    world.sync().exits(1).says("runs again only by retry");
+    assert_eq!(world.journal(), ["op"]);
 }
