@@ -149,8 +149,8 @@ fn a_member_on_a_lost_node_is_never_forced_out_and_none_goes_until_it_is_back() 
         node == world.namespace
     });
 
-    let _daemon = world.daemon();
     world.ask("approve", &[]).ok();
+    let _daemon = world.daemon();
     world.await_phase("Applying", "waiting for app-0 to be ready");
     assert_eq!(images(&world), [V1, V2]);
     assert_eq!(node_of_first(), world.namespace);
