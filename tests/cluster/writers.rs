@@ -69,7 +69,7 @@ fn a_late_write_brings_back_no_pruned_object() {
     assert_eq!(world.value("a"), "");
     let _successor = with_a_late_write(&world, &[("b.yaml", &config("b", 1))], is_apply, &[("b.yaml", "")]);
     until("what was created late to be pruned", || world.value("b").is_empty());
-    until("its record", || world.story().iter().any(|it| it.ends_with("again, after a late write")));
+    until("its record", || world.records().iter().any(|it| it.text("subject").ends_with("again, after a late write")));
 }
 
 #[test]
