@@ -45,7 +45,7 @@ pub async fn list(session: &Session, output: &Output) -> Result<Exit> {
     let describe = |request: &Value| {
         let (status, definition) = (&request["status"], request.at("spec.custom.opsDefinitionName"));
         json!({
-            "name": request.name(), "type": request.as_service().kind(), "definition": definition,
+            "name": request.name(), "type": request.as_request().kind(), "definition": definition,
             "cluster": request.text("spec.clusterName"), "phase": status["phase"], "progress": status["progress"], "commit": status["commit"],
         })
     };

@@ -2,10 +2,10 @@
 
 use crate::api::{Change, ChangeAction};
 use crate::destination::{self, Destination, essence};
-use crate::model::{Digest, Json, Key, Object, directives, ownership};
+use crate::model::{Digest, Key, Object, directives, ownership};
 use crate::plan::{Deletion, Means, health};
+use crate::steps::is_due_for_pruning;
 use serde_json::Value;
-
 use std::collections::BTreeSet;
 
 pub enum Finding {
@@ -72,11 +72,10 @@ pub async fn prune_late_arrival(
 ) -> destination::Result<Finding> {
     let Some(place) = destination.own.place_of(key, api_version).await? else { return Ok(Finding::Intact) };
     let is_late = |live: &Value| {
-        ownership::was_made_by(live, &destination.manager)
-            && ownership::reason_to_keep(live, &destination.manager).is_none()
+        ownership::was_made_by(live, &destination.manager) && is_due_for_pruning(live, &destination.manager)
     };
     let live = destination.cluster.get_metadata(&place).await?.filter(is_late);
-    let Some(live) = live.filter(|it| !it.is_terminating() && destination.config.spec.prune != Some(false)) else {
+    let Some(live) = live.filter(|_| destination.config.spec.prune != Some(false)) else {
         return Ok(Finding::Intact);
     };
     match destination.clear(&[Deletion::new(key, api_version, Means::Prune)], &BTreeSet::new()).await? {

@@ -28,7 +28,7 @@ pub use problem::{Problem, Suspect};
 pub use rendered::{
     Build, Files, FolderMove, IGNORED, Kept, Leaves, Rendered, ignoring_folder, is_ignore_file, is_within, rebase,
 };
-pub use time::Time;
+pub use time::{Time, second_of};
 pub use views::{PodPhase, Strategy, View};
 
 /// The same cases in each run.

@@ -3,6 +3,7 @@
 use super::digest::Digest;
 use super::directives;
 use super::json::Json;
+use super::time::second_of;
 use super::views::View;
 use serde_json::{Value, json};
 
@@ -36,15 +37,14 @@ pub fn fingerprint(object: &Value, manager: &str) -> Option<Digest> {
 
 /// Whether this manager's apply made the object. One that was put back from a backup has the manager too, with an older time.
 pub fn was_made_by(object: &Value, manager: &str) -> bool {
-    let second = |time: &str| time.parse::<jiff::Timestamp>().ok().map(|it| it.as_second());
     let applied = object
         .meta()
         .managers()
         .iter()
         .find(|entry| entry["manager"] == manager)
-        .and_then(|entry| second(entry.text("time")));
+        .and_then(|entry| second_of(entry.text("time")));
     // The server reads its clock for each, the manager's first.
-    applied.zip(second(object.meta().created_at())).is_some_and(|(applied, created)| applied + 1 >= created)
+    applied.zip(second_of(object.meta().created_at())).is_some_and(|(applied, created)| applied + 1 >= created)
 }
 
 /// Whether nobody has set `status.observedGeneration` since the object was created.

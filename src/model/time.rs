@@ -23,6 +23,11 @@ impl Time {
     }
 }
 
+/// Seconds since 1970, of a moment as the API server writes it.
+pub fn second_of(time: &str) -> Option<i64> {
+    time.parse::<Timestamp>().ok().map(|it| it.as_second())
+}
+
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{:.0}", self.0)

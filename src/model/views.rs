@@ -163,8 +163,11 @@ views! {
     }
     /// A Service.
     as_service -> Service {
-        kind: &'a str = "spec.type",
         ports: &'a [Value] = "spec.ports",
+    }
+    /// An OpsRequest, ours or upstream's.
+    as_request -> Request {
+        kind: &'a str = "spec.type",
     }
     /// A PersistentVolumeClaim.
     as_claim -> Claim {

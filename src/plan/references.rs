@@ -47,7 +47,7 @@ pub fn rollout_for<'a>(objects: &'a Objects, workload: &Key) -> Option<(&'a Arc<
 pub fn definition_name(object: &Object) -> Option<&str> {
     let name = match object.key.kind() {
         _ if object.key.group() != GROUP => "",
-        "OpsRequest" if object.body.as_service().kind() == "Custom" => {
+        "OpsRequest" if object.body.as_request().kind() == "Custom" => {
             object.body.text("spec.custom.opsDefinitionName")
         }
         _ => object.body.text("spec.afterBatch.opsDefinitionName"),

@@ -5,7 +5,7 @@ use super::rehearsal::{Preview, Rehearsal};
 use super::restored::doubt_restore;
 use crate::destination::Destination;
 use crate::ledger::Stored;
-use crate::model::{CommitId, FolderMove, text};
+use crate::model::{CommitId, text};
 use crate::plan;
 use crate::queue::{Later, Situation, carried, describe_carried};
 use crate::source::git::{self, History, Refs, Remotes};
@@ -174,8 +174,7 @@ pub async fn preview_expedite(
     for commit in line {
         queue.push(Later { delta: rehearsal.source.delta(&commit).await?.into(), commit });
     }
-    let old_path =
-        rehearsal.head.rendering.as_ref().map_or_else(|| destination.config.path(), |it| it.settings.path.clone());
+    let moved = rehearsal.head.folder_move(destination.config.path());
     let (pins, index) = (&mut rehearsal.head.pins, queue.len() - 1);
     let wanted = rehearsal.source.desired(open, pins).await?;
     let situation = Situation {
@@ -187,7 +186,7 @@ pub async fn preview_expedite(
         keys_at_fault: &BTreeSet::new(),
         suspects: &BTreeMap::new(),
         files_at_fault: BTreeSet::new(),
-        moved: FolderMove { old: old_path, new: destination.config.path() },
+        moved,
         in_checks: false,
     };
     let lift = situation.whole(&queue, index, true);

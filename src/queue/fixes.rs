@@ -7,7 +7,7 @@ use super::fix::{self, Lift, Situation};
 use super::machine::Queue;
 use super::policy::Provenance;
 use crate::api::{Move, MoveCause};
-use crate::model::{Commit, CommitId, FolderMove, GROUP, Key, Objects, Time, of_kind};
+use crate::model::{Commit, CommitId, GROUP, Key, Objects, Time, of_kind};
 use crate::plan::{self, Step};
 use crate::state::{Content, Head, HookState, Operation, Pin, Run, Stage, Timing, Until};
 use std::collections::BTreeSet;
@@ -74,8 +74,7 @@ impl Queue {
             let is_new = |key: &Key| key.is_request() && self.inventory.get(key).is_none_or(|entry| entry.dirty);
             operations = attempt.wanted().iter().filter(|(key, _)| is_new(key)).map(|(_, it)| it).collect();
         }
-        let new = self.config.path();
-        let moved = FolderMove { old: self.head.rendering.as_ref().map_or(&new, |it| &it.settings.path).clone(), new };
+        let moved = self.head.folder_move(self.config.path());
         Some(Situation {
             wanted: attempt.wanted(),
             pins: &self.head.pins,

@@ -38,7 +38,13 @@ pub(super) fn note_side_work(queue: &mut Queue, work: SideWork, now: Time) {
                     format!("pruned {} again, after a late write", only.object)
                 }
                 [only] => format!("put back {}", only.object),
-                many => format!("put back {}", text::count(many.len(), "object")),
+                many => match many.iter().filter(|it| it.action == ChangeAction::Delete).count() {
+                    0 => format!("put back {}", text::count(many.len(), "object")),
+                    pruned if pruned == many.len() => format!("pruned {pruned} objects again, after late writes"),
+                    pruned => {
+                        format!("put back {}, and pruned {pruned} again", text::count(many.len() - pruned, "object"))
+                    }
+                },
             };
             let omitted_changes = changes.split_off(changes.len().min(RECORDED_CHANGES)).len();
             Record { subject, outcome: Outcome::Repaired, started_at, changes, omitted_changes, ..Record::default() }

@@ -10,7 +10,7 @@ use super::settings::Rendering;
 use super::story::Story;
 use crate::api::{BatchRolloutSpec, Intervention, Move, OpsDefinitionSpec, OpsPhase, Outcome, Record, Refusal};
 use crate::model::directives::HookPhase;
-use crate::model::{Commit, CommitId, Digest, Key, Object, Problem, Suspect, Time, to_json};
+use crate::model::{Commit, CommitId, Digest, FolderMove, Key, Object, Problem, Suspect, Time, to_json};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -359,6 +359,11 @@ impl Head {
         self.pins.note_paths(left);
         (self.applied, self.settings) = (Some(commit), Some(rendering.settings.digest()));
         (self.rendering, self.installing) = (Some(rendering), None);
+    }
+
+    /// From the folder of the applied commit to `new`, which is usually the same.
+    pub fn folder_move(&self, new: String) -> FolderMove {
+        FolderMove { old: self.rendering.as_ref().map_or(&new, |it| &it.settings.path).clone(), new }
     }
 
     /// The pins that go with `applied`.

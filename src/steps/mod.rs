@@ -21,6 +21,7 @@ pub use health::judge;
 pub use lifecycle::{component_of, keep_roles_labelled, label_roles, stop_command, stop_firing};
 pub use modules::Fleet;
 pub use operation::{Component, Driver, samples};
+pub use prune::is_due_for_pruning;
 
 use crate::destination::Result;
 use crate::plan::Step;

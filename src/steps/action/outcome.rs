@@ -1,7 +1,7 @@
 //! How a Job or a Pod has ended, by what Kubernetes has left of it. Pure.
 
 use crate::api::WorkloadType;
-use crate::model::{Json, PodPhase, View, pod};
+use crate::model::{Json, PodPhase, View, pod, second_of};
 use serde_json::{Value, json};
 
 #[derive(Debug, PartialEq)]
@@ -68,10 +68,9 @@ fn is_disrupted(pod: &Value) -> bool {
 
 /// Whether it was evicted or deleted while it ran. A deletion after its end is only a clean-up.
 fn was_stopped(pod: &Value) -> bool {
-    let second = |time: &str| time.parse::<jiff::Timestamp>().ok().map(|it| it.as_second());
     let grace = pod.meta().grace_seconds().unwrap_or(0);
-    let deleted = second(pod.meta().deleted_at()).map(|due| due.saturating_sub(grace));
-    let ended = pod.as_pod().container_statuses().iter().filter_map(|it| second(it.as_container().ended_at()));
+    let deleted = second_of(pod.meta().deleted_at()).map(|due| due.saturating_sub(grace));
+    let ended = pod.as_pod().container_statuses().iter().filter_map(|it| second_of(it.as_container().ended_at()));
     is_disrupted(pod) || deleted.is_some_and(|deleted| ended.max().is_none_or(|ended| ended >= deleted))
 }
 

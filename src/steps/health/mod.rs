@@ -25,12 +25,16 @@ pub fn is_early(cx: &Context) -> bool {
     !cx.is_late() && !cx.has_lasted(cx.began(), FIRST_STATUS_SECONDS)
 }
 
+fn is_young(cx: &Context) -> bool {
+    cx.queue().attempt().is_some_and(|attempt| attempt.is_young(cx.now()))
+}
+
 /// Whether a workload was just created, and the watch will say when its controller has seen it. Should the watch
 /// be wrong, the step only takes longer.
 fn is_too_new(cx: &Context, key: &Key) -> bool {
     match cx.feeds.of(key).and_then(|feed| feed.novelty(key)) {
         Some(Novelty::Unseen) => cx.scratch.last_sweep.is_none(),
-        Some(Novelty::Unobserved) => cx.queue().attempt().is_some_and(|attempt| attempt.is_young(cx.now())),
+        Some(Novelty::Unobserved) => is_young(cx),
         None => false,
     }
 }
@@ -60,7 +64,7 @@ pub async fn await_health(cx: &mut Context<'_>, objects: &[Arc<Object>]) -> Resu
         cx.scratch.last_sweep = Some(Instant::now());
     }
     // Most waits are over before a watch on the pods would have paid for itself.
-    let is_young = cx.queue().attempt().is_some_and(|attempt| attempt.is_young(cx.now()));
+    let is_young = is_young(cx);
     for key in objects.iter().map(|it| &it.key).filter(|key| !is_young && (key.is_workload() || key.is("batch", "Job")))
     {
         cx.watch(&Resource::POD, key.namespace(), "");

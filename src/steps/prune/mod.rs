@@ -3,6 +3,7 @@
 mod next;
 mod one;
 
+pub use next::is_due_for_pruning;
 use one::prune_one;
 
 use super::context::Context;

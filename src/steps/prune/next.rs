@@ -29,6 +29,11 @@ pub fn next(live: &Value, reason: Option<&'static str>, manager: &str) -> Move {
     }
 }
 
+/// Whether nothing keeps it, and nobody has deleted it yet.
+pub fn is_due_for_pruning(live: &Value, manager: &str) -> bool {
+    next(live, None, manager) == Move::Delete
+}
+
 /// `None` once a whole group is gone or given up.
 pub fn report(going: Vec<Problem>, refused: Vec<Problem>, is_late: bool) -> Option<Report> {
     match going.first().map(|first| Wait::watched(first.to_string())) {
