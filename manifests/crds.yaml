@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 5997633b95
+    lockstep.dev/written-by: 0.1.0 31d02c1e38
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -48,6 +48,28 @@ spec:
           spec:
             description: "One queue: a Git branch applied to the cluster one commit at a time."
             properties:
+              awaits:
+                description: Those that depend on this GitSync also wait for these objects.
+                items:
+                  description: An object that has to be healthy before those that depend on a GitSync go on.
+                  properties:
+                    apiVersion:
+                      default: ""
+                      type: string
+                    kind:
+                      default: ""
+                      type: string
+                    name:
+                      default: ""
+                      type: string
+                    namespace:
+                      default: ""
+                      type: string
+                  type: object
+                type: array
+              awaitsChildren:
+                description: They also wait for its children.
+                type: boolean
               branch:
                 description: "Default: the remote's HEAD."
                 nullable: true
@@ -62,6 +84,10 @@ spec:
                     description: A Secret of this namespace whose values are age keys.
                     properties:
                       name:
+                        type: string
+                      namespace:
+                        description: "Default: that of the object which names it. The GitSync needs the right to read it."
+                        nullable: true
                         type: string
                     required:
                     - name
@@ -109,6 +135,10 @@ spec:
                     properties:
                       name:
                         type: string
+                      namespace:
+                        description: "Default: that of the object which names it. The GitSync needs the right to read it."
+                        nullable: true
+                        type: string
                     required:
                     - name
                     type: object
@@ -122,14 +152,22 @@ spec:
               healthChecks:
                 description: Health rules for custom resources.
                 items:
-                  description: Go templates over the live object, which hold when they print `true`.
+                  description: >-
+                    Go templates over the live object, which hold when they print `true`, or else
+                    CEL expressions as Flux has them.
                   properties:
+                    current:
+                      type: string
+                    failed:
+                      type: string
                     failedWhen:
                       type: string
                     group:
                       description: "Default: any."
                       type: string
                     healthyWhen:
+                      type: string
+                    inProgress:
                       type: string
                     kind:
                       type: string
@@ -149,6 +187,22 @@ spec:
                     description: "Default: the GitSync's name."
                     nullable: true
                     type: string
+                  secretRefs:
+                    description: >-
+                      Secrets with the `url` of a repository that a dependency is in, and its
+                      credentials.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        namespace:
+                          description: "Default: that of the object which names it. The GitSync needs the right to read it."
+                          nullable: true
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
                   valueFiles:
                     description: From the chart's folder, or with a leading slash from the repository's root.
                     items:
@@ -166,18 +220,27 @@ spec:
                     group:
                       type: string
                     jsonPointers:
+                      default: []
+                      description: In a list, `*` is each entry, and `key=text` those with that value.
                       items:
                         type: string
                       type: array
                     kind:
                       description: This and `group` may be `*`.
                       type: string
+                    managedFieldsManagers:
+                      description: The fields that these field managers own.
+                      items:
+                        type: string
+                      type: array
                     name:
                       type: string
                     namespace:
                       type: string
+                    release:
+                      description: Only the objects of this release, as `namespace/name`.
+                      type: string
                   required:
-                  - jsonPointers
                   - kind
                   type: object
                 type: array
@@ -189,6 +252,16 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
+              layout:
+                description: "With Flux or ArgoCD, that tool's Kustomizations or Applications become GitSyncs. Default: Plain."
+                enum:
+                - Plain
+                - Flux
+                - ArgoCD
+                type: string
+              manual:
+                description: Each commit that changes anything waits for `approve`.
+                type: boolean
               notes:
                 description: Pushes the records to `refs/notes/lockstep/<name>`.
                 type: boolean
@@ -210,11 +283,68 @@ spec:
                     properties:
                       name:
                         type: string
+                      namespace:
+                        description: "Default: that of the object which names it. The GitSync needs the right to read it."
+                        nullable: true
+                        type: string
                     required:
                     - name
                     type: object
                 required:
                 - secretRef
+                type: object
+              parent:
+                description: What makes a GitSync a child. Its parent writes this.
+                nullable: true
+                properties:
+                  context:
+                    description: >-
+                      For a child of another branch, the sources and projects of the parent's tree,
+                      as a list of `items`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  definition:
+                    description: The Kustomization or Application, as the parent last applied it.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  home:
+                    default: ""
+                    description: >-
+                      The namespace of the first definition on the way here, where Argo CD has its
+                      projects and credentials.
+                    type: string
+                  names:
+                    default: []
+                    description: The GitSyncs above it, from the top of the tree to the one that applies it.
+                    items:
+                      type: string
+                    type: array
+                  removed:
+                    default: false
+                    description: >-
+                      The parent has pruned it. It removes or leaves its objects, and then deletes
+                      itself.
+                    type: boolean
+                  since:
+                    description: The commit that brought it, where its first sync starts.
+                    nullable: true
+                    type: string
+                  top:
+                    description: For a child of the same branch, how to read its definition at any commit.
+                    nullable: true
+                    properties:
+                      depth:
+                        description: Its place in `names`.
+                        format: uint
+                        minimum: 0.0
+                        type: integer
+                      spec:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    required:
+                    - depth
+                    - spec
+                    type: object
                 type: object
               path:
                 description: "The folder of manifests. Default: the root."
@@ -314,6 +444,9 @@ spec:
                 nullable: true
                 pattern: ^([0-9]+|(100|[0-9]{1,2})%)$
                 x-kubernetes-int-or-string: true
+              replace:
+                description: An object is deleted and made anew when a field that cannot change does.
+                type: boolean
               repo:
                 description: A URL, or a local path.
                 type: string
@@ -322,6 +455,10 @@ spec:
                 nullable: true
                 properties:
                   name:
+                    type: string
+                  namespace:
+                    description: "Default: that of the object which names it. The GitSync needs the right to read it."
+                    nullable: true
                     type: string
                 required:
                 - name
@@ -332,6 +469,12 @@ spec:
                 type: boolean
               serviceAccountName:
                 description: "The ServiceAccount of this namespace to act as. Default outside the daemon's namespace: `default`."
+                nullable: true
+                type: string
+              serviceAccountNamespace:
+                description: >-
+                  The namespace of that account, if it is another. Only a GitSync in the daemon's
+                  namespace may set it.
                 nullable: true
                 type: string
               targetNamespace:
@@ -437,6 +580,10 @@ spec:
                 items:
                   description: Why a commit cannot go on.
                   properties:
+                    chain:
+                      description: The GitSyncs that lead to it, if it is in a child.
+                      nullable: true
+                      type: string
                     field:
                       nullable: true
                       type: string
@@ -727,7 +874,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 bf7d092ab1
+    lockstep.dev/written-by: 0.1.0 04d2fd86b9
   labels:
     app.kubernetes.io/part-of: lockstep
   name: commitrecords.lockstep.dev
@@ -795,6 +942,11 @@ spec:
                   - file
                   - object
                   type: object
+                type: array
+              charts:
+                description: The packed charts that it brought, each with its version and digest.
+                items:
+                  type: string
                 type: array
               commit:
                 type: string
@@ -907,6 +1059,10 @@ spec:
                 items:
                   description: Why a commit cannot go on.
                   properties:
+                    chain:
+                      description: The GitSyncs that lead to it, if it is in a child.
+                      nullable: true
+                      type: string
                     field:
                       nullable: true
                       type: string

@@ -48,6 +48,9 @@ pub struct Record {
     /// Fixes that moved up into this commit, and where this one did.
     #[serde(default, skip_serializing_if = "is_default")]
     pub moved_up: Vec<Move>,
+    /// The packed charts that it brought, each with its version and digest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charts: Vec<String>,
     /// The hash of the record before; empty in the first.
     pub previous: String,
     /// SHA-256 of this spec as compact JSON with sorted keys, without this field.

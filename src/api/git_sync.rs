@@ -1,5 +1,6 @@
 use super::{
-    Amount, Condition, ForgeSpec, Intervention, Notifications, Policy, Reports, START, Step, Verb, any_object,
+    Amount, Awaited, Condition, ForgeSpec, Intervention, Layout, Notifications, Parent, Policy, Reports, START, Step,
+    Verb, any_object,
 };
 use crate::model::{Digest, Key, Problem, Time, is_default, to_json};
 use kube::CustomResource;
@@ -42,6 +43,14 @@ pub struct GitSyncSpec {
     /// The ServiceAccount of this namespace to act as. Default outside the daemon's namespace: `default`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub service_account_name: Option<String>,
+    /// The namespace of that account, if it is another. Only a GitSync in the daemon's namespace may set it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub service_account_namespace: Option<String>,
+    /// With Flux or ArgoCD, that tool's Kustomizations or Applications become GitSyncs. Default: Plain.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub layout: Layout,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parent: Option<Parent>,
     /// What to do with files in upstream's groups where the cluster itself serves their kind.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upstream: Option<Upstream>,
@@ -64,12 +73,24 @@ pub struct GitSyncSpec {
     /// A commit that deletes more objects waits for approval. Default: half of them, and at least 5.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prune_limit: Option<Amount>,
+    /// An object is deleted and made anew when a field that cannot change does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replace: bool,
+    /// Each commit that changes anything waits for `approve`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub manual: bool,
     /// Fields that Git sets only when it creates an object.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ignore_differences: Vec<IgnoredFields>,
     /// GitSyncs that go first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub depends_on: Vec<Dependency>,
+    /// Those that depend on this GitSync also wait for these objects.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaits: Vec<Awaited>,
+    /// They also wait for its children.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub awaits_children: bool,
     /// Health rules for custom resources.
     #[serde(default, skip_serializing_if = "is_default")]
     pub health_checks: Vec<HealthCheck>,
@@ -92,6 +113,15 @@ pub struct GitSyncSpec {
 #[serde(rename_all = "camelCase")]
 pub struct SecretRef {
     pub name: String,
+    /// Default: that of the object which names it. The GitSync needs the right to read it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: Option<String>,
+}
+
+impl SecretRef {
+    pub fn or_in(&self, namespace: &str) -> Self {
+        Self { name: self.name.clone(), namespace: self.namespace.clone().or(Some(namespace.into())) }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -114,6 +144,9 @@ pub struct HelmSettings {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "any_object")]
     pub values: serde_json::Value,
+    /// Secrets with the `url` of a repository that a dependency is in, and its credentials.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret_refs: Vec<SecretRef>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -127,14 +160,23 @@ pub struct IgnoredFields {
     pub name: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
+    /// Only the objects of this release, as `namespace/name`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub release: String,
+    /// In a list, `*` is each entry, and `key=text` those with that value.
+    #[serde(default)]
     pub json_pointers: Vec<String>,
+    /// The fields that these field managers own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub managed_fields_managers: Vec<String>,
 }
 
 impl IgnoredFields {
-    pub fn covers(&self, key: &Key) -> bool {
+    pub fn covers(&self, key: &Key, member: Option<&crate::model::Member>) -> bool {
         let is = |wanted: &str, actual: &str| wanted == actual || wanted == "*";
         let is_kind = is(&self.kind, key.kind()) && is(&self.group, key.group());
         is_kind
+            && (self.release.is_empty() || member.is_some_and(|it| it.release == self.release))
             && [(&self.name, key.name()), (&self.namespace, key.namespace())]
                 .iter()
                 .all(|(wanted, actual)| wanted.is_empty() || is(wanted, actual))
@@ -157,7 +199,7 @@ impl Dependency {
     }
 }
 
-/// Go templates over the live object, which hold when they print `true`.
+/// Go templates over the live object, which hold when they print `true`, or else CEL expressions as Flux has them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HealthCheck {
@@ -169,6 +211,12 @@ pub struct HealthCheck {
     pub healthy_when: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed_when: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub in_progress: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failed: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub current: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]

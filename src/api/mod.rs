@@ -1,10 +1,14 @@
 //! Our kinds as Rust types. The CRDs are generated from them.
 
 mod batch_rollout;
+mod chart;
 mod commit_record;
 mod component;
+pub mod foreign;
 mod git_sync;
+mod heritage;
 mod identity;
+mod layout;
 mod ledger;
 mod module;
 mod ops_definition;
@@ -13,10 +17,12 @@ mod review;
 pub mod upstream;
 
 pub use batch_rollout::*;
+pub use chart::*;
 pub use commit_record::*;
 pub use component::*;
 pub use git_sync::*;
 pub use identity::*;
+pub use layout::*;
 pub use ledger::*;
 pub use module::*;
 pub use ops_definition::*;

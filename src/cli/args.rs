@@ -100,8 +100,13 @@ pub enum Command {
         #[arg(value_parser = flags::name)]
         name: String,
         #[command(flatten)]
+        source: Source,
+        #[command(flatten)]
         output: Output,
     },
+    /// Evaluate the Jsonnet on standard input, for another lockstep process
+    #[command(hide = true)]
+    Jsonnet,
     /// Print a GitSync for each Argo CD Application or Flux Kustomization in a file
     Import { file: PathBuf },
     /// Check folders or files of manifests, without a cluster
@@ -118,6 +123,9 @@ pub enum Command {
         path: PathBuf,
         #[command(flatten)]
         chart: Chart,
+        /// Print only the objects of this child
+        #[arg(long, value_name = "NAME", requires = "layout")]
+        child: Option<String>,
         /// How to print the objects
         #[arg(short, long, default_value = "yaml", value_name = "FORMAT")]
         output: RenderFormat,

@@ -53,6 +53,8 @@ impl Outside for Surroundings {
             .spec
             .forge
             .as_ref()
+            // The root's plans cover its tree. A child has a forge only to ask it about approvals.
+            .filter(|_| subscription.destination.config.spec.parent.is_none())
             .map(|_| forge::report(self.forges.clone(), subscription.clone()).boxed());
         let notifier = subscription
             .destination

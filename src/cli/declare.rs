@@ -24,6 +24,11 @@ pub async fn patiently<T>(
     }
 }
 
+/// A value for the annotation that has a GitSync fetch at once.
+pub fn new_refresh() -> String {
+    format!("{}-{:04x}", Ambient::system().now().0, Ambient::system().random() >> 48)
+}
+
 /// Installs what is missing, and creates or updates the GitSync so that it fetches at once.
 pub async fn declare(
     session: &Session,
@@ -63,11 +68,7 @@ pub async fn declare(
     let write = async || {
         let mut object = cluster.get(&place).await?.unwrap_or_else(|| place.manifest());
         object.set("spec", to_json(&spec));
-        object.put(
-            "metadata.annotations",
-            api::REFRESH,
-            format!("{}-{:04x}", Ambient::system().now().0, Ambient::system().random() >> 48),
-        );
+        object.put("metadata.annotations", api::REFRESH, new_refresh());
         match &request {
             Some(request) => object.put("metadata.annotations", api::START, to_json(request).to_string()),
             None => object["metadata"]

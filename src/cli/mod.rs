@@ -116,8 +116,11 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         }
         Command::Validate { paths, chart, output } => offline::validate(&paths, &chart, global, &output).await,
         Command::Import { file } => import::import(&file),
-        Command::Diff { name, output } => plan::diff(&session().await?, &name, &output).await,
-        Command::Render { path, chart, output } => offline::render(&path, &chart, global, output).await,
+        Command::Diff { name, source, output } => plan::diff(&session().await?, &name, &source, &output).await,
+        Command::Jsonnet => offline::jsonnet(),
+        Command::Render { path, chart, child, output } => {
+            offline::render(&path, &chart, child.as_deref(), global, output).await
+        }
         Command::Status { name: Some(name), output, .. } => report::status(&session().await?, &name, &output).await,
         Command::Status { name: None, all_namespaces, output } => {
             report::overview(&session().await?, all_namespaces, &output).await

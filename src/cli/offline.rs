@@ -2,10 +2,13 @@
 
 use super::args::{Chart, Global, Output, RenderFormat};
 use super::{Exit, Result, Stop, print};
-use crate::model::{Json, Objects, Problem, text};
+use crate::api::{GitSyncSpec, Layout};
+use crate::model::{Json, Objects, Problem, Role, text};
 use crate::plan;
-use crate::source::network::Reach;
-use crate::source::render::{self, Below, Disk, Folder, Inputs, Kinds, Parsed, Renderer, Tools};
+use crate::source::compose::{Checkout, Composer, Unit, mentions};
+use crate::source::git::Remotes;
+use crate::source::render::{self, Below, Disk, Folder, Kinds, Parsed, Renderer, Tools, builder_of};
+use crate::state::Config;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
@@ -18,50 +21,92 @@ pub struct Findings {
     passed_over: Vec<String>,
     /// The folders below the paths that were each built and checked on their own.
     built: Vec<String>,
+    /// Each with the names of those above it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    children: Vec<Box<str>>,
 }
+
+/// What the GitSync of the folder itself is called.
+const TOP: &str = "top-level";
+
+/// Each GitSync of a tree, by its name, which is empty for the top one.
+type Units = Vec<(String, Objects)>;
 
 /// The files of all the paths count as one tree.
-pub async fn read(paths: &[PathBuf], chart: &Chart, namespace: &str) -> Result<(Objects, Findings)> {
-    read_without(paths, &Below::default(), chart, namespace).await
+pub async fn read(paths: &[PathBuf], chart: &Chart, global: &Global, namespace: &str) -> Result<(Units, Findings)> {
+    read_without(paths, &Below::default(), chart, global, namespace).await
 }
 
-async fn read_without(paths: &[PathBuf], below: &Below, chart: &Chart, namespace: &str) -> Result<(Objects, Findings)> {
-    let (helm, age_keys) = (chart.over(Default::default()), Tools::own_age_keys());
-    let tools = Tools { helm, age_keys, reach: Reach::Anywhere, ..Tools::default() };
-    let (mut folder, mut built, mut disks) = (Folder::default(), Vec::new(), Vec::new());
+/// The GitSync that would have this folder for its path.
+fn config_for(path: String, chart: &Chart, namespace: &str) -> Config {
+    let mut helm = chart.over(Default::default());
+    helm.release_name.get_or_insert("release-name".into());
+    let spec =
+        GitSyncSpec { path: Some(path), helm, layout: chart.layout.unwrap_or_default(), ..GitSyncSpec::default() };
+    Config { namespace: namespace.into(), name: TOP.into(), home: namespace.into(), spec, labels: Default::default() }
+}
+
+async fn read_without(
+    paths: &[PathBuf],
+    below: &Below,
+    chart: &Chart,
+    global: &Global,
+    namespace: &str,
+) -> Result<(Units, Findings)> {
+    let (remotes, mut kinds) = (Remotes::new(super::session::cache(global)), Kinds::default());
+    let (mut folder, mut trees, mut disks) = (Folder::default(), Vec::new(), Vec::new());
     for path in paths {
         let unreadable = |error| Stop::failed(format!("cannot read {}: {error}", path.display()));
-        let (disk, within) = Disk::around(path).map_err(unreadable)?;
-        match Inputs::find(&disk, &within, &tools.helm.value_files)? {
-            Some(mut inputs) => {
-                let contents = inputs.read(&disk)?;
-                built.push(inputs.build(contents, &tools, namespace).await);
-                disks.push(disk);
-            }
-            None => folder.add(path).map_err(unreadable)?,
+        let ((disk, within), mut loose) = (Disk::around(path).map_err(unreadable)?, Folder::default());
+        loose.add(path).map_err(unreadable)?;
+        let is_composed = chart.layout.is_some_and(|it| it != Layout::Plain)
+            || builder_of(&disk, &within)?.is_some()
+            || ((path.is_dir() || path.is_file())
+                && mentions(&loose, loose.listing.files.iter().filter(|(it, _)| !below.is_input(Path::new(&***it))))?
+                    .chart);
+        if !is_composed {
+            folder.add(path).map_err(unreadable)?;
+            continue;
         }
+        let composer =
+            Composer { checkout: Checkout::Disk(&disk), remotes: &remotes, destination: None, keeping: None };
+        composer.walk(Unit::top(config_for(within, chart, namespace).into()), &mut kinds, &mut trees).await?;
+        disks.push(disk);
     }
     folder.listing.files.retain(|file, _| !below.is_input(Path::new(&**file)));
     let mut renderer = Renderer::for_folders(namespace);
     renderer.may_be_empty = !below.folders.is_empty();
     let mut parsed = renderer.parse(folder.listing.clone(), &folder)?;
-    renderer.decrypt(&mut parsed, &tools).await;
-    let rendered = built.into_iter().fold(parsed, Parsed::and).assemble(Kinds::default());
-    let (flaws, mut warnings) = plan::check_offline(&rendered.objects);
-    warnings.extend(
-        rendered
-            .ignored
-            .values()
-            .map(|(object, why)| format!("{}: {} is not applied: {why}", object.origin.file, object.key)),
-    );
-    let mut problems: Vec<_> = rendered.problems.into_iter().chain(flaws).collect();
-    disks.iter().for_each(|disk| render::locate(&mut problems, disk));
-    render::locate(&mut problems, &folder);
-    let passed_over = rendered.passed_over.iter().map(|(file, why)| format!("{file}: {why}")).collect();
-    Ok((
-        Objects::clone(&rendered.objects),
-        Findings { objects: rendered.objects.len(), problems, warnings, passed_over, built: Vec::new() },
-    ))
+    renderer.decrypt(&mut parsed, &Tools { age_keys: Tools::own_age_keys(), ..Tools::default() }).await;
+    let (tops, children): (Vec<_>, Vec<_>) = trees.into_iter().partition(|(config, _)| config.spec.parent.is_none());
+    let top = tops.into_iter().map(|(_, tree)| Parsed::from(tree)).fold(parsed, Parsed::and).assemble(kinds);
+    let (mut units, mut findings) = (Units::new(), Findings::default());
+    for (config, tree) in
+        [(None, top)].into_iter().chain(children.into_iter().map(|(config, tree)| (Some(config), tree)))
+    {
+        let (chain, name) = config.map(|it| (it.chain(), it.name.clone())).unwrap_or_default();
+        let (flaws, mut warnings) = plan::check_offline(&tree.objects);
+        warnings.extend(plan::left_out(&tree).into_iter().chain(tree.build.warnings.clone()));
+        findings.warnings.extend(
+            warnings.iter().map(|it| chain.iter().map(|chain| format!("{chain}: ")).chain([it.clone()]).collect()),
+        );
+        findings.problems.extend(
+            tree.problems.into_iter().chain(flaws.into_iter().map(|it| Problem { chain: chain.clone(), ..it })),
+        );
+        findings.passed_over.extend(tree.passed_over.iter().map(|(file, why)| format!("{file}: {why}")));
+        findings.children.extend(chain);
+        let mut objects = Objects::clone(&tree.objects);
+        objects.retain(|_, object| object.role != Role::Child);
+        findings.objects += objects.len();
+        units.push((name, objects));
+    }
+    disks.iter().for_each(|disk| render::locate(&mut findings.problems, disk));
+    render::locate(&mut findings.problems, &folder);
+    Ok((units, findings))
+}
+
+pub fn jsonnet() -> Result<Exit> {
+    print::json(&render::evaluate_jsonnet(serde_json::from_reader(std::io::stdin().lock())?))
 }
 
 impl Findings {
@@ -84,31 +129,60 @@ impl Findings {
 }
 
 pub async fn validate(paths: &[PathBuf], chart: &Chart, global: &Global, output: &Output) -> Result<Exit> {
-    let (namespace, below) = (global.namespace.as_deref().unwrap_or_default(), Below::find(paths)?);
-    let (_, mut findings) = read_without(paths, &below, chart, namespace).await?;
+    let (namespace, below) = (
+        global.namespace.as_deref().unwrap_or_default(),
+        if chart.layout.is_none_or(|it| it == Layout::Plain) { Below::find(paths)? } else { Below::default() },
+    );
+    let (_, mut findings) = read_without(paths, &below, chart, global, namespace).await?;
     for folder in &below.folders {
-        findings.add(folder, read(std::slice::from_ref(folder), chart, namespace).await?.1);
+        findings.add(folder, read(std::slice::from_ref(folder), chart, global, namespace).await?.1);
     }
     let (objects, problems) = (findings.objects, findings.problems.len());
+    let units = if findings.children.is_empty() {
+        String::new()
+    } else {
+        format!(" in {} GitSyncs", findings.children.len() + 1)
+    };
     if output.is_json() {
         print::json(&findings)?;
     } else {
         print::lines(findings.lines());
         let verdict = if problems == 0 { "no problems".into() } else { text::count(problems, "problem") };
-        print::line(format!("{}, {verdict}", text::count(objects, "object")));
+        print::line(format!("{}{units}, {verdict}", text::count(objects, "object")));
     }
     Ok(if problems == 0 { Exit::Done } else { Exit::Failed })
 }
 
-pub async fn render(path: &Path, chart: &Chart, global: &Global, format: RenderFormat) -> Result<Exit> {
-    let (objects, findings) = read(&[path.into()], chart, global.namespace.as_deref().unwrap_or_default()).await?;
+pub async fn render(
+    path: &Path,
+    chart: &Chart,
+    child: Option<&str>,
+    global: &Global,
+    format: RenderFormat,
+) -> Result<Exit> {
+    let (mut units, mut findings) =
+        read(&[path.into()], chart, global, global.namespace.as_deref().unwrap_or_default()).await?;
+    if let Some(child) = child {
+        if units.iter().all(|(name, _)| name != child) && findings.problems.is_empty() {
+            let hint = text::suggest(child, units.iter().skip(1).map(|(name, _)| &**name));
+            return Err(Stop::failed(format!("the tree has no child {child}. {hint}")));
+        }
+        units.retain(|(name, _)| name == child);
+        findings.problems.retain(|it| {
+            units.is_empty() || it.chain.as_ref().is_some_and(|chain| chain.ends_with(&format!(" {child}")))
+        });
+    }
     let is_valid = findings.problems.is_empty();
     findings.lines().into_iter().for_each(print::aside);
     if !is_valid {
         return Ok(Exit::Failed);
     }
-    let mut objects: Vec<_> = objects.values().collect();
-    objects.sort_by_key(|object| (&object.origin.file, object.origin.line));
+    let mut objects = Vec::new();
+    for (_, own) in &units {
+        let mut own: Vec<_> = own.values().collect();
+        own.sort_by_key(|object| (&object.origin.file, object.origin.line));
+        objects.extend(own);
+    }
     for (key, binding) in objects.iter().filter_map(|object| Some((&object.key, object.component.as_ref()?))) {
         binding
             .describe_images(None)

@@ -85,9 +85,13 @@ pub async fn list(session: &Session, output: &Output) -> Result<Exit> {
 /// Looks in the given files, or else in the cluster. Without it, the parameters go unchecked until the commit is planned.
 async fn definition(name: &str, new: &NewRequest, global: &Global) -> Result<Option<OpsDefinitionSpec>> {
     if let Some(path) = &new.from {
-        let (objects, _) = offline::read(std::slice::from_ref(path), &Default::default(), "").await?;
-        let all: BTreeMap<_, _> =
-            objects.values().filter(|it| it.key.is_ours("OpsDefinition")).map(|it| (it.key.name(), it)).collect();
+        let (units, _) = offline::read(std::slice::from_ref(path), &Default::default(), global, "").await?;
+        let all: BTreeMap<_, _> = units
+            .iter()
+            .flat_map(|(_, objects)| objects.values())
+            .filter(|it| it.key.is_ours("OpsDefinition"))
+            .map(|it| (it.key.name(), it))
+            .collect();
         let missing =
             || format!("{} has no OpsDefinition {name}. {}", path.display(), text::suggest(name, all.keys().copied()));
         return all.get(name).map(|object| object.spec()).ok_or_else(|| Stop::failed(missing()));

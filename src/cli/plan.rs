@@ -39,8 +39,9 @@ pub async fn plan(
     Ok(exit)
 }
 
-pub async fn diff(session: &Session, name: &str, output: &Output) -> Result<Exit> {
-    let destination = session.destination(name, session.git_sync(name).await?.spec)?;
+pub async fn diff(session: &Session, name: &str, source: &Source, output: &Output) -> Result<Exit> {
+    let existing = if source.repo.is_some() { session.find(name).await? } else { Some(session.git_sync(name).await?) };
+    let destination = session.destination(name, session.spec(name, existing.as_ref(), source)?)?;
     let (changes, open) = prepare::compare(&destination, &Remotes::new(session.cache.clone())).await?;
     let exit = if changes.is_empty() { Exit::Done } else { Exit::Failed };
     match () {
@@ -77,8 +78,12 @@ pub async fn check_expedite(session: &Session, name: &str, rev: &str) -> Result<
     previewed.ok().and_then(|(_, carried)| carried).map_or(Ok(()), refuse)
 }
 
+fn in_child(preview: &Preview) -> String {
+    preview.child.iter().map(|child| format!(" (in {child})")).collect()
+}
+
 fn as_text(preview: &Preview) -> String {
-    let mut lines = vec![print::commit(&preview.commit, &preview.subject)];
+    let mut lines = vec![print::commit(&preview.commit, &preview.subject) + &in_child(preview)];
     lines.extend(preview.warnings.iter().map(print::warning));
     if preview.problems.is_empty() {
         lines.extend(preview.steps.iter().flat_map(|step| print::step(step, true)));
@@ -91,7 +96,7 @@ fn as_text(preview: &Preview) -> String {
 
 fn as_markdown(preview: &Preview) -> String {
     Page::default()
-        .paragraph(format!("### {} {}", text::short(&preview.commit), code(&preview.subject)))
+        .paragraph(format!("### {} {}{}", text::short(&preview.commit), code(&preview.subject), in_child(preview)))
         .plan(preview)
         .cut_to(usize::MAX)
 }

@@ -57,8 +57,10 @@ impl Progress {
         );
     }
 
-    pub fn tell(&self, record: &Record) {
-        self.spinner.suspend(|| print::lines(print::finished(record)));
+    pub fn tell(&self, child: Option<&str>, record: &Record) {
+        let mut lines = print::finished(record);
+        lines.iter_mut().zip(child).for_each(|(first, child)| *first = format!("{child}: {first}"));
+        self.spinner.suspend(|| print::lines(lines));
     }
 }
 

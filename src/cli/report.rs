@@ -19,6 +19,18 @@ fn summary(sync: &GitSync) -> Value {
     summary
 }
 
+fn row(name: String, sync: &GitSync) -> Vec<String> {
+    let status = print::tame(sync.status.clone().unwrap_or_default());
+    let applied = text::short(status.applied_commit.as_deref().unwrap_or("none")).into();
+    vec![
+        name,
+        print::phase(status.phase).to_string(),
+        applied,
+        status.queued.to_string(),
+        text::head(&status.message, 100),
+    ]
+}
+
 pub async fn overview(session: &Session, all_namespaces: bool, output: &Output) -> Result<Exit> {
     let listed =
         match session.cluster.list(&Resource::GIT_SYNC, if all_namespaces { "" } else { &session.namespace }, "").await
@@ -35,27 +47,20 @@ pub async fn overview(session: &Session, all_namespaces: bool, output: &Output) 
         return Ok(Exit::Done);
     }
     let mut rows = vec![["NAMESPACE", "NAME", "PHASE", "APPLIED", "QUEUED", "MESSAGE"].map(String::from).to_vec()];
-    for sync in syncs {
-        let status = print::tame(sync.status.clone().unwrap_or_default());
-        let applied = text::short(status.applied_commit.as_deref().unwrap_or("none")).into();
-        let (phase, message) = (print::phase(status.phase).to_string(), text::head(&status.message, 100));
-        rows.push(vec![
-            sync.namespace().unwrap_or_default(),
-            sync.name_any(),
-            phase,
-            applied,
-            status.queued.to_string(),
-            message,
-        ]);
-    }
+    rows.extend(
+        syncs.iter().map(|sync| [vec![sync.namespace().unwrap_or_default()], row(sync.name_any(), sync)].concat()),
+    );
     print::table(rows.into_iter().map(|mut row| row.split_off(usize::from(!all_namespaces))).collect());
     Ok(Exit::Done)
 }
 
 pub async fn status(session: &Session, name: &str, output: &Output) -> Result<Exit> {
     let sync = print::tame(session.git_sync(name).await?);
+    let children = print::tame(crate::prepare::descendants(&session.destination(name, sync.spec.clone())?).await?);
     if output.is_json() {
-        return print::json(&summary(&sync));
+        let mut all = summary(&sync);
+        children.iter().for_each(|child| all.push("children", summary(child)));
+        return print::json(&all);
     }
     let (spec, status) = (sync.spec, sync.status.unwrap_or_default());
     print::line(print::headline(name, &status));
@@ -77,6 +82,18 @@ pub async fn status(session: &Session, name: &str, output: &Output) -> Result<Ex
         print::lines(status.steps.iter().flat_map(|step| print::step(step, is_telling(step.state))).collect());
     }
     print::lines(print::standing(&status));
+    if !children.is_empty() {
+        let depth = |sync: &GitSync| sync.spec.parent.as_ref().map_or(0, |it| it.names.len());
+        let least = children.iter().map(depth).min().unwrap_or(0);
+        let rows = children.iter().map(|it| row(format!("{}{}", "  ".repeat(depth(it) - least), it.name_any()), it));
+        print::line("");
+        print::table(
+            [["CHILD", "PHASE", "APPLIED", "QUEUED", "MESSAGE"].map(String::from).to_vec()]
+                .into_iter()
+                .chain(rows)
+                .collect(),
+        );
+    }
     Ok(Exit::Done)
 }
 
@@ -137,6 +154,7 @@ pub async fn show(session: &Session, name: &str, rev: &str, output: &Output) -> 
             record.sequence
         ));
         print::lines(print::influences(&record));
+        print::lines(record.charts.iter().map(|chart| format!("  chart {chart}")).collect());
         print::lines(record.steps.iter().flat_map(|step| print::step(step, true)).collect());
         print::lines(
             record.problems.iter().flat_map(print::problem).chain(record.warnings.iter().map(print::warning)).collect(),

@@ -30,7 +30,7 @@ fn translate(schema: &mut Value) {
 
 /// Documents of other groups pass, so that it can be set for a whole folder of manifests.
 pub fn schema() -> Result<Exit> {
-    let crds = api::crds();
+    let crds = [api::crds(), vec![crate::model::to_json(&<api::Chart as kube::CustomResourceExt>::crd())]].concat();
     let kinds = crds.iter().map(|crd| (crd.as_crd().kind(), crd)).filter(|(kind, _)| !OWN.contains(kind));
     let rule = |(kind, crd): (&str, &Value)| {
         let mut spec = crd["spec"]["versions"][0].at("schema.openAPIV3Schema.properties.spec").clone();

@@ -80,8 +80,11 @@ impl Session {
         let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
         let events = watcher::watcher(self.cluster.api(&Resource::GIT_SYNC, &self.namespace), config)
             .backoff(self.cluster.ambient.backoff_for_watches());
-        let read = |event| match event {
+        let mut is_listed = false;
+        let mut read = move |event| match event {
+            Ok(watcher::Event::InitDone) => (!std::mem::take(&mut is_listed)).then_some(None),
             Ok(watcher::Event::Apply(object) | watcher::Event::InitApply(object)) => {
+                is_listed = true;
                 Some(serde_json::from_value(to_json(&object)).ok())
             }
             Ok(watcher::Event::Delete(_)) => Some(None),

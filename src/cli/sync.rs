@@ -2,16 +2,19 @@
 
 use super::args::{Lease, Output, Source};
 use super::daemon::{Surroundings, on_signal};
-use super::declare::{declare, patiently};
+use super::declare::{declare, new_refresh, patiently};
 use super::progress::Progress;
 use super::session::Session;
 use super::{Exit, Result, Stop, print};
 use crate::api::{self, GitSync, GitSyncStatus, Phase, Record};
 use crate::ledger::records::Records;
+use crate::model::{Json, text};
+use crate::prepare;
 use crate::reconcile::{self, Serving};
 use futures::StreamExt;
 use kube::ResourceExt;
 use serde_json::json;
+use std::collections::BTreeMap;
 use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
@@ -32,14 +35,18 @@ pub async fn sync(
 ) -> Result<Exit> {
     let (interrupted, stop, mut seen, mut progress) =
         (on_signal()?, CancellationToken::new(), Seen::default(), Progress::start());
-    let mut writer = None;
+    let (mut writer, mut children) = (None, BTreeMap::new());
     let work = async {
         let declared = declare(session, Some(name), source, |message| progress.say(message)).await?;
         let Some((declared, recorded)) = declared else { return Ok(()) };
+        let earlier = descendants(session, &declared).await?;
         let settings = Surroundings::default().settings(session, Serving::One(name.into()), lease);
         let serving = writer.insert(tokio::spawn(reconcile::serve(session.cluster.clone(), settings, stop.clone())));
         tokio::select! {
-            followed = follow(session, &declared, recorded, &mut seen, &mut progress, output) => followed,
+            followed = async {
+                follow(session, &declared, recorded, &mut seen, &mut progress, output).await?;
+                follow_children(session, &declared, &earlier, &mut children, &mut progress, output).await
+            } => followed,
             Ok(Err(error)) = serving => Err(error.into()),
         }
     };
@@ -56,11 +63,75 @@ pub async fn sync(
         None => Some("interrupted".into()),
     };
     if output.is_json() {
-        print::json(
-            &json!({"name": name, "namespace": session.namespace, "status": seen.status, "records": seen.records}),
-        )?;
+        let mut all =
+            json!({"name": name, "namespace": session.namespace, "status": seen.status, "records": seen.records});
+        for (name, child) in &children {
+            all.push("children", json!({"name": name, "status": child.status, "records": child.records}));
+        }
+        print::json(&all)?;
     }
-    conclude(name, print::tame(seen.status), unfinished.map(|why| format!("{why}: {last_said}")), output)
+    let mut exits = Vec::new();
+    for (name, child) in children.iter().filter(|(_, it)| it.status.phase != Phase::Synced && unfinished.is_none()) {
+        exits.push(conclude(name, print::tame(child.status.clone()), None, output)?);
+    }
+    let mut status = print::tame(seen.status);
+    if status.phase == Phase::Synced && !children.is_empty() {
+        status.message +=
+            &format!(", with {} of {} below it", children.len() - exits.len(), text::count(children.len(), "GitSync"));
+    }
+    exits.push(conclude(name, status, unfinished.map(|why| format!("{why}: {last_said}")), output)?);
+    Ok([Exit::Failed, Exit::Waiting].into_iter().find(|it| exits.contains(it)).unwrap_or(Exit::Done))
+}
+
+async fn descendants(session: &Session, sync: &GitSync) -> Result<Vec<GitSync>> {
+    Ok(prepare::descendants(&session.destination(&sync.name_any(), sync.spec.clone())?).await?)
+}
+
+/// One child's end may let another go on, or bring new ones, so this goes round until nothing has changed.
+async fn follow_children(
+    session: &Session,
+    root: &GitSync,
+    earlier: &[GitSync],
+    children: &mut BTreeMap<String, Seen>,
+    progress: &mut Progress,
+    output: &Output,
+) -> Result<()> {
+    let mut was_calm = false;
+    loop {
+        let (now, mut is_calm) = (descendants(session, root).await?, true);
+        children.retain(|name, _| now.iter().any(|it| it.name_any() == *name));
+        let is_due = |it: &&GitSync| {
+            let status = it.status.clone().unwrap_or_default();
+            children
+                .get(&it.name_any())
+                .is_none_or(|seen| seen.status != status || status.phase == Phase::Waiting || !is_current(it, &status))
+        };
+        let mut asked = Vec::new();
+        for child in now.iter().filter(is_due) {
+            let patch = json!({"metadata": {"annotations": {api::REFRESH: new_refresh()}}});
+            match patiently(
+                |message| progress.say(message),
+                async || session.cluster.merge(&session.place(&child.name_any()), &patch).await,
+            )
+            .await
+            {
+                Err(error) if error.is_not_found() => is_calm = false,
+                patched => asked.push(serde_json::from_value::<GitSync>(patched?)?),
+            }
+        }
+        for child in asked {
+            let before =
+                earlier.iter().find(|it| it.metadata.name == child.metadata.name).and_then(|it| it.status.as_ref());
+            let seen = children.entry(child.name_any()).or_default();
+            let (recorded, was) = (seen.status.records.max(before.map_or(0, |it| it.records)), seen.status.clone());
+            follow(session, &child, recorded, seen, progress, output).await?;
+            is_calm &= (&was.message, was.records) == (&seen.status.message, seen.status.records);
+        }
+        if is_calm && (was_calm || children.values().all(|it| it.status.phase != Phase::Waiting)) {
+            return Ok(());
+        }
+        was_calm = is_calm;
+    }
 }
 
 fn conclude(name: &str, status: GitSyncStatus, unfinished: Option<String>, output: &Output) -> Result<Exit> {
@@ -105,6 +176,7 @@ async fn follow(
         (session.follow(&name), Records { cluster: &session.cluster, namespace: &session.namespace, git_sync: &name });
     let start = declared.start_request().map(|(_, request)| request.intervention);
     let (is_restore, began) = start.map(|it| (it.rev.as_deref() == Some("notes"), it.at)).unwrap_or_default();
+    let child = declared.spec.parent.as_ref().map(|_| &*name);
     while let Some(Some(sync)) = changes.next().await {
         let Some(status) = sync.status.clone() else { continue };
         // Of a restored ledger, only the newest records can be news.
@@ -112,7 +184,7 @@ async fn follow(
         let read = async || records.read(range.clone()).await;
         let is_news = |record: &Record| !is_restore || record.finished_at >= began;
         for record in patiently(|message| progress.say(message), read).await?.into_iter().filter(is_news) {
-            if output.is_json() { seen.records.push(record) } else { progress.tell(&print::tame(record)) }
+            if output.is_json() { seen.records.push(record) } else { progress.tell(child, &print::tame(record)) }
         }
         recorded = recorded.max(status.records);
         let start =
@@ -136,5 +208,12 @@ async fn follow(
             _ => {}
         }
     }
-    Err(Stop::failed(format!("GitSync {name} was deleted")))
+    if child.is_none() {
+        return Err(Stop::failed(format!("GitSync {name} was deleted")));
+    }
+    // A child that was removed deletes itself in the end.
+    for record in records.all().await?.into_iter().filter(|it| it.sequence > recorded && !output.is_json()) {
+        progress.tell(child, &print::tame(record));
+    }
+    Ok(())
 }

@@ -5,7 +5,8 @@ use super::error::{Error, Result};
 use super::refusal::Refusal;
 use super::resource::{Place, Resource};
 use super::sync::Destination;
-use crate::model::{Digest, Flaw, Json, Key, Object, View, directives, ownership};
+use crate::api::IgnoredFields;
+use crate::model::{Digest, Flaw, Json, Key, Object, Role, View, directives, fields, ownership};
 use crate::plan::manifest::{self, as_sent, with_kept};
 use crate::plan::{self, Deletion, Means};
 use crate::state::{as_held, is_held};
@@ -46,7 +47,7 @@ struct Trial {
 pub const DRY_RUN_NAME: &str = "lockstep-dry-run";
 
 fn is_left_alone(object: &Object, live: &Value) -> bool {
-    directives::is_freed(live) || directives::is_only_created(&object.body)
+    directives::is_freed(live) || object.is_only_created()
 }
 
 fn is_scalable(object: &Object, place: &Place) -> bool {
@@ -90,7 +91,7 @@ fn is_about_immutability(flaw: &Flaw) -> bool {
 
 impl Destination {
     pub async fn examine(&self, object: &Object, held: bool) -> Result<std::result::Result<Examined, Refusal>> {
-        match self.dry_run(object, held).await {
+        match self.acting_for(object).dry_run(object, held).await {
             Ok(Some((examined, _))) => Ok(Ok(examined)),
             Ok(None) => {
                 let message = format!("the cluster serves no {} in {}", object.key.kind(), object.api_version());
@@ -113,7 +114,7 @@ impl Destination {
         {
             return Ok(Err(refusal));
         }
-        if !directives::is_replaceable(&object.body) {
+        if !directives::is_replaceable(&object.body) && !self.config.spec.replace {
             let hint = "Give it a new name, or have it deleted and made anew with the annotation lockstep.dev/sync-options: Replace=true.";
             refusal
                 .flaws
@@ -167,8 +168,13 @@ impl Destination {
 
     /// Most objects are sent as Git has them, and need not be read first. `None` where the live object has a say.
     async fn try_as_written(&self, place: &Place, object: &Object, held: bool) -> Result<Option<Value>> {
-        let may_be_left = directives::is_only_created(&object.body) || directives::sets_reconcile(&object.body);
-        if held || may_be_left || self.ignored_fields(object).next().is_some() || !empty_keys(object).is_empty() {
+        let may_be_left = object.is_only_created() || directives::sets_reconcile(&object.body);
+        if held
+            || may_be_left
+            || object.role == Role::Child
+            || self.ignoring(object).next().is_some()
+            || !empty_keys(object).is_empty()
+        {
             return Ok(None);
         }
         match self.cluster.dry_run(place, &as_sent(object), &self.manager).await {
@@ -187,8 +193,19 @@ impl Destination {
     /// What to send in place of Git's values, where the live object has a say.
     async fn kept(&self, place: &Place, object: &Object, live: &Value) -> Result<Vec<(String, Value)>> {
         let (written, owned) = (as_sent(object), ownership::owned_fields(live, &self.manager).unwrap_or(&Value::Null));
-        let ignored = self.ignored_fields(object).filter(|pointer| written.pointer(pointer).is_some());
-        let mut kept: Vec<_> = ignored.map(|it| (it.clone(), live.pointer(it).cloned().unwrap_or_default())).collect();
+        let mut ignored = Vec::new();
+        for rule in self.ignoring(object) {
+            ignored.extend(rule.json_pointers.iter().flat_map(|pattern| fields::matching(pattern, &written)));
+            ignored.extend(rule.managed_fields_managers.iter().flat_map(|it| fields::owned_by(it, live, &written)));
+        }
+        if object.role == Role::Child {
+            if live.at("spec.parent.names")[0] != written.at("spec.parent.names")[0] {
+                return Err(Error::refusal("a GitSync of this name exists, and is no child in this tree"));
+            }
+            ignored.push("/spec/parent/since".into());
+        }
+        let mut kept: Vec<_> =
+            ignored.into_iter().map(|it| (it.clone(), live.pointer(&it).cloned().unwrap_or_default())).collect();
         let is_filled = |name: &String| {
             !manifest::is_placeholder(&live["data"][name]) && owned["f:data"][format!("f:{name}")].is_null()
         };
@@ -246,10 +263,8 @@ impl Destination {
         }))
     }
 
-    /// As JSON pointers.
-    fn ignored_fields(&self, object: &Object) -> impl Iterator<Item = &String> {
-        let rules = self.config.spec.ignore_differences.iter().filter(|rule| rule.covers(&object.key));
-        rules.flat_map(|rule| &rule.json_pointers)
+    fn ignoring(&self, object: &Object) -> impl Iterator<Item = &IgnoredFields> {
+        self.config.spec.ignore_differences.iter().filter(|rule| rule.covers(&object.key, object.member.as_deref()))
     }
 
     async fn is_autoscaled(&self, object: &Object) -> Result<bool> {
@@ -319,7 +334,7 @@ impl Destination {
             if current.is_left_alone {
                 return Ok(Ok(None));
             }
-            match self.write(&current, current.manifest(object), approved).await {
+            match self.acting_for(object).write(&current, current.manifest(object), approved).await {
                 Err(error) if error.is_conflict() => {}
                 Err(error) => return Refusal::of(error, object).map(Err),
                 Ok(print) => return Ok(Ok(print)),

@@ -4,7 +4,7 @@ use super::client::Expect;
 use super::error::Result;
 use super::sync::Destination;
 use crate::api::{Change, ChangeAction};
-use crate::model::{Addition, Json, Key, Object, additions_of};
+use crate::model::{Addition, Json, Key, Member, Object, additions_of};
 use crate::plan;
 use serde_json::Value;
 
@@ -32,8 +32,8 @@ pub fn essence(mut object: Value) -> Value {
 }
 
 impl Destination {
-    pub fn unignored(&self, key: &Key, mut additions: Vec<Addition>) -> Vec<Addition> {
-        let rules = self.config.spec.ignore_differences.iter().filter(|rule| rule.covers(key));
+    pub fn unignored(&self, key: &Key, member: Option<&Member>, mut additions: Vec<Addition>) -> Vec<Addition> {
+        let rules = self.config.spec.ignore_differences.iter().filter(|rule| rule.covers(key, member));
         additions.retain(|addition| {
             !rules.clone().flat_map(|rule| &rule.json_pointers).any(|pointer| addition.is_within(pointer))
         });
@@ -45,7 +45,9 @@ impl Destination {
     pub async fn compare(&self, object: &Object, held: bool, additions: bool) -> Result<Option<Change>> {
         let mut looks = 0;
         let (live, mut wanted) = loop {
-            let Some((live, wanted)) = self.live_and_wanted(object, held).await? else { return Ok(None) };
+            let Some((live, wanted)) = self.acting_for(object).live_and_wanted(object, held).await? else {
+                return Ok(None);
+            };
             looks += 1;
             // What a controller writes between the two requests would show as drift.
             if Expect::like(live.as_ref()) == Expect::like(Some(&wanted)) || looks == MOST_LOOKS {
@@ -53,13 +55,13 @@ impl Destination {
             }
         };
         let is_freed = live.as_ref().is_some_and(crate::model::directives::is_freed);
-        for addition in self.unignored(&object.key, additions_of(&wanted)).iter().filter(|_| additions) {
+        for addition in
+            self.unignored(&object.key, object.member.as_deref(), additions_of(&wanted)).iter().filter(|_| additions)
+        {
             addition.remove_from(&mut wanted);
         }
         let (live, wanted) = (live.map(essence), essence(wanted));
-        if (live.as_ref() == Some(&wanted) && !is_freed)
-            || (live.is_some() && crate::model::directives::is_only_created(&object.body))
-        {
+        if (live.as_ref() == Some(&wanted) && !is_freed) || (live.is_some() && object.is_only_created()) {
             return Ok(None);
         }
         let remark = if is_freed { "its reconcile is disabled, so nothing is put back\n" } else { "" };

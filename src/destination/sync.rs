@@ -3,11 +3,11 @@
 use super::client::Cluster;
 use super::error::{Error, Result};
 use super::resource::{Place, Resource};
-use crate::api::{GitSyncSpec, local_path};
-use crate::model::{Time, ownership};
+use crate::api::foreign::values::entries;
+use crate::api::{GitSyncSpec, SecretRef, local_path};
+use crate::model::{Object, Role, Time, ownership};
 use crate::state::Config;
-use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -24,7 +24,17 @@ pub struct Destination {
 
 impl Destination {
     pub fn new(own: Cluster, home: &str, namespace: &str, name: &str, spec: GitSyncSpec) -> Result<Self> {
-        let config = Config { namespace: namespace.into(), name: name.into(), home: home.into(), spec };
+        let labels = Default::default();
+        Self::of(own, Config { namespace: namespace.into(), name: name.into(), home: home.into(), spec, labels })
+    }
+
+    pub fn of(own: Cluster, config: Config) -> Result<Self> {
+        let Config { home, namespace, name, .. } = &config;
+        if config.is_tenant() && config.account().is_some_and(|(there, _)| there != namespace) {
+            return Err(Error::refusal(&format!(
+                "only a GitSync in namespace {home} may act as another namespace's account"
+            )));
+        }
         if config.is_tenant() && local_path(&config.spec.repo).is_some() {
             return Err(Error::refusal(&format!("only a GitSync in namespace {home} may name a local path")));
         }
@@ -32,11 +42,31 @@ impl Destination {
             return Err(Error::refusal("pruneLimit is neither a number from 0 nor a percentage; 100% lifts the limit"));
         }
         let own = own.apart();
-        let cluster = match config.spec.service_account_name.as_deref().or(config.is_tenant().then_some("default")) {
-            Some(account) => own.acting_as(namespace, account)?,
+        let cluster = match config.account() {
+            Some((namespace, account)) => own.acting_as(namespace, account)?,
             None => own.clone(),
         };
-        Ok(Self { config: Arc::new(config), manager: ownership::manager(namespace, name), own, cluster })
+        Ok(Self { manager: ownership::manager(namespace, name), config: Arc::new(config), own, cluster })
+    }
+
+    /// The same cluster, for another spec or another GitSync.
+    pub fn with(&self, config: Config) -> Result<Self> {
+        if (config.account(), &config.namespace) != (self.config.account(), &self.config.namespace) {
+            return Self::of(self.own.clone(), config);
+        }
+        Ok(Self {
+            manager: ownership::manager(&config.namespace, &config.name),
+            config: Arc::new(config),
+            ..self.clone()
+        })
+    }
+
+    /// With the rights that this object is written with. The right to make a GitSync is more than a child may have.
+    pub fn acting_for(&self, object: &Object) -> Cow<'_, Self> {
+        match object.role {
+            Role::Child => Cow::Owned(Self { cluster: self.own.clone(), ..self.clone() }),
+            _ => Cow::Borrowed(self),
+        }
     }
 
     /// The same, for side work whose requests must not hold up the queue's.
@@ -52,16 +82,10 @@ impl Destination {
         Resource::GIT_SYNC.at(&self.config.namespace, &self.config.name)
     }
 
-    /// The values of a Secret of its namespace, read with its own rights.
-    pub async fn secret(&self, name: &str) -> Result<BTreeMap<String, String>> {
-        let missing = || Error::refusal(&format!("namespace {} has no Secret {name}", self.config.namespace));
-        let secret = self.cluster.get(&Resource::SECRET.at(&self.config.namespace, name)).await?.ok_or_else(missing)?;
-        let decode = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok();
-        Ok(secret["data"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .filter_map(|(key, value)| Some((key.clone(), decode(value)?)))
-            .collect())
+    /// The values of a Secret, read with the GitSync's rights.
+    pub async fn secret(&self, secret: &SecretRef) -> Result<BTreeMap<String, String>> {
+        let (namespace, name) = (secret.namespace.as_ref().unwrap_or(&self.config.namespace), &secret.name);
+        let missing = || Error::refusal(&format!("namespace {namespace} has no Secret {name}"));
+        Ok(entries(&self.cluster.get(&Resource::SECRET.at(namespace, name)).await?.ok_or_else(missing)?))
     }
 }

@@ -51,8 +51,8 @@ impl Forges {
 
     async fn secret(&self, destination: &Destination, forge: &ForgeSpec) -> Result<Secret> {
         let named = forge.secret_ref.as_ref().or(destination.config.spec.secret_ref.as_ref());
-        let name = &named.ok_or_else(|| Error::new("the forge has no secretRef"))?.name;
-        let id = json!([destination.config.namespace, destination.config.spec.service_account_name, name]).to_string();
+        let name = named.ok_or_else(|| Error::new("the forge has no secretRef"))?;
+        let id = json!([destination.config.namespace, destination.config.account(), name]).to_string();
         self.secrets.lock().retain(|_, (read, _)| read.elapsed() < SECRET_LIFE);
         if let Some((_, known)) = self.secrets.lock().get(&id) {
             return known.clone();

@@ -80,7 +80,13 @@ fn objects_and_settings_have_the_digests_that_they_had() {
             assert!(objects.iter().any(|it| it.key == *key && it.template_digest() == Some(rolling.release.goal)));
         }
         let namespace = frozen.stored.text("namespace").to_string();
-        let config = Config { name: "app".into(), home: namespace.clone(), namespace, spec: GitSyncSpec::default() };
+        let config = Config {
+            name: "app".into(),
+            home: namespace.clone(),
+            namespace,
+            spec: GitSyncSpec::default(),
+            labels: Default::default(),
+        };
         assert_eq!(frozen.root.head.settings, Some(config.settings().digest()));
         assert_eq!(frozen.root.head.open.as_ref().unwrap().admitted, Some(config.spec.policy.rules()));
     }

@@ -156,7 +156,9 @@ impl Drift {
         let Some(HandWork { freed_by, additions }) = feed.hand_work(key) else { return };
         // Until a repair takes them back, Git's own fields would pass for additions.
         let is_as_applied = feed.fingerprint(key, &cx.destination.manager) == entry.print;
-        let additions = cx.destination.unignored(key, additions);
+        let object = cx.ledger.queue().applied().and_then(|it| it.objects.get(key));
+        let release = object.and_then(|it| it.member.as_deref());
+        let additions = cx.destination.unignored(key, release, additions);
         match () {
             () if freed_by.is_some() => self.remarks.insert(key.clone(), FREED.into()),
             () if is_as_applied && !additions.is_empty() => self.remarks.insert(key.clone(), text::list(additions)),

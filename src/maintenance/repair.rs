@@ -23,6 +23,7 @@ pub async fn repair_one(
     object: &Object,
     print: Option<Digest>,
 ) -> destination::Result<Finding> {
+    let destination = destination.acting_for(object);
     let Some(place) = destination.own.place_of(&object.key, object.api_version()).await? else {
         return Ok(Finding::Left("the cluster no longer serves its kind".into()));
     };
@@ -38,7 +39,7 @@ pub async fn repair_one(
         // Kubernetes may clean it up at any moment, and an apply would then have it run again.
         Some(live) if object.runs_once() && health::outcome(live).is_some() => return Ok(Finding::Intact),
         None if object.runs_once() => return Ok(Finding::Intact),
-        Some(_) if directives::is_only_created(&object.body) => return Ok(Finding::Intact),
+        Some(_) if object.is_only_created() => return Ok(Finding::Intact),
         _ => {}
     }
     if destination.config.spec.self_heal == Some(false) {

@@ -117,6 +117,10 @@ pub fn is_replaceable(object: &Value) -> bool {
     has_option(object, "Replace=true") || has_option(object, "Force=true") || flux(object, "force", "enabled")
 }
 
+pub fn is_exempt_from_substitution(object: &Value) -> bool {
+    flux(object, "substitute", "disabled")
+}
+
 pub fn shares_fields(object: &Value) -> bool {
     flux(object, "ssa", "Merge")
 }

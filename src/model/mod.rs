@@ -2,16 +2,20 @@
 
 mod additions;
 mod binding;
+pub mod cel;
 mod commit;
 mod digest;
 pub mod directives;
+pub mod fields;
 mod json;
 mod key;
 mod object;
 pub mod ownership;
 pub mod pod;
 mod problem;
+pub mod range;
 mod rendered;
+pub mod substitute;
 pub mod template;
 pub mod text;
 mod time;
@@ -23,10 +27,11 @@ pub use commit::{Commit, CommitId};
 pub use digest::{Digest, sha256};
 pub use json::{Json, each_leaf, entries_mut, is_default, to_json};
 pub use key::{GROUP, Key, UPSTREAM_GROUPS, beside, group_of, of_kind};
-pub use object::{Binding, Flaw, Image, Object, Objects, Origin};
+pub use object::{Binding, Flaw, Image, Member, Object, Objects, Origin, Role};
 pub use problem::{Problem, Suspect};
 pub use rendered::{
-    Build, Files, FolderMove, IGNORED, Kept, Leaves, Rendered, ignoring_folder, is_ignore_file, is_within, rebase,
+    Build, BuiltRelease, Files, FolderMove, IGNORE_FILE, IGNORED, Kept, Leaves, Rendered, Resolved, folder_of,
+    folder_with, is_ignore_file, is_within, join, rebase,
 };
 pub use time::{Time, second_of};
 pub use views::{PodPhase, Strategy, View};

@@ -77,6 +77,29 @@ pub struct Object {
     pub component: Option<Arc<Binding>>,
     /// The object as written, if it was converted from one of upstream's groups.
     pub upstream: Option<Arc<Object>>,
+    /// Set if a chart has printed it.
+    pub member: Option<Arc<Member>>,
+    pub role: Role,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Member {
+    /// The release's namespace and name.
+    pub release: String,
+    /// Set for a chart among other objects. Its objects' waves count from there, and its hooks run around it.
+    pub wave: Option<i32>,
+}
+
+/// What lockstep itself knows of an object. Unlike an annotation, Git cannot write it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    Ordinary,
+    /// The GitSync that a Kustomization or an Application has become. It is written with lockstep's own rights.
+    Child,
+    NeverPruned,
+    /// Never pruned either.
+    OnlyCreated,
 }
 
 impl Object {
@@ -100,6 +123,8 @@ impl Object {
             hidden: Vec::new(),
             component: None,
             upstream: None,
+            member: None,
+            role: Role::Ordinary,
         }
     }
 
@@ -127,6 +152,22 @@ impl Object {
     }
 
     pub fn wave(&self) -> i32 {
+        self.release_wave().unwrap_or(0).saturating_add(self.own_wave())
+    }
+
+    pub fn release_wave(&self) -> Option<i32> {
+        self.member.as_ref()?.wave
+    }
+
+    pub fn is_never_pruned(&self) -> bool {
+        matches!(self.role, Role::NeverPruned | Role::OnlyCreated) || directives::is_never_pruned(&self.body)
+    }
+
+    pub fn is_only_created(&self) -> bool {
+        self.role == Role::OnlyCreated || directives::is_only_created(&self.body)
+    }
+
+    fn own_wave(&self) -> i32 {
         let written = [self.directive("sync-wave"), self.body.annotation("helm.sh/hook-weight")];
         written.into_iter().find_map(|wave| wave?.trim().parse().ok()).unwrap_or(0)
     }

@@ -10,6 +10,9 @@ use std::fmt;
 /// Why a commit cannot go on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
+    /// The GitSyncs that lead to it, if it is in a child.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub chain: Option<Box<str>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub file: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -64,6 +67,7 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.chain.iter().try_for_each(|chain| write!(f, "{chain}: "))?;
         match (&self.file, self.line) {
             (Some(file), Some(line)) => write!(f, "{file}:{line}: ")?,
             (Some(file), None) => write!(f, "{file}: ")?,

@@ -1,5 +1,6 @@
 //! A tree, as the objects that it holds.
 
+use super::digest::Digest;
 use super::key::Key;
 use super::object::{Object, Objects};
 use super::problem::Problem;
@@ -41,11 +42,48 @@ impl Rendered {
 /// What a build tells besides its objects.
 #[derive(Clone, Default)]
 pub struct Build {
-    /// The namespace and name of the release, if it is a chart's.
-    pub release: Option<String>,
+    /// Its charts, by the namespace and name of their releases.
+    pub releases: BTreeMap<String, BuiltRelease>,
+    /// The packed charts that went into it.
+    pub charts: Vec<Resolved>,
+    /// To be made if they are missing.
+    pub namespaces: BTreeSet<String>,
+    pub warnings: Vec<String>,
     pub generated: Option<Kept>,
     /// It failed for want of something that may come back.
     pub is_outage: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BuiltRelease {
+    /// Stands for the chart and its values. While it is the same, the release is neither installed nor upgraded.
+    pub basis: Digest,
+    pub is_upgrade: bool,
+}
+
+/// What a chart's version or range came to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resolved {
+    /// Stands for what asked for it. It holds until that changes.
+    pub asked: Digest,
+    pub chart: String,
+    pub version: String,
+    /// Of the archive.
+    pub digest: String,
+    /// The digest of the manifest, in a registry.
+    #[serde(default)]
+    pub manifest: String,
+}
+
+impl Build {
+    pub fn add(&mut self, other: Self) {
+        self.releases.extend(other.releases);
+        self.charts.extend(other.charts);
+        self.namespaces.extend(other.namespaces);
+        self.warnings.extend(other.warnings);
+        self.is_outage |= other.is_outage;
+        other.generated.into_iter().for_each(|kept| self.generated.get_or_insert_default().0.extend(kept.0));
+    }
 }
 
 /// Scalars by their path.
@@ -71,6 +109,23 @@ impl Kept {
 
 pub fn is_within(file: &str, path: &str) -> bool {
     path.is_empty() || file.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// `None` if the path leaves the repository.
+pub fn join(folder: &str, path: &str) -> Option<String> {
+    let mut parts: Vec<&str> = Vec::new();
+    for part in folder.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()?),
+            part => parts.push(part),
+        }
+    }
+    (!path.starts_with('/')).then(|| parts.join("/"))
+}
+
+pub fn folder_of(file: &str) -> &str {
+    file.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
 /// A path within one folder, as it is within another.
@@ -101,11 +156,11 @@ impl FolderMove {
 
 pub const IGNORE_FILE: &str = ".lockstepignore";
 
-/// The folder that it is in, with its slash, if this is an ignore file.
-pub fn ignoring_folder(path: &str) -> Option<&str> {
-    path.strip_suffix(IGNORE_FILE).filter(|folder| folder.is_empty() || folder.ends_with('/'))
+/// The folder that a file is in, with its slash, if it has this name.
+pub fn folder_with<'a>(name: &str, path: &'a str) -> Option<&'a str> {
+    path.strip_suffix(name).filter(|folder| folder.is_empty() || folder.ends_with('/'))
 }
 
 pub fn is_ignore_file(path: &str) -> bool {
-    ignoring_folder(path).is_some()
+    folder_with(IGNORE_FILE, path).is_some()
 }

@@ -68,10 +68,7 @@ pub fn diff(before: Option<&Object>, after: &Object) -> String {
 
 /// Deletions first, since they matter most if the list is cut.
 pub fn changes(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> Vec<Change> {
-    let is_kept = |key| {
-        facts.keeps(key)
-            || input.previous.get(key).is_some_and(|it| crate::model::directives::is_never_pruned(&it.body))
-    };
+    let is_kept = |key| facts.keeps(key) || input.previous.get(key).is_some_and(|it| it.is_never_pruned());
     let deletions = input.dropped().filter(|(key, _)| !is_kept(key)).map(|(key, _)| Change {
         action: ChangeAction::Delete,
         object: key.to_string(),

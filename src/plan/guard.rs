@@ -5,16 +5,15 @@ use super::step::Step;
 use super::{Facts, Input, Plan};
 use crate::api::{Change, ChangeAction};
 use crate::model::Key;
-use crate::model::directives::{deletes_hook, is_never_pruned};
+use crate::model::directives::deletes_hook;
 use std::collections::BTreeSet;
 
 /// What the plan's own steps delete. A dry run may find more.
 pub(super) fn planned(input: &Input, facts: &Facts, steps: &[Step]) -> (Vec<Deletion>, Limit) {
     let before = |key: &Key| input.previous.get(key);
     let is_lasting = |key: &Key| !key.is_request() && before(key).is_none_or(|object| object.hook.is_empty());
-    let pruned = input
-        .dropped()
-        .filter(|(key, _)| !facts.keeps(key) && !before(key).is_some_and(|it| is_never_pruned(&it.body)));
+    let pruned =
+        input.dropped().filter(|(key, _)| !facts.keeps(key) && !before(key).is_some_and(|it| it.is_never_pruned()));
     let mut deletions: Vec<_> =
         pruned.map(|(key, entry)| Deletion::new(key, &entry.api_version, Means::Prune)).collect();
     let counted: BTreeSet<_> = deletions.iter().map(|it| it.key.clone()).filter(is_lasting).collect();

@@ -129,6 +129,9 @@ pub fn stated(checks: &[HealthCheck], object: &Object, live: &Value) -> Option<H
         check.kind == object.key.kind() && (check.group.is_empty() || check.group == object.key.group())
     };
     let check = checks.iter().find(is_for_kind);
+    if let Some(check) = check.filter(|it| !it.current.is_empty()) {
+        return Some(by_cel(check, live));
+    }
     let expression = |name, of_kind: Option<&'_ String>| {
         object.directive(name).map(String::from).or(of_kind.cloned()).filter(|it| !it.is_empty())
     };
@@ -151,6 +154,26 @@ pub fn stated(checks: &[HealthCheck], object: &Object, live: &Value) -> Option<H
         }),
         (None, _) => None,
     }
+}
+
+/// The first expression that holds decides. One that cannot be evaluated reads a status that is not there yet.
+fn by_cel(check: &HealthCheck, live: &Value) -> Health {
+    if is_stale(live) {
+        return Health::unobserved();
+    }
+    let verdicts = [
+        (&check.in_progress, Progressing(format!("{} is true", check.in_progress))),
+        (&check.failed, Failed(format!("{} is true", check.failed))),
+        (&check.current, Healthy),
+    ];
+    for (expression, verdict) in verdicts.into_iter().filter(|(expression, _)| !expression.is_empty()) {
+        match crate::model::cel::holds(expression, live) {
+            Ok(true) => return verdict,
+            Ok(false) => {}
+            Err(_) => return Progressing(format!("{expression} cannot be evaluated yet")),
+        }
+    }
+    Progressing(format!("{} is not true yet", check.current))
 }
 
 #[cfg(test)]

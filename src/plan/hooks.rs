@@ -27,13 +27,13 @@ impl Desired {
     pub fn release_of(&self, object: &Object) -> String {
         let label = || object.body.label("app.kubernetes.io/instance").or(object.body.label("release"));
         let by_label = || label().map(|name| format!("{}/{name}", object.key.namespace())).unwrap_or_default();
-        self.tree.build.release.clone().unwrap_or_else(by_label)
+        object.member.as_ref().map_or_else(by_label, |it| it.release.clone())
     }
 
-    /// The releases of which it matters whether they are installed or upgraded.
-    pub fn releases(&self) -> BTreeSet<String> {
-        let hooks = self.objects.values().filter(|it| !it.hook.is_empty() && helm_events(&it.body).is_some());
-        hooks.map(|hook| self.release_of(hook)).chain(self.tree.build.release.clone()).collect()
+    /// The releases that no chart of this tree stands for, and of which it matters whether they are installed or upgraded.
+    pub fn printed_releases(&self) -> BTreeSet<String> {
+        let is_its = |it: &&Arc<Object>| it.member.is_none() && !it.hook.is_empty() && helm_events(&it.body).is_some();
+        self.objects.values().filter(is_its).map(|hook| self.release_of(hook)).collect()
     }
 
     /// The objects that show a release to be installed. Namespaces and CRDs outlast one, or come before it.
@@ -43,14 +43,18 @@ impl Desired {
         if own.iter().any(|it| it.hook.is_empty()) && !release.is_empty() { own } else { all.collect() }
     }
 
-    /// The hooks that Helm runs on an uninstall, if none of this chart's release is left in `wanted`.
+    /// The hooks that Helm runs on an uninstall, for each chart of whose release nothing is left in `wanted`.
     pub fn uninstall_hooks(&self, wanted: &Self) -> Vec<Arc<Object>> {
-        let release = self.tree.build.release.as_ref().filter(|_| self.tree.build.release != wanted.tree.build.release);
-        if release.is_none_or(|it| self.members_of(it).iter().any(|member| wanted.objects.contains_key(&member.key))) {
+        let is_left = |release: &String| {
+            wanted.tree.build.releases.contains_key(release)
+                || self.members_of(release).iter().any(|member| wanted.objects.contains_key(&member.key))
+        };
+        let gone: BTreeSet<_> = self.tree.build.releases.keys().filter(|release| !is_left(release)).collect();
+        if gone.is_empty() {
             return Vec::new();
         }
         let as_hook = |object: &Arc<Object>| {
-            let events = helm_events(&object.body)?;
+            let events = helm_events(&object.body).filter(|_| gone.contains(&self.release_of(object)))?;
             let phases = [("pre-delete", HookPhase::PreDelete), ("post-delete", HookPhase::PostDelete)];
             let hook: Vec<_> =
                 phases.into_iter().filter(|(event, _)| events.contains(event)).map(|(_, it)| it).collect();
@@ -69,13 +73,19 @@ fn runs_in(hook: &Object, phase: HookPhase, input: &Input, facts: &Facts) -> boo
             _ => true,
         }
     };
-    hook.hook.contains(&phase) && helm_events(&hook.body).is_none_or(is_its_event)
+    let is_uninstall = matches!(phase, HookPhase::PreDelete | HookPhase::PostDelete);
+    // A chart among other objects is upgraded only by a commit that changes it.
+    let is_idle =
+        hook.release_wave().is_some() && !is_uninstall && facts.steady.contains(&input.wanted.release_of(hook));
+    hook.hook.contains(&phase) && !is_idle && helm_events(&hook.body).is_none_or(is_its_event)
 }
 
 #[derive(Default)]
 pub struct Hooks {
     pub before: Vec<Step>,
     pub during: BTreeMap<i32, Step>,
+    /// Those before and after the charts of a wave.
+    pub around: BTreeMap<i32, [Vec<Step>; 2]>,
     pub before_pruning: Vec<Step>,
     pub after: Vec<Step>,
 }
@@ -95,7 +105,7 @@ pub fn plan(input: &Input, facts: &Facts, changed: &mut Vec<Arc<Object>>) -> Hoo
         let holds = |hook: &Arc<Object>| {
             (object.key.is("", "Namespace") && object.key.name() == hook.key.namespace()) || defines(object, &hook.key)
         };
-        all.iter().any(|hook| hook.hook.contains(&HookPhase::PreSync) && holds(hook))
+        all.iter().any(|hook| hook.hook.contains(&HookPhase::PreSync) && hook.release_wave().is_none() && holds(hook))
     };
     let needed: Vec<_> = changed.extract_if(.., is_needed).collect();
     let crds: Vec<_> = needed.iter().filter(|object| object.key.is_crd()).cloned().collect();
@@ -104,8 +114,20 @@ pub fn plan(input: &Input, facts: &Facts, changed: &mut Vec<Arc<Object>>) -> Hoo
         (!crds.is_empty()).then_some(Step::Health(crds)),
     ];
     let spent: Vec<_> = all.iter().filter(|hook| deletes_hook(&hook.body, "HookSucceeded")).cloned().collect();
-    let steps = |phase| steps(all.iter().filter(|hook| runs_in(hook, phase, input, facts)), phase);
+    let of_wave = |phase, wave: Option<i32>| {
+        let is_placed = matches!(phase, HookPhase::PreSync | HookPhase::PostSync);
+        let is_here = |hook: &&Arc<Object>| !is_placed || hook.release_wave() == wave;
+        steps(all.iter().filter(is_here).filter(|hook| runs_in(hook, phase, input, facts)), phase)
+    };
+    let around = |wave| {
+        (wave, [HookPhase::PreSync, HookPhase::PostSync].map(|it| of_wave(it, Some(wave)).into_values().collect()))
+    };
+    let steps = |phase| of_wave(phase, None);
     Hooks {
+        around: BTreeSet::from_iter(all.iter().filter_map(|hook| hook.release_wave()))
+            .into_iter()
+            .map(around)
+            .collect(),
         before: first.into_iter().flatten().chain(steps(HookPhase::PreSync).into_values()).collect(),
         during: steps(HookPhase::Sync),
         before_pruning: steps(HookPhase::PreDelete).into_values().collect(),

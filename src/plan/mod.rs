@@ -20,7 +20,7 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-pub use check::{check_offline, check_request_spec, check_request_type, pending_need};
+pub use check::{check_offline, check_request_spec, check_request_type, left_out, pending_need};
 pub use component::Component;
 pub use deletion::{Deletion, Holder, Limit, Means, Objection, Stake, holds_data, objection};
 pub use desired::Desired;
@@ -34,7 +34,6 @@ pub use references::{acts_on, defines, definition_name, references, rollout_for}
 pub use step::{Definition, Step};
 
 use crate::api::{self, BatchRolloutSpec, Change, ModuleDeploymentSpec, OpsRequestSpec, Remembered};
-use crate::model::directives::is_never_pruned;
 use crate::model::{GROUP, Key, Object, Objects, Problem, View, beside, pod};
 use crate::state::{Entry, Inventory};
 use references::scale_target;
@@ -63,6 +62,8 @@ pub struct Facts {
     pub moving: BTreeMap<Key, String>,
     /// The Helm releases that the commit installs. It upgrades the others.
     pub installs: BTreeSet<String>,
+    /// Those that it leaves as they are.
+    pub steady: BTreeSet<String>,
     pub uninstall_hooks: Vec<Arc<Object>>,
     /// How the GitSync's settings differ from those of the applied commit.
     pub new_settings: Option<String>,
@@ -188,8 +189,15 @@ pub fn plan(input: &Input, facts: &Facts) -> Plan {
         of_wave.1.extend(after);
         waves.entry(wave).or_default();
     }
-    hooks.during.keys().for_each(|wave| _ = waves.entry(*wave).or_default());
-    for (wave, objects) in waves {
+    hooks.during.keys().chain(hooks.around.keys()).for_each(|wave| _ = waves.entry(*wave).or_default());
+    for (wave, mut objects) in waves {
+        let [before, after] = hooks.around.remove(&wave).unwrap_or_default();
+        if !before.is_empty() {
+            // A chart's hooks count on what stands beside it, such as a Secret, and on its own CRDs.
+            let is_needed = |it: &mut Arc<Object>| tier(&it.key) <= if it.member.is_some() { 0 } else { 2 };
+            let needed = objects.extract_if(.., is_needed).collect();
+            steps.extend(wave_steps(input, facts, wave, needed, Default::default(), None).into_iter().chain(before));
+        }
         steps.extend(wave_steps(
             input,
             facts,
@@ -198,6 +206,7 @@ pub fn plan(input: &Input, facts: &Facts) -> Plan {
             actions.remove(&wave).unwrap_or_default(),
             hooks.during.remove(&wave),
         ));
+        steps.extend(after);
     }
     steps.extend(hooks.before_pruning.into_iter().chain(lifecycle::before_pruning(input, facts)));
     steps.extend(dropping_steps(input, facts, |key| unscaled.iter().all(|(autoscaler, _)| autoscaler != key)));
@@ -217,7 +226,7 @@ fn unscaled(input: &Input, facts: &Facts) -> Vec<(Key, Arc<Object>)> {
 }
 
 fn dropping_steps(input: &Input, facts: &Facts, is_due: impl Fn(&Key) -> bool) -> Vec<Step> {
-    let stays = |key: &Key| facts.keeps(key) || input.previous.get(key).is_some_and(|it| is_never_pruned(&it.body));
+    let stays = |key: &Key| facts.keeps(key) || input.previous.get(key).is_some_and(|it| it.is_never_pruned());
     let (kept, pruned): (Vec<_>, Vec<_>) =
         input.dropped().filter(|(key, _)| is_due(key)).partition(|(key, _)| stays(key));
     let mut by_heir = BTreeMap::<_, Vec<_>>::new();

@@ -7,7 +7,7 @@ use crate::model::{Flaw, GROUP, Key, Object, Objects, Problem, pod};
 use crate::plan::{self, Facts, Means, Plan, Step};
 use crate::source::Result;
 use crate::steps::{Component, samples};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -23,6 +23,8 @@ pub struct Checker<'a> {
     pub facts: &'a Facts,
     /// What will be applied by the time that it is needed, and may not be in the cluster yet.
     pub pending: &'a Objects,
+    /// Those that its charts ask to have made.
+    pub namespaces: &'a BTreeSet<String>,
 }
 
 impl Checker<'_> {
@@ -33,9 +35,7 @@ impl Checker<'_> {
         let results = each(objects.clone(), |object| async move { self.check_object(&object).await }).await;
         for (object, result) in objects.iter().zip(results) {
             let (examined, problems) = result?;
-            if examined.as_ref().is_some_and(|it| it.is_left_alone)
-                && !crate::model::directives::is_only_created(&object.body)
-            {
+            if examined.as_ref().is_some_and(|it| it.is_left_alone) && !object.is_only_created() {
                 plan.warnings.push(format!("{} is left as it is, since its reconcile is disabled", object.key));
             }
             checked.examined.extend(examined.map(|examined| (object.key.clone(), examined)));
@@ -120,7 +120,9 @@ impl Checker<'_> {
         let destination = self.destination;
         let is_own = namespace == destination.config.namespace
             && destination.own.get_metadata(&Resource::NAMESPACE.at("", namespace)).await.is_ok_and(|it| it.is_none());
-        is_own || (destination.config.spec.create_namespace && namespace == destination.config.target_namespace())
+        is_own
+            || self.namespaces.contains(namespace)
+            || (destination.config.spec.create_namespace && namespace == destination.config.target_namespace())
     }
 
     /// A dry run of each workload action's Job.

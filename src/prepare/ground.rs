@@ -3,11 +3,12 @@
 use super::neighbours::Neighbours;
 use super::survey::survey;
 use crate::destination::{Destination, each};
-use crate::model::{CommitId, Key, Problem};
+use crate::model::{BuiltRelease, CommitId, Json, Key, Problem, Role};
 use crate::plan::{self, BranchOrder, Desired, Facts, Input, Plan};
 use crate::source::{Result, Source};
 use crate::state::{Head, Inventory, Pins, Rendering};
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// Where the queue stands before a commit.
 pub struct Ground<'a> {
@@ -23,6 +24,7 @@ pub struct Wanted {
     /// Without those of skipped objects that the commit changes.
     pub pins: Pins,
     installs: BTreeSet<String>,
+    steady: BTreeSet<String>,
 }
 
 async fn exists(destination: &Destination, key: &Key, api_version: &str) -> Result<bool> {
@@ -33,43 +35,28 @@ async fn exists(destination: &Destination, key: &Key, api_version: &str) -> Resu
 impl Ground<'_> {
     pub async fn render(&self, destination: &Destination, source: &mut Source, commit: CommitId) -> Result<Wanted> {
         source.stand_at(self.head);
-        let (settings, last) = (source.rendering(commit).await?.settings, self.previous.tree.build.release.as_ref());
-        // A commit that gives a chart nothing new is neither an install nor an upgrade.
-        let is_as_before = match self.head.applied.filter(|_| last.is_some()) {
-            Some(applied) => {
-                self.head.rendering.as_ref().is_some_and(|it| it.settings == settings)
-                    && source.folder(applied).await? == source.folder(commit).await?
-            }
-            None => false,
-        };
-        source.is_upgrade =
-            if is_as_before { self.head.rendering.as_ref().is_some_and(|it| it.is_upgrade) } else { last.is_some() };
-        let mut pins = self.head.pins.clone();
-        let mut desired = desired_with(source, commit, &mut pins).await?;
-        let release = desired.tree.build.release.clone();
-        let mut installs = self.installs(destination, &desired).await?;
-        let is_upgrade = match &release {
-            Some(release) if desired.problems.is_empty() => !installs.contains(release),
-            _ => source.is_upgrade && release.as_ref() == last,
-        };
-        if release.is_some() && !is_as_before && std::mem::replace(&mut source.is_upgrade, is_upgrade) != is_upgrade {
-            desired = desired_with(source, commit, &mut pins).await?;
-            installs = self.installs(destination, &desired).await?;
-        }
-        Ok(Wanted { desired, pins, installs, rendering: Rendering { settings, is_upgrade: source.is_upgrade } })
+        source.follow_releases(&self.previous.tree.build.releases);
+        let (settings, mut pins) = (source.settings_at(commit).await?, self.head.pins.clone());
+        let desired = desired_with(source, commit, &mut pins).await?;
+        let (releases, mut installs) =
+            (desired.tree.build.releases.clone(), self.installs(destination, &desired).await?);
+        let is_steady =
+            |(name, built): &(&String, &BuiltRelease)| self.previous.tree.build.releases.get(*name) == Some(built);
+        let (steady, changed): (Vec<_>, Vec<_>) = releases.iter().partition(is_steady);
+        installs.extend(changed.into_iter().filter(|(_, it)| !it.is_upgrade).map(|(name, _)| name.clone()));
+        let steady = steady.into_iter().map(|(name, _)| name.clone()).collect();
+        Ok(Wanted { desired, pins, installs, steady, rendering: Rendering { settings, releases } })
     }
 
-    /// A release is installed if any of its objects was applied from here, or is in the cluster already.
+    /// Where Git holds what Helm printed, a release is installed if any of its objects was applied from here, or is in the cluster already.
     async fn installs(&self, destination: &Destination, desired: &Desired) -> Result<BTreeSet<String>> {
         let (head, mut installs) = (&self.head, BTreeSet::new());
         let is_first_under_way = head.applied.is_none() && head.open.as_ref().is_some_and(|open| open.written);
-        for release in desired.releases() {
+        for release in desired.printed_releases() {
             let members = desired.members_of(&release);
             let is_install = if head.installing.as_ref().map_or(is_first_under_way, |it| it.contains(&release)) {
                 true
-            } else if self.previous.tree.build.release.as_ref() == Some(&release)
-                || members.iter().any(|it| self.inventory.contains_key(&it.key))
-            {
+            } else if members.iter().any(|it| self.inventory.contains_key(&it.key)) {
                 false
             } else {
                 let members: Vec<_> = members.into_iter().cloned().collect();
@@ -94,7 +81,7 @@ impl Ground<'_> {
         let only = self.head.open.iter().flat_map(|open| open.urgent.clone()).collect();
         let input = Input::new(self.inventory, &self.previous.objects, &wanted.desired, &only, diffs);
         let mut facts = survey(neighbours, &input, self.head).await?;
-        facts.installs.clone_from(&wanted.installs);
+        (facts.installs, facts.steady) = (wanted.installs.clone(), wanted.steady.clone());
         facts.new_settings = self
             .head
             .applied
@@ -150,6 +137,12 @@ async fn desired_with(source: &mut Source, commit: CommitId, pins: &mut Pins) ->
     let mut desired = source.overlay(tree, pins).await?;
     if desired.tree.files.is_empty() && source.folder(commit).await?.is_none() {
         desired.problems.push(source.missing_folder());
+    }
+    if source.destination.config.spec.layout != crate::api::Layout::Plain {
+        // This is no part of a child's digest, and one that exists keeps its own.
+        for child in Arc::make_mut(&mut desired.objects).values_mut().filter(|it| it.role == Role::Child) {
+            Arc::make_mut(&mut Arc::make_mut(child).body).set("spec.parent.since", commit.to_string());
+        }
     }
     Ok(desired)
 }

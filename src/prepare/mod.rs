@@ -3,6 +3,8 @@
 mod admission;
 mod check;
 mod compare;
+mod dependencies;
+mod family;
 mod fixes;
 mod ground;
 mod inspect;
@@ -20,6 +22,7 @@ mod vetting;
 pub use admission::{late_pull_request, vet_open};
 pub use check::{Checked, Checker};
 pub use compare::compare;
+pub use family::descendants;
 pub use fixes::{prepare_expedite, seek_fix, skipped_until};
 pub use inspect::{Inspection, inspect};
 pub use jump::{objection_to_jump, prepare_jump, requests_on};

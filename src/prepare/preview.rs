@@ -1,5 +1,6 @@
 //! The plans of the commits that wait, made as the engine makes them. Nothing is written.
 
+use super::family::{Family, children_in};
 use super::ground::reorderings;
 use super::rehearsal::{Preview, Rehearsal};
 use super::restored::doubt_restore;
@@ -12,6 +13,7 @@ use crate::source::git::{self, History, Refs, Remotes};
 use crate::source::{Result, Source, find_commit, missing_branch, resolve};
 use crate::state::{Inventory, Restored};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 fn refuse(message: String) -> git::Error {
     git::Error::Refused(message)
@@ -40,39 +42,77 @@ fn onto(history: &History, tip: CommitId, goal: CommitId) -> git::Result<Vec<(Co
     Ok(line)
 }
 
-/// Plans up to `rev`, or as far as the queue would go. `from` is that of a first sync.
+/// Plans up to `rev`, or as far as the queue would go, for a GitSync and all below it. `from` is that of a first sync.
 pub async fn preview(
     destination: &Destination,
     remotes: &Remotes,
     rev: Option<&str>,
     from: Option<&str>,
 ) -> Result<Vec<Preview>> {
-    let source = Source::new(destination, remotes);
+    let (mut family, source) = (Family::of(destination).await?, Source::new(destination, remotes));
+    let (remote, branch) = (source.remote.clone(), destination.config.spec.branch.as_deref());
+    let unreadable = |repo: &str, error| refuse(format!("cannot read {}: {error}", git::redact(repo)));
+    let mut refs = remote.fetch_once(branch).await.map_err(|it| unreadable(&remote.url, it))?;
+    if let Some(branch) = rev.filter(|rev| refs.tip(Some(rev)).is_some()) {
+        refs = remote.fetch_once(Some(branch)).await.map_err(|it| unreadable(&remote.url, it))?;
+    }
+    let (mut previews, order) = preview_one(source, remotes, &refs, rev, from, &mut family).await?;
+    while let Some(child) = family.next() {
+        let source = Source::new(&destination.with(child)?, remotes);
+        let config = source.destination.config.clone();
+        let (refs, rev) = match Arc::ptr_eq(&source.remote, &remote) && config.spec.branch.as_deref() == branch {
+            true => (refs.clone(), rev),
+            false => (
+                source
+                    .remote
+                    .fetch_once(config.spec.branch.as_deref())
+                    .await
+                    .map_err(|it| unreadable(&config.spec.repo, it))?,
+                None,
+            ),
+        };
+        previews.extend(Box::pin(preview_one(source, remotes, &refs, rev, None, &mut family)).await?.0);
+    }
+    previews.sort_by_key(|it| order.iter().position(|commit| commit.to_string() == it.commit));
+    Ok(previews)
+}
+
+/// Also gives the commits that it has gone through, and adds its children to `family`.
+async fn preview_one(
+    source: Source,
+    remotes: &Remotes,
+    refs: &Refs,
+    rev: Option<&str>,
+    from: Option<&str>,
+    family: &mut Family,
+) -> Result<(Vec<Preview>, Vec<CommitId>)> {
+    let destination = &source.destination.clone();
     let stored = Stored::read(&destination.own, &destination.config.namespace, &destination.config.name).await?;
     let (head, remote) = (stored.head().clone(), source.remote.clone());
-    let unreadable = |error| refuse(format!("cannot read {}: {error}", git::redact(&destination.config.spec.repo)));
-    let mut refs = remote.fetch_once(destination.config.spec.branch.as_deref()).await.map_err(unreadable)?;
-    if let Some(branch) = rev.filter(|rev| refs.tip(Some(rev)).is_some()) {
-        refs = remote.fetch_once(Some(branch)).await.map_err(unreadable)?;
-    }
     let is_first = head.applied.is_none();
     let line = remote.read(|history| {
-        let find = |rev: &str| find_commit(history, &refs, rev).map_err(refuse);
+        let find = |rev: &str| find_commit(history, refs, rev).map_err(refuse);
         let tip = refs
             .tip(destination.config.spec.branch.as_deref())
-            .ok_or_else(|| refuse(missing_branch(&destination.config, &refs).to_string()));
+            .ok_or_else(|| refuse(missing_branch(&destination.config, refs).to_string()));
         let mut goal = rev.or(destination.config.spec.up_to.as_deref()).map_or(tip.clone(), find)?;
-        let mut side = Vec::new();
-        if let Some(tip) = tip.ok().filter(|_| rev.is_some() && !is_first)
+        let (mut side, is_child) = (Vec::new(), destination.config.spec.is_defined_in_git());
+        if let Some(tip) = tip.ok().filter(|_| rev.is_some() && (!is_first || is_child))
             && !history.contains(tip, goal)?
             && !history.contains(goal, tip)?
         {
             side = onto(history, tip, std::mem::replace(&mut goal, tip))?;
         }
+        let since = destination.config.since().filter(|it| history.contains(goal, *it) == Ok(true));
         let first = match from.filter(|_| is_first) {
             Some("root") => None,
             Some(from) => Some(find(from)?),
-            None => head.open.as_ref().map(|open| open.commit).or((is_first && !head.from_root).then_some(goal)),
+            None => head
+                .open
+                .as_ref()
+                .map(|open| open.commit)
+                .or(since.filter(|_| is_first))
+                .or((is_first && !head.from_root).then_some(goal)),
         };
         let first = first.filter(|first| history.contains(goal, *first) == Ok(true));
         let line: Vec<_> = match history.after(first.or(head.applied), goal)? {
@@ -82,10 +122,14 @@ pub async fn preview(
                 return Err(refuse(format!("{} does not descend from the applied commit; rebase it", goal.short())));
             }
         };
-        Ok((line, side))
+        // A child that the side branch brings has no turn before that.
+        let is_new = is_first && is_child && since.is_none() && !side.is_empty();
+        Ok((if is_new { Vec::new() } else { line }, side))
     });
     let (mut line, side) = line.await?;
+    let known = children_in(&stored.inventory);
     let mut rehearsal = Rehearsal::new(destination, source, stored).await?;
+    rehearsal.pending = std::mem::take(&mut family.pending);
     let merged: Vec<_> = side.iter().map(|(_, merged)| *merged).collect();
     let mut halt = rehearsal.source.misses_folder(&head, &[&line[..], &merged].concat()).await?;
     if halt.is_none() && head.restored == Some(Restored::Unexamined) {
@@ -98,10 +142,25 @@ pub async fn preview(
         head.applied.filter(|_| line.is_empty() && head.settings != Some(destination.config.settings().digest())),
     );
     let line: Vec<_> = line.into_iter().map(|commit| (commit, commit)).chain(side).collect();
-    let mut previews = Vec::new();
+    let (mut previews, mut passed) = (Vec::new(), Vec::new());
     for (i, &(shown, commit)) in line.iter().enumerate() {
         let is_start = i == 0 && is_first && from != Some("root") && !rehearsal.head.from_root;
         if rehearsal.inventory.is_empty() && i + 1 < line.len() && rehearsal.source.folder(commit).await?.is_none() {
+            continue;
+        }
+        // Most commits change nothing of most children.
+        let is_idle = match rehearsal
+            .head
+            .applied
+            .filter(|_| destination.config.spec.parent.is_some() && rehearsal.head.pins == Default::default())
+        {
+            Some(applied) => {
+                rehearsal.head.settings == Some(destination.config.settings().digest())
+                    && rehearsal.source.folder(applied).await? == rehearsal.source.folder(commit).await?
+            }
+            None => false,
+        };
+        if is_idle {
             continue;
         }
         let mut preview = rehearsal.plan(commit, is_start.then_some(from.is_some())).await?;
@@ -113,11 +172,14 @@ pub async fn preview(
         if is_rejected {
             break;
         }
+        passed.push(commit);
     }
+    family.add_children(&mut rehearsal.source, &passed, &known).await?;
+    family.pending = rehearsal.pending;
     if let Some((last, rev)) = previews.last_mut().zip(rev).filter(|_| !is_first) {
-        last.warnings.extend(warn_of_merge(destination, remotes, &refs, rev).await?);
+        last.warnings.extend(warn_of_merge(destination, remotes, refs, rev).await?);
     }
-    Ok(previews)
+    Ok((previews, line.into_iter().map(|(shown, _)| shown).collect()))
 }
 
 /// A branch is planned commit by commit, and a merge commit would bring it as one.
@@ -174,7 +236,7 @@ pub async fn preview_expedite(
     for commit in line {
         queue.push(Later { delta: rehearsal.source.delta(&commit).await?.into(), commit });
     }
-    let moved = rehearsal.head.folder_move(destination.config.path());
+    let moved = rehearsal.head.folder_move(destination.config.settings().path);
     let (pins, index) = (&mut rehearsal.head.pins, queue.len() - 1);
     let wanted = rehearsal.source.desired(open, pins).await?;
     let situation = Situation {

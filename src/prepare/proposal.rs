@@ -1,6 +1,8 @@
 //! What merging a pull request would do.
 
+use super::family::{Family, children_in};
 use super::rehearsal::{Preview, Rehearsal};
+use crate::api::Layout;
 use crate::destination::Destination;
 use crate::ledger::Stored;
 use crate::model::CommitId;
@@ -13,7 +15,7 @@ pub enum Proposal {
     Conflicts(Vec<String>),
     /// As one commit, once those that are ahead of it in the queue have been applied.
     Planned {
-        plan: Preview,
+        plan: Box<Preview>,
         closed: Option<String>,
     },
 }
@@ -24,25 +26,64 @@ pub async fn propose(destination: &Destination, remotes: &Remotes, tip: CommitId
     let (merged, base) =
         source.remote.read(|history| Ok((history.merge(tip, head)?, history.merge_base(tip, head)))).await?;
     let (before, after) = merged.as_ref().map_or((base.unwrap_or(tip), head), |merged| (tip, *merged));
-    if source.folder(before).await? == source.folder(after).await? {
+    let is_tree = destination.config.spec.layout != Layout::Plain;
+    if !is_tree && source.folder(before).await? == source.folder(after).await? {
         return Ok(Proposal::Unaffected);
     }
     let merged = match merged {
         Ok(merged) => merged,
         Err(files) => return Ok(Proposal::Conflicts(files)),
     };
+    let (mut family, mut plans) = (Family::of(destination).await?, Vec::new());
+    let remote = source.remote.clone();
+    plans.extend(plan_merge(source, tip, merged, &mut family).await?);
+    while let Some(child) = family.next() {
+        if child.spec.is_defined_in_git() {
+            let source = Source::through(&destination.with(child)?, remote.clone());
+            plans.extend(Box::pin(plan_merge(source, tip, merged, &mut family)).await?);
+        }
+    }
+    let closed =
+        windows::closed(&destination.config.spec.policy, destination.now().0).ok().flatten().map(|closed| closed.why);
+    Ok(plans
+        .into_iter()
+        .reduce(Preview::and)
+        .map_or(Proposal::Unaffected, |plan| Proposal::Planned { plan: Box::new(plan), closed }))
+}
+
+/// `None` if the merge changes nothing of this GitSync's own.
+async fn plan_merge(
+    mut source: Source,
+    tip: CommitId,
+    merged: CommitId,
+    family: &mut Family,
+) -> Result<Option<Preview>> {
+    let destination = &source.destination.clone();
     let stored = Stored::read(&destination.own, &destination.config.namespace, &destination.config.name).await?;
+    let known = children_in(&stored.inventory);
+    let is_new = destination.config.since() == Some(merged);
+    if !is_new && source.folder(tip).await? == source.folder(merged).await? {
+        let behind = (stored.head().applied != Some(tip))
+            .then_some(tip)
+            .filter(|_| known.is_empty() || stored.head().open.is_some());
+        source.stand_at(stored.head());
+        family.add_children(&mut source, behind.as_slice(), &known).await?;
+        return Ok(None);
+    }
     let mut rehearsal = Rehearsal::new(destination, source, stored).await?;
+    rehearsal.pending = std::mem::take(&mut family.pending);
     // A tip that does not render has no state to build on, and this may be its fix.
-    if rehearsal.head.applied != Some(tip)
+    let builds_on_tip = !is_new
+        && rehearsal.head.applied != Some(tip)
         && rehearsal.source.tree(tip).await?.problems.is_empty()
-        && rehearsal.source.folder(tip).await?.is_some()
-    {
+        && rehearsal.source.folder(tip).await?.is_some();
+    if builds_on_tip {
         rehearsal.reach_all();
         rehearsal.plan(tip, None).await?;
     }
     rehearsal.reach_all();
-    let closed =
-        windows::closed(&destination.config.spec.policy, destination.now().0).ok().flatten().map(|closed| closed.why);
-    Ok(Proposal::Planned { plan: rehearsal.plan(merged, None).await?, closed })
+    let plan = rehearsal.plan(merged, None).await?;
+    family.add_children(&mut rehearsal.source, &[tip, merged][usize::from(!builds_on_tip)..], &known).await?;
+    family.pending = rehearsal.pending;
+    Ok(Some(plan))
 }

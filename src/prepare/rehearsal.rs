@@ -9,13 +9,16 @@ use crate::ledger::Stored;
 use crate::model::{CommitId, Key, Objects, Problem, text};
 use crate::plan::{self, Desired, Step};
 use crate::source::{Result, Source, git};
-use crate::state::{Head, Inventory};
+use crate::state::{Config, Head, Inventory};
 use crate::steps::Driver;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Preview {
+    /// Set for a child of the GitSync that was asked about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub child: Option<String>,
     pub commit: String,
     pub subject: String,
     pub steps: Vec<api::Step>,
@@ -25,9 +28,28 @@ pub struct Preview {
     pub problems: Vec<Problem>,
 }
 
+impl Preview {
+    /// One plan for a commit, in which each step, warning and problem of a child has that child's name.
+    pub fn and(self, other: Self) -> Self {
+        let [mut all, other] = [self, other].map(|mut plan| {
+            if let Some(child) = plan.child.take() {
+                plan.steps.iter_mut().for_each(|step| step.title = format!("{child}: {}", step.title));
+                plan.warnings.iter_mut().for_each(|warning| *warning = format!("{child}: {warning}"));
+                plan.problems.iter_mut().for_each(|problem| _ = problem.chain.get_or_insert(child.as_str().into()));
+            }
+            plan
+        });
+        all.steps.extend(other.steps);
+        all.changes.extend(other.changes);
+        all.warnings.extend(other.warnings);
+        all.problems.extend(other.problems);
+        all
+    }
+}
+
 /// The ledger as it would stand.
-pub struct Rehearsal<'a> {
-    pub destination: &'a Destination,
+pub struct Rehearsal {
+    pub destination: Destination,
     pub source: Source,
     pub head: Head,
     pub inventory: Inventory,
@@ -36,13 +58,13 @@ pub struct Rehearsal<'a> {
     pub finished: BTreeMap<Key, Remembered>,
 }
 
-impl<'a> Rehearsal<'a> {
-    pub async fn new(destination: &'a Destination, mut source: Source, stored: Stored) -> Result<Self> {
+impl Rehearsal {
+    pub async fn new(destination: &Destination, mut source: Source, stored: Stored) -> Result<Self> {
         let mut head = stored.head().clone();
         let previous = source.applied(&head).await?.unwrap_or_default();
         head.open = None;
         Ok(Self {
-            destination,
+            destination: destination.clone(),
             source,
             head,
             inventory: stored.inventory,
@@ -88,28 +110,32 @@ impl<'a> Rehearsal<'a> {
     pub async fn plan(&mut self, id: CommitId, start: Option<bool>) -> Result<Preview> {
         let commit = self.source.commit(id).await?;
         self.head.pins.reach(id);
+        self.destination = self
+            .destination
+            .with(Config { spec: self.source.spec_at(id).await?, ..Config::clone(&self.destination.config) })?;
         let ground = Ground { head: &self.head, inventory: &self.inventory, previous: &self.previous };
-        let wanted = ground.render(self.destination, &mut self.source, id).await?;
+        let wanted = ground.render(&self.destination, &mut self.source, id).await?;
         if wanted.desired.is_outage {
             return Err(git::Error::Away(text::list(&wanted.desired.problems)).into());
         }
         for key in wanted.desired.objects.keys().filter(|key| key.is_request() && start == Some(true)) {
-            self.finished.insert(key.clone(), finished(self.destination, key, Fate::Skipped, id));
+            self.finished.insert(key.clone(), finished(&self.destination, key, Fate::Skipped, id));
         }
-        let neighbours = Neighbours { destination: self.destination, remote: self.source.remote.clone(), commit: id };
+        let neighbours = Neighbours { destination: &self.destination, remote: self.source.remote.clone(), commit: id };
         let remember = |facts: &mut plan::Facts| facts.remembered.extend(self.finished.clone());
         let (facts, mut plan) = ground.plan(&neighbours, &mut self.source, &wanted, usize::MAX, remember).await?;
         self.head.pins = wanted.pins;
-        self.head.note_applied(id, wanted.rendering);
+        self.head.note_applied(id, wanted.rendering, &wanted.desired.tree.build.charts);
         let wanted = wanted.desired;
         plan.warnings.extend(self.moved_away(&plan, id).await?);
         self.pending.extend(plan.objects().map(|object| (object.key.clone(), object.clone())));
         if plan.problems.is_empty() {
             plan.problems = Checker {
-                destination: self.destination,
+                destination: &self.destination,
                 neighbours: &neighbours,
                 facts: &facts,
                 pending: &self.pending,
+                namespaces: &wanted.tree.build.namespaces,
             }
             .check(&mut plan)
             .await?
@@ -127,7 +153,7 @@ impl<'a> Rehearsal<'a> {
             ));
         }
         self.finished
-            .extend(requests.iter().map(|key| (key.clone(), finished(self.destination, key, Fate::Succeeded, id))));
+            .extend(requests.iter().map(|key| (key.clone(), finished(&self.destination, key, Fate::Succeeded, id))));
         plan.objects()
             .chain(wanted.objects.values().filter(|it| !it.hook.is_empty()))
             .for_each(|object| self.inventory.entry(object.key.clone()).or_default().settle(object));
@@ -145,7 +171,15 @@ impl<'a> Rehearsal<'a> {
         self.inventory.retain(|key, _| wanted.objects.contains_key(key) || wanted.untouched.contains(key));
         (self.previous, self.head.holds, self.head.operations) = (wanted, BTreeMap::new(), BTreeMap::new());
         let plan::Plan { changes, warnings, problems, .. } = plan;
-        Ok(Preview { commit: id.to_string(), subject: commit.subject, steps, changes, warnings, problems })
+        Ok(Preview {
+            child: self.destination.config.spec.parent.as_ref().map(|_| self.destination.config.name.clone()),
+            commit: id.to_string(),
+            subject: commit.subject,
+            steps,
+            changes,
+            warnings,
+            problems,
+        })
     }
 
     /// A file that only moves out of the path may be meant for a GitSync that is not there yet.

@@ -4,14 +4,14 @@ use super::commits;
 use super::line::{Block, Line, Location, Position};
 use super::machine::{Effect, Queue};
 use crate::model::{Problem, Time};
-use crate::state::{Config, Rendering, Restored};
+use crate::state::{Config, Restored};
 use std::sync::Arc;
 
 pub(super) fn configure(queue: &mut Queue, config: Arc<Config>) {
     let settings = config.settings();
     if queue.head.settings == Some(settings.digest()) {
         // Format 1 began with only the digest, and built each chart as an install.
-        queue.head.rendering.get_or_insert(Rendering { settings, is_upgrade: false });
+        queue.head.rendering.get_or_insert(settings.into());
     }
     (queue.config, queue.line, queue.applied, queue.noted) = (config, Line::default(), None, 0);
     queue.drop_plan();

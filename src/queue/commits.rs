@@ -9,7 +9,7 @@ use crate::api::{Outcome, PullRequest};
 use crate::model::directives::HookPhase;
 use crate::model::{Commit, CommitId, Key, Problem, Time, text};
 use crate::plan::Plan;
-use crate::state::{Entry, Failure, Rendering, Stance, Timing};
+use crate::state::{Entry, Failure, Stance, Timing};
 
 /// What lies at the front of the line.
 #[derive(Default)]
@@ -69,7 +69,7 @@ pub(super) fn open(queue: &mut Queue, opening: Opening, now: Time) {
     let stance = if queue.is_first_sync() || is_new_ground { Stance::Ask } else { Stance::Run };
     if queue.head.applied.is_none() {
         // The folder may move before the first commit has closed.
-        queue.head.rendering.get_or_insert(Rendering { settings: queue.config.settings(), is_upgrade: false });
+        queue.head.rendering.get_or_insert(queue.config.settings().into());
     }
     queue.head.begin(&commit, now).stance = stance;
     queue.drop_plan();
@@ -120,7 +120,9 @@ pub(super) fn look_at_windows(queue: &mut Queue, now: Time) {
     let (Some(attempt), Some(open)) = (&mut queue.attempt, &queue.head.open) else { return };
     let plan = &attempt.planned.plan;
     let is_due = !plan.steps.is_empty() && plan.problems.is_empty() && open.timing == Timing::Unchecked;
-    let closed = windows::closed(&queue.config.spec.policy, now.0).transpose().filter(|_| is_due);
+    let by_hand = || Ok(windows::Closed { why: "it is synced by hand".into(), opens: None });
+    let closed = windows::closed(&queue.config.spec.policy, now.0).transpose();
+    let closed = closed.or(queue.config.spec.manual.then(by_hand)).filter(|_| is_due);
     if std::mem::replace(&mut attempt.closed, closed).is_some() != attempt.closed.is_some() {
         queue.move_on();
     }
@@ -138,6 +140,12 @@ pub(super) fn begin_writing(queue: &mut Queue, mut plan: Plan, now: Time) {
     open.written |= !plan.steps.is_empty();
     if open.written {
         queue.head.installing.get_or_insert_default().extend(facts.installs.clone());
+        for chart in &desired.tree.build.charts {
+            if !queue.head.charts.iter().any(|known| (&known.chart, &known.digest) == (&chart.chart, &chart.digest)) {
+                open.story.charts.push(format!("{} {} {}", chart.chart, chart.version, chart.digest));
+            }
+            queue.head.charts.extend((!queue.head.charts.contains(chart)).then(|| chart.clone()));
+        }
         if open.timing == Timing::Unchecked {
             open.timing = Timing::Begun;
         }
@@ -198,7 +206,7 @@ pub(super) fn close(queue: &mut Queue, pull_request: Option<PullRequest>, now: T
     }
     head.pins.reach(open.commit);
     head.releases.clear();
-    head.note_applied(open.commit, rendering);
+    head.note_applied(open.commit, rendering, &desired.tree.build.charts);
     for hook in desired.objects.values().filter(|object| !object.hook.is_empty()) {
         let mut entry = Entry::default();
         entry.settle(hook);

@@ -19,6 +19,8 @@ use std::sync::Arc;
 pub enum Event<'a> {
     /// This process has become the writer, or the GitSync's spec has changed.
     Configured(Arc<Config>),
+    /// The open commit defines the GitSync so. Its settings are as they were.
+    Redefined(Arc<Config>),
     /// A fetch that a person asked for has ended.
     Refreshed,
     Located(Location),
@@ -66,6 +68,7 @@ impl Queue {
     pub fn handle(&mut self, event: Event, now: Time) -> Vec<Effect> {
         match event {
             Event::Configured(config) => branch::configure(self, config),
+            Event::Redefined(config) => self.config = config,
             Event::Refreshed => self.attempt.iter_mut().for_each(|attempt| attempt.is_recheck_due = true),
             Event::Located(location) => branch::locate(self, location, now),
             Event::Unlocated(problem) => branch::unlocate(self, problem),

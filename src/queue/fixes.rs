@@ -74,7 +74,7 @@ impl Queue {
             let is_new = |key: &Key| key.is_request() && self.inventory.get(key).is_none_or(|entry| entry.dirty);
             operations = attempt.wanted().iter().filter(|(key, _)| is_new(key)).map(|(_, it)| it).collect();
         }
-        let moved = self.head.folder_move(self.config.path());
+        let moved = self.head.folder_move(self.config.settings().path);
         Some(Situation {
             wanted: attempt.wanted(),
             pins: &self.head.pins,

@@ -51,10 +51,13 @@ impl Queue {
         }
     }
 
-    /// Whether the open commit has to ask its dependencies. One that writes nothing has none.
+    /// Whether the open commit has to ask its dependencies. One that writes nothing has none, unless it is a child's that
+    /// cannot be planned, since its parent may be about to remove it.
     pub fn has_dependencies(&self) -> bool {
-        self.open().is_some_and(|open| !open.written)
-            && self.attempt().is_some_and(|it| !it.planned.plan.steps.is_empty())
+        let asks = |plan: &plan::Plan| {
+            !plan.steps.is_empty() || (!plan.problems.is_empty() && self.config.spec.parent.is_some())
+        };
+        self.open().is_some_and(|open| !open.written) && self.attempt().is_some_and(|it| asks(&it.planned.plan))
     }
 
     /// Whether the step is through, as far as it can tell.

@@ -65,6 +65,7 @@ async fn try_out(reconciler: &mut Reconciler, commit: CommitId, mut problems: Ve
             neighbours: &neighbours(reconciler, commit),
             facts: &planned.facts,
             pending: &pending,
+            namespaces: &planned.desired.tree.build.namespaces,
         };
         Checked { problems, examined: dry_runs } = checker.check(&mut plan).await?;
     }
@@ -76,11 +77,14 @@ async fn try_out(reconciler: &mut Reconciler, commit: CommitId, mut problems: Ve
     let writes = !plan.steps.is_empty();
     if writes {
         if let Some(generated) = &planned.desired.tree.build.generated {
-            reconciler.source.keeper.store(generated).await?;
+            reconciler.source.keeper().store(generated).await?;
         }
-        let namespace = Resource::NAMESPACE.at("", destination.config.target_namespace());
-        if destination.config.spec.create_namespace && destination.cluster.get_metadata(&namespace).await?.is_none() {
-            destination.cluster.create_or_adopt(&namespace, &namespace.manifest()).await?;
+        let target = destination.config.spec.create_namespace.then(|| destination.config.target_namespace());
+        for name in planned.desired.tree.build.namespaces.iter().map(String::as_str).chain(target) {
+            let namespace = Resource::NAMESPACE.at("", name);
+            if destination.cluster.get_metadata(&namespace).await?.is_none() {
+                destination.cluster.create_or_adopt(&namespace, &namespace.manifest()).await?;
+            }
         }
     }
     reconciler.tell(Event::Checked(plan));

@@ -8,7 +8,7 @@ use crate::api::GitSync;
 use crate::destination::{Destination, Examined, Feeds, Resource, Trigger};
 use crate::ledger::{Ledger, Stored};
 use crate::maintenance::{self, Maintenance};
-use crate::model::{Key, Time};
+use crate::model::{CommitId, Key, Time};
 use crate::prepare::{Reader, Vetting, plan_commit, read_applied};
 use crate::queue::{Effect, Event, Queue, Trouble};
 use crate::source::{Result, Source};
@@ -48,12 +48,19 @@ pub struct StepRoom {
     pub scratch: Scratch,
 }
 
+fn destination_of(host: &Host, sync: &GitSync) -> crate::destination::Result<Destination> {
+    let (namespace, name, home) = (sync.namespace().unwrap_or_default(), sync.name_any(), host.namespace.clone());
+    Destination::of(
+        host.cluster.clone(),
+        Config { namespace, name, home, spec: sync.spec.clone(), labels: sync.labels().clone() },
+    )
+}
+
 impl Reconciler {
     /// Becomes the writer of a ledger that no live process holds.
     pub async fn take_over(host: Arc<Host>, sync: Arc<GitSync>, stored: Stored) -> Result<Box<Self>> {
         let (namespace, status) = (sync.namespace().unwrap_or_default(), sync.status.clone().unwrap_or_default());
-        let destination =
-            Destination::new(host.cluster.clone(), &host.namespace, &namespace, &sync.name_any(), sync.spec.clone())?;
+        let destination = destination_of(&host, &sync)?;
         let mut ledger = Ledger::take(&destination, stored, host.lease.holder());
         ledger.notice_later_records(status.records).await?;
         ledger.tell(Event::Configured(destination.config.clone()));
@@ -145,9 +152,29 @@ impl Reconciler {
     /// Makes the open commit's plan, unless it is made.
     pub async fn plan(&mut self) -> Result<()> {
         if let Some(commit) = self.queue().open_commit().filter(|_| self.queue().attempt().is_none()) {
+            Box::pin(self.redefine(commit)).await?;
             let previous = read_applied(&mut self.ledger, &mut self.source).await?;
             let planned = plan_commit(&mut self.reader(), commit, previous).await?;
             self.tell(Event::Planned(Box::new(planned)));
+        }
+        Ok(())
+    }
+
+    /// Has the GitSync be what a commit says of it. Its own spec is its parent's latest word, which may be a later commit's.
+    pub async fn redefine(&mut self, commit: CommitId) -> Result<()> {
+        let mut spec = self.source.spec_at(commit).await?;
+        let declared = self.source.destination.config.clone();
+        let last = self.queue().line().waiting().last().filter(|_| spec.manual && declared.spec.is_defined_in_git());
+        if let Some(last) = last {
+            // A commit that came while it was suspended goes on once a later one resumes it.
+            spec.manual = self.source.spec_at(last).await?.manual;
+        }
+        if declared.spec.parent.as_ref().is_some_and(|it| !it.removed) && declared.spec.manual {
+            (spec.manual, spec.self_heal) = (true, declared.spec.self_heal);
+        }
+        if spec != self.destination.config.spec {
+            self.destination = self.destination.with(Config { spec, ..Config::clone(&declared) })?;
+            self.tell(Event::Redefined(self.destination.config.clone()));
         }
         Ok(())
     }
@@ -158,22 +185,14 @@ impl Reconciler {
             Trigger::on_object(own, &Resource::GIT_SYNC.at(&namespace, &name), self.feeds.inbox.wake.clone())
         };
         if is_waiting == self.dependencies.is_empty() {
-            self.dependencies = config
-                .spec
-                .depends_on
-                .iter()
-                .filter(|_| is_waiting)
-                .map(|it| watch(it.resolve(&config.namespace)))
-                .collect();
+            self.dependencies = config.dependencies().into_iter().filter(|_| is_waiting).map(watch).collect();
         }
     }
 
     /// Takes up the GitSync's spec, if that has changed, and has its companions run.
     pub fn configure(&mut self) -> Result<()> {
-        if self.sync.spec != self.destination.config.spec {
-            let Config { home, namespace, name, .. } = &*self.destination.config;
-            self.destination =
-                Destination::new(self.host.cluster.clone(), home, namespace, name, self.sync.spec.clone())?;
+        if self.sync.spec != self.source.destination.config.spec {
+            self.destination = destination_of(&self.host, &self.sync)?;
             self.tell(Event::Configured(self.destination.config.clone()));
             self.source = Source::new(&self.destination, &self.host.remotes);
             self.source.stand_at(self.ledger.head());

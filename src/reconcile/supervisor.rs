@@ -25,7 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 #[derive(Clone)]
 pub enum Serving {
-    /// The GitSync of this name in the process's own namespace.
+    /// The GitSync of this name in the process's own namespace, and those below it.
     One(String),
     /// Those of all namespaces that match this label selector.
     All(String),
@@ -133,12 +133,20 @@ fn tend(host: &Arc<Host>, task: Option<Task>, seen: &Seen) -> Option<Task> {
 async fn supervise(host: &Arc<Host>, serving: &Serving, roster: &Roster) {
     *roster.holder.lock() = host.lease.holder();
     let (namespace, config) = match serving {
-        Serving::One(name) => (&*host.namespace, watcher::Config::default().fields(&format!("metadata.name={name}"))),
+        Serving::One(_) => (&*host.namespace, watcher::Config::default()),
         Serving::All(selector) => ("", watcher::Config::default().labels(selector)),
+    };
+    let is_served = |seen: &Seen| match (serving, &seen.sync) {
+        (Serving::All(_), _) => true,
+        (Serving::One(name), Ok(sync)) if sync.spec.parent.as_ref().is_some_and(|it| it.names.contains(name)) => true,
+        (Serving::One(name), _) => seen.name_any() == *name,
     };
     let ((store, writer), mut tasks) = (reflector::store(), HashMap::new());
     let events = watcher::watcher(host.cluster.typed_api::<Seen>(namespace), config);
-    let mut events = events.backoff(host.cluster.ambient.backoff_for_watches()).reflect(writer).boxed();
+    let events = events.backoff(host.cluster.ambient.backoff_for_watches()).filter(|event| {
+        std::future::ready(!matches!(event, Ok(Event::Apply(seen) | Event::InitApply(seen)) if !is_served(seen)))
+    });
+    let mut events = events.reflect(writer).boxed();
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Apply(seen) | Event::InitApply(seen)) => {

@@ -6,12 +6,14 @@ use super::reconciler::Reconciler;
 use super::requests::take_request;
 use super::status::LISTED_COMMITS;
 use super::wake::Wake;
+use crate::api::Layout;
 use crate::ledger::notes::State;
 use crate::maintenance::notes_tip;
 use crate::prepare::{doubt_restore, read_applied};
 use crate::queue::Event;
 use crate::source::{Result, locate_queue};
 use crate::state::Restored;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// How long the first fetch of a new GitSync goes on before its status says so.
@@ -37,6 +39,17 @@ pub async fn take_turn(reconciler: &mut Reconciler) -> Result<Wake> {
         return Ok(Wake::OnNews(None));
     }
     examine_restore(reconciler).await?;
+    // A repair goes by the applied commit's definition, which a new process has yet to read.
+    let Reconciler { ledger, destination, source, .. } = &*reconciler;
+    let is_as_declared =
+        destination.config.spec.layout != Layout::Plain && Arc::ptr_eq(&destination.config, &source.destination.config);
+    if let Some(applied) = ledger
+        .head()
+        .applied
+        .filter(|_| is_as_declared && ledger.queue().applied().is_none() && !ledger.queue().is_blocked())
+    {
+        Box::pin(reconciler.redefine(applied)).await?;
+    }
     let side_work_in = side_work(reconciler).await;
     let wake = advance(reconciler).await?;
     if !is_briefly_waiting(reconciler) {
@@ -44,9 +57,23 @@ pub async fn take_turn(reconciler: &mut Reconciler) -> Result<Wake> {
     }
     take_notes(reconciler);
     let Wake::OnNews(pause) = wake else { return Ok(wake) };
+    end_if_removed(reconciler).await?;
     let (maintenance, mut cx) = reconciler.for_side_work();
     maintenance.tidy_records(&mut cx).await;
     Ok(Wake::OnNews(pause.into_iter().chain(side_work_in).min()))
+}
+
+/// A child that its parent has pruned deletes itself once it holds nothing. Its ledger stays.
+async fn end_if_removed(reconciler: &mut Reconciler) -> Result<()> {
+    let (queue, sync) = (reconciler.queue(), reconciler.sync.clone());
+    let is_through =
+        queue.open().is_none() && queue.line().waiting().len() == 0 && !queue.is_stale() && !queue.is_blocked();
+    if is_through && queue.inventory().is_empty() && sync.spec.parent.as_ref().is_some_and(|it| it.removed) {
+        reconciler.ledger.save().await?;
+        let seen = serde_json::json!({"uid": sync.metadata.uid, "resourceVersion": sync.metadata.resource_version});
+        reconciler.destination.own.delete_if(&reconciler.destination.git_sync(), seen).await?;
+    }
+    Ok(())
 }
 
 async fn take_turn_without_git(reconciler: &mut Reconciler) -> Result<Wake> {

@@ -1,23 +1,34 @@
 //! A GitSync's view of its repository: commits, and what they render to.
 
 use super::access::remote_of;
+use super::compose::{Checkout, Composer, Keeping, Unit, mentions};
 use super::error::Result;
 use super::git::{self, Listing, Remote, Remotes};
-use super::render::{self, Inputs, Keeper, Kinds, Parsed, Release, Renderer, Tools};
+use super::memo;
+use super::render::{self, Inputs, Keeper, Kinds, Parsed, Renderer};
 use super::view::{FilePins, View};
-use crate::api::Upstream;
+use crate::api::{GitSyncSpec, Layout, Upstream};
 use crate::destination::Destination;
-use crate::model::{Commit, CommitId, FolderMove, Problem, Rendered, group_of};
+use crate::model::{BuiltRelease, Commit, CommitId, Digest, FolderMove, Json, Problem, Rendered, Role, group_of};
 use crate::plan::Desired;
 use crate::queue::{Delta, Later, SEARCHED};
-use crate::state::{Config, Head, Pins, Rendering, Settings};
+use crate::state::{Config, Head, Pins, Settings};
 use git2::Oid;
 use parking_lot::Mutex as Locked;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
-/// The last is whether a chart was built as an upgrade.
-type TreeId = (Option<Oid>, FilePins, bool);
+/// The last stands for how its charts were built.
+type TreeId = (Option<Folder>, FilePins, Digest);
+
+/// Stands for all that a commit's objects are made from.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Folder {
+    /// Plain manifests, by their tree in Git.
+    Plain(Oid),
+    Composed(Digest),
+}
+
 /// The applied tree, the open one, and a fix with its parent.
 const KEPT_TREES: usize = 4;
 
@@ -26,16 +37,15 @@ pub struct Source {
     pub destination: Destination,
     path: String,
     pass_through: bool,
-    /// Whether a chart is built as an upgrade of its release.
-    pub is_upgrade: bool,
+    settings: Settings,
     /// With the settings of the applied commit, while the GitSync has others.
     former: Option<Box<Self>>,
     moved: Option<FolderMove>,
-    pub keeper: Arc<Keeper>,
+    keeping: Keeping,
     renderer: Renderer,
     recent: VecDeque<(TreeId, Arc<Rendered>)>,
     /// What [`Self::folder`] last found. A large folder is slow to look into.
-    folders: Locked<VecDeque<(CommitId, Option<Oid>)>>,
+    folders: Locked<VecDeque<(CommitId, Option<Folder>)>>,
     /// The plain folder that it last listed, for the render that follows.
     listed: Locked<Option<(Option<Oid>, Listing)>>,
     /// The commits of the line that were asked for, and what they change.
@@ -64,10 +74,10 @@ impl Source {
             pass_through: destination.config.spec.upstream == Some(Upstream::PassThrough),
             renderer: Renderer::new(&path, destination.config.target_namespace()),
             recent: VecDeque::new(),
-            is_upgrade: false,
+            settings: destination.config.settings(),
             former: None,
             moved: None,
-            keeper,
+            keeping: Keeping::new(destination, keeper),
             folders: Locked::default(),
             listed: Locked::default(),
             commits: HashMap::new(),
@@ -78,12 +88,23 @@ impl Source {
 
     /// Tells it how the applied commit was rendered.
     pub fn stand_at(&mut self, head: &Head) {
-        let former =
-            head.rendering.as_ref().map(|it| &it.settings).filter(|it| **it != self.destination.config.settings());
-        if self.former.as_ref().map(|it| it.destination.config.settings()).as_ref() != former {
-            self.moved = former.map(|former| FolderMove { old: former.path.clone(), new: self.path.clone() });
+        let former = head.rendering.as_ref().map(|it| &it.settings).filter(|it| **it != self.settings);
+        if self.former.as_ref().map(|it| &it.settings) != former {
+            self.moved = former.map(|former| FolderMove { old: former.path.clone(), new: self.settings.path.clone() });
             self.former = former.map(|settings| Box::new(self.with(settings)));
         }
+        self.keeping.stand_at(head);
+        self.former.iter_mut().for_each(|former| former.keeping.stand_at(head));
+    }
+
+    /// Tells it how the applied commit's charts have just been built, which an old head does not say.
+    pub fn follow_releases(&mut self, releases: &BTreeMap<String, BuiltRelease>) {
+        self.keeping.releases.extend(releases.clone());
+        self.former.iter_mut().for_each(|former| former.follow_releases(releases));
+    }
+
+    pub fn keeper(&self) -> &Keeper {
+        &self.keeping.keeper
     }
 
     fn with(&self, settings: &Settings) -> Self {
@@ -92,8 +113,8 @@ impl Source {
         let destination = Destination { config: Arc::new(config), ..self.destination.clone() };
         Self {
             moved: self.moved.clone(),
-            is_upgrade: self.is_upgrade,
-            ..Self::on(&destination, self.remote.clone(), self.keeper.clone())
+            settings: settings.clone(),
+            ..Self::on(&destination, self.remote.clone(), self.keeping.keeper.clone())
         }
     }
 
@@ -106,10 +127,19 @@ impl Source {
     }
 
     /// How a commit is rendered as things stand.
-    pub async fn rendering(&self, commit: CommitId) -> Result<Rendering> {
+    pub async fn settings_at(&self, commit: CommitId) -> Result<Settings> {
         let is_former = self.is_former(commit).await?;
-        let settings = self.former.as_deref().filter(|_| is_former).unwrap_or(self).destination.config.settings();
-        Ok(Rendering { settings, is_upgrade: self.is_upgrade })
+        Ok(self.former.as_deref().filter(|_| is_former).unwrap_or(self).settings.clone())
+    }
+
+    /// The GitSync's spec, with what this commit says of it: a child's definition, and what its releases need.
+    pub async fn spec_at(&self, commit: CommitId) -> Result<GitSyncSpec> {
+        let config = &self.destination.config;
+        if config.spec.layout == Layout::Plain {
+            return Ok(config.spec.clone());
+        }
+        let composed = Box::pin(self.composer(commit, &FilePins::new()).compose_git_sync(config)).await?;
+        Ok(config.spec.redefined(&composed.unit.config.spec))
     }
 
     /// What was applied, as it was rendered then. `None` if the clone lacks it, as a new one does after a force-push.
@@ -120,10 +150,10 @@ impl Source {
         if !self.remote.read(|history| Ok(commits.all(|commit| history.has(commit)))).await? {
             return Ok(None);
         }
-        let source = if let Some(former) = &mut self.former { former } else { self };
-        let mode = std::mem::replace(&mut source.is_upgrade, head.rendering.as_ref().is_some_and(|it| it.is_upgrade));
+        let source = if let Some(former) = &mut self.former { former } else { &mut *self };
+        source.keeping.replay();
         let desired = source.desired(applied, head.applied_pins()).await;
-        source.is_upgrade = mode;
+        self.stand_at(head);
         desired.map(Some)
     }
 
@@ -136,8 +166,10 @@ impl Source {
         };
         let is_known = head.rendering.is_some();
         let reached = if is_known { queue.last() } else { queue.first() };
-        let has_moved =
-            self.former.as_ref().map_or(!is_known && head.settings.is_some(), |former| former.path != self.path);
+        let has_moved = self
+            .former
+            .as_ref()
+            .map_or(!is_known && head.settings.is_some(), |former| former.settings.path != self.settings.path);
         if !has_moved
             || self.own_folder(applied).await?.is_some()
             || self.own_folder(*reached.unwrap_or(&applied)).await?.is_some()
@@ -187,15 +219,15 @@ impl Source {
         Ok(line)
     }
 
-    /// Stands for all that a commit's objects are made from. `None` if it lacks the folder of manifests.
-    pub async fn folder(&self, commit: CommitId) -> Result<Option<Oid>> {
+    /// `None` if the commit lacks the folder of manifests.
+    pub async fn folder(&self, commit: CommitId) -> Result<Option<Folder>> {
         match (self.own_folder(commit).await?, &self.former) {
             (None, Some(former)) => former.own_folder(commit).await,
             (own, _) => Ok(own),
         }
     }
 
-    async fn own_folder(&self, commit: CommitId) -> Result<Option<Oid>> {
+    async fn own_folder(&self, commit: CommitId) -> Result<Option<Folder>> {
         if let Some((_, id)) = self.folders.lock().iter().find(|(known, _)| *known == commit) {
             return Ok(*id);
         }
@@ -205,27 +237,46 @@ impl Source {
         Ok(id)
     }
 
-    /// A plain folder is known by its own id, and one that is built by that of its inputs.
-    async fn identify(&self, commit: CommitId) -> git::Result<Option<Oid>> {
+    fn composer<'a>(&'a self, commit: CommitId, pins: &'a FilePins) -> Composer<'a> {
+        let checkout = Checkout::Git { remote: &self.remote, commit, pins, moved: self.moved.as_ref() };
+        Composer { checkout, remotes: &self.remote.others, destination: Some(&self.destination), keeping: None }
+    }
+
+    /// A plain folder is known by its own id, and any other by that of its inputs.
+    async fn identify(&self, commit: CommitId) -> git::Result<Option<Folder>> {
+        let (config, pins) = (&self.destination.config, FilePins::new());
+        if config.spec.parent.is_some() {
+            return Ok(Some(Folder::Composed(
+                Box::pin(self.composer(commit, &pins).compose_git_sync(config)).await?.id,
+            )));
+        }
         let own = self.remote.glance(|history| history.entry(commit, &self.path)).await?;
-        if self.folders.lock().iter().any(|(_, known)| *known == own) {
-            return Ok(own);
-        }
-        if let Some(last) = self.patchable() {
-            let listing = self.remote.read(|history| history.list_like(commit, &self.path, &last.files)).await?;
-            if Inputs::are_absent(&listing, &self.path) {
-                *self.listed.lock() = Some((own, listing));
-                return Ok(own);
+        if let Some(id) = own.filter(|_| config.spec.layout == Layout::Plain) {
+            if self.folders.lock().iter().any(|(_, known)| *known == Some(Folder::Plain(id))) {
+                return Ok(Some(Folder::Plain(id)));
+            }
+            let last = self.patchable().map(|last| &last.files);
+            let read = self.remote.read(|history| {
+                let listing = history.list_like(commit, &self.path, last.unwrap_or(&Default::default()))?;
+                let changed = crate::model::beside(&listing.files, last.unwrap_or(&listing.files))
+                    .filter(|(_, id, old)| last.is_none() || Some(*id) != *old);
+                let changed: Vec<_> = changed.map(|(name, id, _)| (name, id)).collect();
+                let is_plain = Inputs::are_absent(&listing, &self.path) && !mentions(history, changed)?.chart;
+                Ok(is_plain.then_some(listing))
+            });
+            if let Some(listing) = read.await? {
+                *self.listed.lock() = last.map(|_| (own, listing));
+                return Ok(Some(Folder::Plain(id)));
             }
         }
-        let built = self.remote.glance(|history| {
-            let view = View { history, commit, pins: &FilePins::new(), moved: None };
-            match Inputs::find(&view, &self.path, &self.destination.config.spec.helm.value_files)? {
-                Some(inputs) => inputs.id().map(Some),
-                None => render::linked_id(&view, &self.path),
-            }
+        let is_in_submodule = self.remote.glance(|history| {
+            Ok(own.is_none()
+                && history.submodules(commit)?.iter().any(|it| crate::model::is_within(&self.path, &it.path)))
         });
-        Ok(built.await?.or(own))
+        if !is_in_submodule.await? && own.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Folder::Composed(Box::pin(self.composer(commit, &pins).identify(&Unit::top(config.clone()))).await?)))
     }
 
     fn patchable(&self) -> Option<&Rendered> {
@@ -235,6 +286,9 @@ impl Source {
     /// For when the kinds that the cluster serves may have changed.
     pub fn forget(&mut self) {
         self.recent.clear();
+        self.folders.lock().retain(|(_, folder)| !matches!(folder, Some(Folder::Composed(_))));
+        self.keeping.forget();
+        memo::forget();
         self.former.iter_mut().for_each(|former| former.forget());
     }
 
@@ -246,17 +300,16 @@ impl Source {
         if self.is_former(commit).await?
             && let Some(former) = &mut self.former
         {
-            former.is_upgrade = self.is_upgrade;
             return Box::pin(former.tree_with(commit, pins)).await;
         }
-        let id = (self.own_folder(commit).await?, pins.clone(), self.is_upgrade);
+        let id = (self.own_folder(commit).await?, pins.clone(), self.keeping.state());
         let is_it = |(other, tree): &(TreeId, Arc<Rendered>)| {
-            (other.0, &other.1) == (id.0, &id.1) && (other.2 == id.2 || tree.build.release.is_none())
+            (other.0, &other.1) == (id.0, &id.1) && (other.2 == id.2 || tree.build.releases.is_empty())
         };
         let known = self.recent.iter().position(is_it).and_then(|i| self.recent.remove(i));
         let tree = match known {
             Some((_, tree)) => tree,
-            None => Arc::new(Box::pin(self.render(commit, pins)).await?),
+            None => Arc::new(Box::pin(self.render(commit, pins, id.0)).await?),
         };
         if !tree.build.is_outage {
             self.recent.push_front((id, tree.clone()));
@@ -265,74 +318,56 @@ impl Source {
         Ok(tree)
     }
 
-    async fn tools(&self, for_chart: bool) -> Result<Tools> {
-        let destination = &self.destination;
-        let mut tools =
-            Tools { helm: destination.config.spec.helm.clone(), reach: self.remote.reach.clone(), ..Tools::default() };
-        tools.helm.release_name.get_or_insert(destination.config.name.clone());
-        tools.age_keys = match &destination.config.spec.decryption {
-            None => destination.config.is_trusted().then(Tools::own_age_keys).flatten(),
-            Some(decryption) => Some(match destination.secret(&decryption.secret_ref.name).await {
-                Err(error) if error.is_refusal() => Err(error.to_string()),
-                values => Ok(values?
-                    .into_values()
-                    .filter(|value| value.contains("AGE-SECRET-KEY-"))
-                    .collect::<Vec<_>>()
-                    .join("\n")),
-            }),
-        };
-        if for_chart {
-            tools.release = Some(Release {
-                cluster: destination.cluster.clone(),
-                is_upgrade: self.is_upgrade,
-                keeper: self.keeper.clone(),
-            });
-            let (version, served) = destination.own.capabilities().await?;
-            tools.capabilities = served
-                .iter()
-                .map(|it| format!("--api-versions={it}"))
-                .chain([format!("--kube-version={version}")])
-                .collect();
-        }
-        Ok(tools)
-    }
-
-    async fn parse(&mut self, commit: CommitId, pins: &FilePins) -> Result<Parsed> {
+    /// `None` if a file has to be decrypted, or the pins have brought in what is no plain manifest.
+    async fn parse(&mut self, commit: CommitId, pins: &FilePins) -> Result<Option<Parsed>> {
         let read = self.remote.read(|history| {
-            let view = View { history, commit, pins, moved: self.moved.as_ref() };
-            Ok(match Inputs::find(&view, &self.path, &self.destination.config.spec.helm.value_files)? {
-                Some(mut inputs) => Err((inputs.read(&view)?, inputs)),
-                None => Ok(self.renderer.parse(render::list_through_links(&view, &self.path)?, history)?),
-            })
+            let listing = render::Tree::list(&View { history, commit, pins, moved: self.moved.as_ref() }, &self.path)?;
+            let is_plain = Inputs::are_absent(&listing, &self.path)
+                && (pins.is_empty() || !mentions(history, &listing.files)?.chart);
+            is_plain.then(|| self.renderer.parse(listing, history)).transpose()
         });
-        // The tools run outside the lock on the clone, which other GitSyncs share.
-        Ok(match read.await? {
-            Err((contents, inputs)) => {
-                let tools = self.tools(inputs.is_chart()).await?;
-                inputs.build(contents, &tools, self.destination.config.target_namespace()).await
-            }
-            Ok(mut parsed) if parsed.has_encrypted_files() => {
-                let tools = self.tools(false).await?;
-                self.renderer.decrypt(&mut parsed, &tools).await;
-                parsed
-            }
-            Ok(parsed) => parsed,
-        })
+        Ok(read.await?.filter(|parsed| !parsed.has_encrypted_files()))
     }
 
-    async fn render(&mut self, commit: CommitId, pins: &FilePins) -> Result<Rendered> {
+    async fn compose(&mut self, commit: CommitId, pins: &FilePins) -> Result<Rendered> {
+        self.keeping.forget_kinds();
+        let config = &self.destination.config;
+        if config.spec.is_defined_in_git() {
+            // Its charts look things up with the rights that this commit gives it.
+            self.keeping.destination =
+                self.destination.with(Config { spec: self.spec_at(commit).await?, ..Config::clone(config) })?;
+        }
+        let composer = Composer { keeping: Some(&self.keeping), ..self.composer(commit, pins) };
+        let composed = composer.expand(composer.compose_git_sync(config).await?).await?;
+        let parsed = composed.merged();
+        let kinds = self.kinds(&parsed).await?;
+        let mut tree = composed.assemble(parsed, kinds);
+        for child in Arc::make_mut(&mut tree.objects).values_mut().filter(|it| it.role == Role::Child) {
+            let body = Arc::make_mut(&mut Arc::make_mut(child).body);
+            for (key, value) in config.labels.iter().filter(|(key, _)| !key.starts_with("lockstep.dev/")) {
+                body.put("metadata.labels", key, value.as_str());
+            }
+        }
+        Ok(tree)
+    }
+
+    async fn render(&mut self, commit: CommitId, pins: &FilePins, folder: Option<Folder>) -> Result<Rendered> {
         #[cfg(test)]
         if self.remote.stand_in.as_ref().is_some_and(|it| it.is_chart_repository_away()) {
             let files = self.remote.read(|history| history.list(commit, &self.path)).await?.files;
             return Ok(render::tests::unbuilt_for_an_outage(files));
         }
-        if pins.is_empty()
+        let is_plain = !matches!(folder, Some(Folder::Composed(_)));
+        if is_plain
+            && pins.is_empty()
             && let Some(patched) = self.patch(commit).await?
         {
             return Ok(patched);
         }
-        let parsed = self.parse(commit, pins).await?;
-        self.assemble(parsed).await
+        if is_plain && let Some(parsed) = self.parse(commit, pins).await? {
+            return self.assemble(parsed).await;
+        }
+        Box::pin(self.compose(commit, pins)).await
     }
 
     /// The usual commit changes a few plain files of the tree that was rendered last.
@@ -352,13 +387,18 @@ impl Source {
     }
 
     async fn assemble(&self, parsed: Parsed) -> Result<Rendered> {
+        let kinds = self.kinds(&parsed).await?;
+        Ok(parsed.assemble(kinds))
+    }
+
+    async fn kinds(&self, parsed: &Parsed) -> Result<Kinds> {
         let mut kinds = Kinds { pass_through: self.pass_through, ..Kinds::default() };
         for (api_version, kind) in parsed.kinds() {
             if let Some(resource) = self.destination.own.resource(api_version, kind).await? {
                 kinds.namespaced.insert((group_of(api_version).into(), kind.into()), resource.namespaced);
             }
         }
-        Ok(parsed.assemble(kinds))
+        Ok(kinds)
     }
 
     pub async fn desired(&mut self, commit: CommitId, pins: &Pins) -> Result<Desired> {
@@ -395,7 +435,16 @@ impl Source {
             Some(parent) => self.tree(parent).await?,
             None => Arc::default(),
         };
-        let mut delta = Delta::between(&before, &*self.tree(commit.id).await?);
+        let mut sides = [before, self.tree(commit.id).await?];
+        // What is wrong with a child may be in the file that defines it.
+        if self.destination.config.spec.is_defined_in_git() && sides.iter().any(|it| !it.problems.is_empty()) {
+            for (side, id) in sides.iter_mut().zip([commit.parent, Some(commit.id)]) {
+                let Some(id) = id else { continue };
+                let above = Box::pin(self.composer(id, &FilePins::new()).files_above(&self.destination.config)).await?;
+                Arc::make_mut(side).files.extend(above);
+            }
+        }
+        let mut delta = Delta::between(&sides[0], &sides[1]);
         delta.is_unknown |= folder.is_none();
         delta.is_unsure |= folder.is_none();
         if let Some(parent) = commit.parent {

@@ -63,7 +63,10 @@ pub fn locate_queue(
     let is_extended = added.is_some();
     let position = match added {
         Some(added) => Position::Line(line.commits.iter().copied().chain(added).collect()),
-        None => position(history, head, up_to.filter(|it| history.contains(tip, *it) == Ok(true)).unwrap_or(tip), tip)?,
+        None => {
+            let mut starts = config.since().into_iter().chain(up_to);
+            position(history, head, starts.find(|it| history.contains(tip, *it) == Ok(true)).unwrap_or(tip), tip)?
+        }
     };
     let reach = match (&position, up_to) {
         (Position::Line(line), Some(up_to)) => reach(history, line, up_to, tip)?,

@@ -1,10 +1,14 @@
 //! A commit becomes objects: Git, YAML, Kustomize, charts, decryption, and their caches.
 
 mod access;
+mod charts;
 mod commits;
+pub mod compose;
 mod error;
+mod failure;
 pub mod git;
 mod line;
+mod memo;
 mod names;
 pub mod network;
 pub mod private;

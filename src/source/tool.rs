@@ -1,18 +1,23 @@
-//! Runs another program: with a timeout, an empty home, and none of this process's environment.
+//! Runs another program: with a timeout, an empty home, no network, and none of this process's environment.
 
 use crate::model::text;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::LazyLock;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
+use tokio::sync::Semaphore;
 
 const TIMEOUT: Duration = Duration::from_secs(90);
 const MAX_OUTPUT_BYTES: u64 = 128 << 20;
-/// What a download through the machine's proxy needs.
-const NETWORK: [&str; 8] =
-    ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+
+/// Each takes a core, and more memory than all the rest of lockstep.
+static TURNS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8)));
+/// A tool that runs for longer gives its turn up, so that one which never ends holds no other GitSync.
+const TURN: Duration = Duration::from_secs(2);
 
 pub struct Tool {
     name: &'static str,
@@ -34,32 +39,26 @@ async fn read(stream: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>
 impl Tool {
     /// Its home is beside `root`.
     pub fn new(name: &'static str, root: &Path) -> Result<Self, String> {
-        let mut command = Command::new(which::which(name).map_err(|_| format!("{name} is not installed"))?);
-        let network = NETWORK.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        Ok(Self::of(name, &which::which(name).map_err(|_| format!("{name} is not installed"))?, root))
+    }
+
+    /// One of lockstep's own commands.
+    pub fn this_program(name: &'static str, root: &Path) -> Result<Self, String> {
+        Ok(Self::of(name, &std::env::current_exe().map_err(|error| error.to_string())?, root).args([name]))
+    }
+
+    fn of(name: &'static str, program: &Path, root: &Path) -> Self {
+        let mut command = Command::new(program);
         command
             .env_clear()
-            .envs(network)
+            // Any download goes to a proxy that cannot exist, so that a cloud's ambient identity gets a tool nowhere.
+            .envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, "http://127.0.0.1:0")))
+            // A Go program with a proxy that takes itself for a CGI script refuses plain HTTP, to loopback too.
+            .env("REQUEST_METHOD", "GET")
             .env("HOME", root.with_file_name("home"))
             .current_dir(root.parent().unwrap_or(root));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-        Ok(Self { name, command })
-    }
-
-    /// Sends any download to a proxy that cannot exist, so that a cloud's ambient identity gets it nowhere.
-    pub fn offline(self) -> Self {
-        self.through("http://127.0.0.1:0").without_plain_http()
-    }
-
-    /// In place of this machine's proxy, and with no exceptions but Go's own for loopback.
-    pub fn through(mut self, proxy: &str) -> Self {
-        NETWORK.iter().filter(|name| !name.starts_with("SSL_")).for_each(|name| _ = self.command.env_remove(name));
-        self.command.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, proxy)));
-        self
-    }
-
-    /// A Go program with a proxy that takes itself for a CGI script refuses plain HTTP, to loopback too.
-    pub fn without_plain_http(self) -> Self {
-        self.env("REQUEST_METHOD", "GET")
+        Self { name, command }
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
@@ -87,7 +86,14 @@ impl Tool {
             let ((), stdout, stderr) = tokio::try_join!(feed, read(child.stdout.take()), read(child.stderr.take()))?;
             std::io::Result::Ok((child.wait().await?, stdout, stderr))
         };
-        match tokio::time::timeout(TIMEOUT, work).await {
+        let (mut work, turn) = (std::pin::pin!(work), TURNS.acquire().await);
+        let soon = tokio::time::timeout(TURN, &mut work).await;
+        drop(turn);
+        let ended = match soon {
+            Err(_) => tokio::time::timeout(TIMEOUT - TURN, work).await,
+            ended => ended,
+        };
+        match ended {
             Ok(Ok((status, stdout, _))) if status.success() => Ok(stdout),
             Ok(Ok((_, _, stderr))) => {
                 let said = String::from_utf8_lossy(&stderr);

@@ -78,6 +78,16 @@ impl Tree for View<'_> {
         }
     }
 
+    fn submodules(&self) -> git::Result<Vec<git::Submodule>> {
+        let mut all = self.history.submodules(self.pins.get(".gitmodules").copied().unwrap_or(self.commit))?;
+        for submodule in &mut all {
+            if let Some(from) = self.pins.get(&submodule.path) {
+                submodule.commit = self.history.entry(*from, &submodule.path)?.map_or(submodule.commit, CommitId);
+            }
+        }
+        Ok(all)
+    }
+
     fn has(&self, path: &str) -> git::Result<bool> {
         let entry = match self.grafts()?.iter().rfind(|it| is_within(path, &it.here)) {
             Some(Graft { here, from, there }) => self.history.entry(*from, &rebase(path, here, there)),

@@ -1,7 +1,9 @@
 //! One GitSync's names and spec.
 
 use super::settings::Settings;
-use crate::api::GitSyncSpec;
+use crate::api::{Dependency, GitSyncSpec, Layout, Parent};
+use crate::model::{CommitId, Digest, to_json};
+use std::collections::BTreeMap;
 
 #[derive(Clone)]
 pub struct Config {
@@ -10,6 +12,8 @@ pub struct Config {
     /// The daemon's namespace.
     pub home: String,
     pub spec: GitSyncSpec,
+    /// Its children get them too, so that the same daemon serves them.
+    pub labels: BTreeMap<String, String>,
 }
 
 impl Config {
@@ -28,8 +32,26 @@ impl Config {
     }
 
     pub fn settings(&self) -> Settings {
-        let (upstream, helm) = (self.spec.upstream, self.spec.helm.clone());
-        Settings { path: self.path(), target_namespace: self.target_namespace().into(), upstream, helm }
+        let spec = &self.spec;
+        let mut settings = Settings {
+            path: self.path(),
+            target_namespace: self.target_namespace().into(),
+            upstream: spec.upstream,
+            helm: spec.helm.clone(),
+            layout: spec.layout,
+            parent: spec.parent.clone().map(|parent| Parent { since: None, ..parent }),
+            heritage: None,
+        };
+        let mut heritage = (spec.layout != Layout::Plain).then(|| spec.heritage());
+        if let Some((parent, heritage)) =
+            settings.parent.as_mut().zip(heritage.as_mut()).filter(|_| spec.is_defined_in_git())
+        {
+            // The commit decides these.
+            (settings.path, settings.target_namespace, parent.definition) = Default::default();
+            (heritage.service_account_name, heritage.service_account_namespace, heritage.prune_limit) =
+                Default::default();
+        }
+        Settings { heritage: heritage.map(|it| Digest::of(&to_json(&it))), ..settings }
     }
 
     /// Whether it may use what this process has of its own, such as an SSH agent or an age key.
@@ -40,6 +62,28 @@ impl Config {
     /// A command line that acts on this GitSync.
     pub fn command(&self, verb: &str, arguments: &str) -> String {
         format!("lockstep {verb} {} -n {} {arguments}", self.name, self.namespace).trim_end().into()
+    }
+
+    /// The namespace and name of the ServiceAccount that it acts as.
+    pub fn account(&self) -> Option<(&str, &str)> {
+        let name = self.spec.service_account_name.as_deref().or(self.is_tenant().then_some("default"))?;
+        Some((self.spec.service_account_namespace.as_deref().unwrap_or(&self.namespace), name))
+    }
+
+    /// The names from the top of its tree to its own, if it is a child.
+    pub fn chain(&self) -> Option<Box<str>> {
+        self.spec.parent.as_ref().map(|parent| format!("{} → {}", parent.names.join(" → "), self.name).into())
+    }
+
+    /// The commit that brought it, if it is a child of the same branch.
+    pub fn since(&self) -> Option<CommitId> {
+        self.spec.parent.as_ref().filter(|it| it.top.is_some())?.since.clone()?.try_into().ok()
+    }
+
+    /// The GitSyncs that go first: its parent, and those that it names.
+    pub fn dependencies(&self) -> Vec<(String, String)> {
+        let parent = self.spec.parent.iter().map(|it| Dependency { name: it.name().into(), namespace: None });
+        parent.chain(self.spec.depends_on.clone()).map(|it| it.resolve(&self.namespace)).collect()
     }
 
     pub fn is_tenant(&self) -> bool {

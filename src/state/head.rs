@@ -10,7 +10,7 @@ use super::settings::Rendering;
 use super::story::Story;
 use crate::api::{BatchRolloutSpec, Intervention, Move, OpsDefinitionSpec, OpsPhase, Outcome, Record, Refusal};
 use crate::model::directives::HookPhase;
-use crate::model::{Commit, CommitId, Digest, FolderMove, Key, Object, Problem, Suspect, Time, to_json};
+use crate::model::{Commit, CommitId, Digest, FolderMove, Key, Object, Problem, Resolved, Suspect, Time, to_json};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,6 +29,8 @@ pub struct Head {
     pub rendering: Option<Rendering>,
     /// The Helm releases that are being installed, from the first write of their commit to its end.
     pub installing: Option<BTreeSet<String>>,
+    /// The packed charts of the applied commit, and of the open one from its first write.
+    pub charts: Vec<Resolved>,
     /// The objects whose reconcile is on record as disabled.
     pub freed: BTreeSet<Key>,
     /// The latest objects that were pruned, each with its API version and the time. A late write may make one again.
@@ -284,6 +286,7 @@ impl Open {
             problems: self.failure.iter().flat_map(|failure| failure.problems.clone()).collect(),
             warnings: story.warnings,
             moved_up: story.moved_up,
+            charts: story.charts,
             ..Record::default()
         }
     }
@@ -354,7 +357,8 @@ impl Head {
         self.pruned.iter().find(is_it).map(|(_, api_version, _)| api_version.as_str())
     }
 
-    pub fn note_applied(&mut self, commit: CommitId, rendering: Rendering) {
+    pub fn note_applied(&mut self, commit: CommitId, rendering: Rendering, charts: &[Resolved]) {
+        self.charts = charts.into();
         let left = self.rendering.as_ref().map(|it| &*it.settings.path).filter(|path| *path != rendering.settings.path);
         self.pins.note_paths(left);
         (self.applied, self.settings) = (Some(commit), Some(rendering.settings.digest()));

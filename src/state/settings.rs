@@ -1,36 +1,56 @@
 //! What decides, beside the commit, which objects it renders to.
 
-use crate::api::{GitSyncSpec, HelmSettings, Upstream};
-use crate::model::Digest;
+use crate::api::{GitSyncSpec, HelmSettings, Layout, Parent, Upstream};
+use crate::model::{BuiltRelease, Digest};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use std::collections::BTreeMap;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub path: String,
     pub target_namespace: String,
     pub upstream: Option<Upstream>,
     pub helm: HelmSettings,
+    #[serde(default)]
+    pub layout: Layout,
+    /// Without what is read from Git at each commit.
+    #[serde(default)]
+    pub parent: Option<Parent>,
+    /// Stands for what its children take over.
+    #[serde(default)]
+    pub heritage: Option<Digest>,
 }
 
 /// All that it takes to render a commit again as it was applied.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rendering {
     pub settings: Settings,
-    /// Whether a chart was built as an upgrade.
-    pub is_upgrade: bool,
+    #[serde(default)]
+    pub releases: BTreeMap<String, BuiltRelease>,
+}
+
+impl From<Settings> for Rendering {
+    fn from(settings: Settings) -> Self {
+        Self { settings, releases: BTreeMap::new() }
+    }
 }
 
 impl Settings {
     pub fn digest(&self) -> Digest {
         let mut settings = vec![json!(self.path), json!(self.target_namespace), json!(self.upstream)];
         settings.extend((self.helm != Default::default()).then(|| json!(self.helm)));
+        settings.extend(self.heritage.map(|heritage| json!([self.layout, self.parent, heritage])));
         Digest::of(&settings.into())
     }
 
     pub fn put_into(&self, spec: &mut GitSyncSpec) {
-        (spec.path, spec.target_namespace) = (Some(self.path.clone()), Some(self.target_namespace.clone()));
-        (spec.upstream, spec.helm) = (self.upstream, self.helm.clone());
+        (spec.upstream, spec.helm, spec.layout) = (self.upstream, self.helm.clone(), self.layout);
+        let declared = std::mem::replace(&mut spec.parent, self.parent.clone());
+        match spec.parent.as_mut().filter(|parent| parent.top.is_some()).zip(declared) {
+            Some((parent, declared)) => (parent.definition, parent.since) = (declared.definition, declared.since),
+            None => (spec.path, spec.target_namespace) = (Some(self.path.clone()), Some(self.target_namespace.clone())),
+        }
     }
 
     /// In the words of the GitSync's spec. Helm's values are left out, since people put secrets there.
@@ -41,7 +61,13 @@ impl Settings {
             .iter()
             .filter(|(_, old, new)| old != new)
             .map(|(name, old, new)| format!("{name} from {old:?} to {new:?}"));
-        let others = [("upstream", old.upstream != self.upstream), ("helm", old.helm != self.helm)];
+        let others = [
+            ("upstream", old.upstream != self.upstream),
+            ("helm", old.helm != self.helm),
+            ("layout", old.layout != self.layout),
+            ("its definition", old.parent != self.parent),
+            ("what children take over", old.layout == self.layout && old.heritage != self.heritage),
+        ];
         let others = others.iter().filter(|(_, differs)| *differs).map(|(name, _)| name.to_string());
         (self != old).then(|| crate::model::text::list(told.chain(others)))
     }

@@ -25,6 +25,7 @@ pub struct Story {
     pub omitted_changes: usize,
     pub warnings: Vec<String>,
     pub moved_up: Vec<Move>,
+    pub charts: Vec<String>,
     /// Whether a person gave up a step.
     pub skipped: bool,
     /// It has a record of a halt, which must not be the last word on it.

@@ -91,7 +91,7 @@ impl Notifier {
         if !events.is_empty() && !events.contains(&occasion) {
             return Ok(());
         }
-        let secret = destination.secret(&secret_ref.name).await.map_err(|error| error.to_string())?;
+        let secret = destination.secret(secret_ref).await.map_err(|error| error.to_string())?;
         let url = secret.get("url").ok_or_else(|| format!("Secret {} has no url", secret_ref.name))?;
         let message = json!({
             "text": format!("*{}/{}* {text}", destination.config.namespace, destination.config.name),

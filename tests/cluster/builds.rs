@@ -44,7 +44,6 @@ fn an_overlay_follows_its_base_and_nothing_outside_the_repository() {
             vec![("base/kustomization.yaml", &*format!("Resources: [{}]\n", outside.display()))],
             "outside the repository",
         ),
-        (vec![("base/kustomization.yaml", "resources: ['https://127.0.0.1:1/a.yaml']\n")], "outside the repository"),
         (vec![("base/kustomization.yaml", "generators: [run.yaml]\n"), ("base/run.yaml", plugin)], "plugins disabled"),
     ] {
         world.repo.git(&["reset", "-q", "--hard", &good]);

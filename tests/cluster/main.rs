@@ -2,6 +2,7 @@
 
 #![expect(clippy::disallowed_methods, reason = "these tests run in real time")]
 
+mod applications;
 mod argo;
 mod audit;
 mod batches;
@@ -18,6 +19,8 @@ mod drift;
 mod examples;
 mod failure;
 mod fields;
+mod flux;
+mod flux_build;
 mod forges;
 mod history;
 mod hooks;
@@ -29,9 +32,11 @@ mod monitoring;
 mod offline;
 mod operations;
 mod order;
+mod outside;
 mod policy;
 mod previews;
 mod records;
+mod releases;
 mod remotes;
 mod roles;
 mod side_work;

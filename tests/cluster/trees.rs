@@ -26,11 +26,11 @@ fn links_are_followed_and_what_is_not_read_halts_until_it_is_ignored() {
     link("../../outside", "app/more");
     std::fs::create_dir(world.repo.work.join("app/vendor")).unwrap();
     world.repo.git(&["update-index", "--add", "--cacheinfo", &format!("160000,{},app/vendor", "1".repeat(40))]);
-    world.push("Unread", &[("app/main.jsonnet", "{}"), ("app/c.yaml", &config("c", 1))]);
-    world.sync().exits(1).says("app/main.jsonnet: not read").says("app/more: not read").says("app/vendor: not read");
+    world.push("Unread", &[("app/main.cue", "{}"), ("app/c.yaml", &config("c", 1))]);
+    world.sync().exits(1).says("app/main.cue: not read").says("app/more: not read").says("app/vendor: not read");
     world.plan(&["--path", "app/vendor"]).exits(1).says("a submodule");
     assert_eq!(world.value("c"), "");
-    world.push("Ignore", &[("app/.lockstepignore", "*.jsonnet\nvendor/\n/more\n")]);
+    world.push("Ignore", &[("app/.lockstepignore", "*.cue\nvendor/\n/more\n")]);
     world.sync().ok();
     assert_eq!(world.value("c"), "1");
     world.push("Ignore too much", &[("app/.lockstepignore", "*\n")]);

@@ -1,6 +1,8 @@
 //! The flags of commands, in the groups that they share.
 
-use crate::api::{GitSyncSpec, HelmSettings, OnTheWay, RequestType, SecretRef, Upstream, local_path};
+use crate::api::{
+    Decryption, GitSyncSpec, HelmSettings, Layout, OnTheWay, RequestType, SecretRef, Upstream, local_path,
+};
 use crate::destination::Ambient;
 use crate::model::Time;
 use crate::source::network::Allowed;
@@ -68,8 +70,11 @@ pub struct Source {
     #[arg(long, requires = "name", value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub health_timeout: Option<Duration>,
     /// A Secret with the repository's credentials [default: your SSH agent or credential helper]
-    #[arg(long, requires = "name", value_name = "NAME")]
+    #[arg(long, requires = "name", value_name = "[NAMESPACE/]NAME")]
     pub secret: Option<String>,
+    /// A Secret with the age keys for files that sops has encrypted
+    #[arg(long, requires = "name", value_name = "[NAMESPACE/]NAME")]
+    pub decryption_secret: Option<String>,
     #[command(flatten)]
     pub chart: Chart,
     /// Push the records to Git notes
@@ -178,6 +183,9 @@ pub fn on_the_way(run_ops: bool, skip_ops: bool) -> Option<OnTheWay> {
 
 #[derive(Args, Default)]
 pub struct Chart {
+    /// Run that tool's Kustomizations or Applications as GitSyncs [default: Plain]
+    #[arg(long, value_name = "LAYOUT", ignore_case = true)]
+    pub layout: Option<Layout>,
     /// A Helm values file, from the chart's folder; repeat it for several
     #[arg(long, value_name = "FILE")]
     values: Vec<String>,
@@ -258,8 +266,14 @@ impl Source {
             *field = flag.clone().or(field.take()).filter(|value| !value.is_empty());
         }
         spec.helm = self.chart.over(spec.helm);
-        spec.secret_ref =
-            self.secret.clone().map(|name| SecretRef { name }).or(spec.secret_ref).filter(|it| !it.name.is_empty());
+        let secret = |text: &String| match text.split_once('/') {
+            Some((namespace, name)) => SecretRef { name: name.into(), namespace: Some(namespace.into()) },
+            None => SecretRef { name: text.clone(), namespace: None },
+        };
+        spec.secret_ref = self.secret.as_ref().map(secret).or(spec.secret_ref).filter(|it| !it.name.is_empty());
+        let decryption = self.decryption_secret.as_ref().map(|it| Decryption { secret_ref: secret(it) });
+        spec.decryption = decryption.or(spec.decryption).filter(|it| !it.secret_ref.name.is_empty());
+        spec.layout = self.chart.layout.unwrap_or(spec.layout);
         spec.create_namespace = self.create_namespace.unwrap_or(spec.create_namespace);
         spec.upstream = self.upstream.or(spec.upstream);
         spec.notes = self.is_restore() || self.notes.unwrap_or(spec.notes);

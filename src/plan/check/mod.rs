@@ -11,9 +11,8 @@ use super::references::{
 };
 use super::step::Definition;
 use super::{Facts, Input, native_request, parameters};
-use crate::api::{BatchRolloutSpec, ModuleDeploymentSpec, OpsDefinitionSpec, OpsRequestSpec, RequestType};
-use crate::model::directives::is_never_pruned;
-use crate::model::{Flaw, GROUP, Key, Object, Objects, Problem, View, is_within, text};
+use crate::api::{BatchRolloutSpec, ModuleDeploymentSpec, OpsDefinitionSpec, OpsRequestSpec, RequestType, foreign};
+use crate::model::{Flaw, GROUP, Key, Object, Objects, Problem, Rendered, View, is_within, text};
 use rollouts::{check_modules, check_strategy, check_workload};
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -50,13 +49,12 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
     if input.only.is_empty() && !input.wanted.problems.is_empty() {
         return (input.wanted.problems.clone(), Vec::new());
     }
-    input
-        .wanted
-        .tree
-        .ignored
-        .values()
-        .filter(|_| input.inventory.is_empty())
-        .for_each(|(object, why)| found.warn(object, format!("not applied: {why}")));
+    if input.inventory.is_empty() {
+        found.warnings.extend(left_out(&input.wanted.tree));
+    }
+    if !changed.is_empty() {
+        found.warnings.extend(input.wanted.tree.build.warnings.iter().cloned().chain(layout_warning(changed.iter())));
+    }
     let mut rollouts = BTreeSet::new();
     for object in changed.iter().filter(|object| !facts.is_finished(&object.key)) {
         let definition = facts.definitions.get(&object.key);
@@ -93,9 +91,30 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
     (found.problems, found.warnings)
 }
 
+/// What is neither applied nor pruned, with one line for all of the other tool's own installation.
+pub fn left_out(tree: &Rendered) -> Vec<String> {
+    let told = tree.ignored.values().filter(|(_, why)| *why != foreign::CONVERTED);
+    let (installation, others): (Vec<_>, Vec<_>) = told.partition(|(_, why)| *why == foreign::INSTALLATION);
+    let line = |(object, why): &(Arc<Object>, &str)| object.problem(Flaw::new("", format!("not applied: {why}"), ""));
+    let whole = installation.first().map(|(first, _)| {
+        let count = text::count(installation.len(), "object");
+        format!("{}: the other tool's own installation is left out: {count}", first.origin.file)
+    });
+    whole.into_iter().chain(others.into_iter().map(|it| line(it).to_string())).collect()
+}
+
+/// With a layout, no such object is left.
+fn layout_warning<'a>(mut objects: impl Iterator<Item = &'a Arc<Object>>) -> Option<String> {
+    let (object, layout) = objects.find_map(|object| Some((object, foreign::layout_for(object)?)))?;
+    Some(format!(
+        "{} is applied as it is, for the other tool to run; with `layout: {layout}` lockstep runs it",
+        object.key
+    ))
+}
+
 /// For files on their own, where a reference to something absent only warns.
 pub fn check_offline(objects: &Objects) -> (Vec<Problem>, Vec<String>) {
-    let mut found = Findings::default();
+    let mut found = Findings { problems: Vec::new(), warnings: Vec::from_iter(layout_warning(objects.values())) };
     for object in objects.values() {
         let definition = definition_name(object).and_then(|name| {
             let key = object.key.sibling(GROUP, "OpsDefinition", name);
@@ -246,8 +265,7 @@ fn check_deletion(input: &Input, facts: &Facts, key: &Key) -> Option<Problem> {
     let defined = before.and_then(|object| crd_kind(object));
     let depends =
         |other: &&Key| (key.is("", "Namespace") && other.namespace() == key.name()) || defined == Some(kind_of(other));
-    let is_spared =
-        |key: &&Key| facts.keeps(key) || input.previous.get(*key).is_some_and(|it| is_never_pruned(&it.body));
+    let is_spared = |key: &&Key| facts.keeps(key) || input.previous.get(*key).is_some_and(|it| it.is_never_pruned());
     if !(key.is("", "Namespace") || key.is_crd()) || is_spared(&key) {
         return None;
     }

@@ -151,10 +151,7 @@ impl Core {
         let plan =
             plan::plan(&Input::new(self.queue.inventory(), &previous.objects, &desired, &open.urgent, 0), &facts);
         let (path, target_namespace) = (self.story().commits[0].folder.into(), NAMESPACE.into());
-        let rendering = Rendering {
-            settings: Settings { path, target_namespace, upstream: None, helm: Default::default() },
-            is_upgrade: false,
-        };
+        let rendering = Rendering::from(Settings { path, target_namespace, ..Settings::default() });
         self.tell(Event::Planned(Box::new(Planned {
             desired,
             previous,

@@ -43,7 +43,13 @@ struct Core {
 fn take_over(world: &World, (head, inventory): (Head, Inventory)) -> Queue {
     let sync: GitSync =
         serde_json::from_value(Value::clone(&world.cluster.get(Kind::GitSync, GIT_SYNC).unwrap())).unwrap();
-    let config = Config { namespace: NAMESPACE.into(), name: GIT_SYNC.into(), home: NAMESPACE.into(), spec: sync.spec };
+    let config = Config {
+        namespace: NAMESPACE.into(),
+        name: GIT_SYNC.into(),
+        home: NAMESPACE.into(),
+        spec: sync.spec,
+        labels: Default::default(),
+    };
     Queue::new(Arc::new(config), head, inventory)
 }
 

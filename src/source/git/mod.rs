@@ -11,6 +11,7 @@ mod remote;
 mod repack;
 mod route;
 mod signature;
+mod submodules;
 mod url;
 mod write;
 
@@ -21,6 +22,7 @@ pub use refs::Refs;
 pub use remote::StandIn;
 pub use remote::{Access, Poll, Remote, Remotes, Snapshot};
 pub use signature::Signed;
+pub use submodules::Submodule;
 pub use url::{Endpoint, redact};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

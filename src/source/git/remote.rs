@@ -53,12 +53,13 @@ pub trait StandIn: Send + Sync {
 }
 
 /// Hands out one [`Remote`] for each URL.
+#[derive(Clone)]
 pub struct Remotes {
     pub network: Arc<Network>,
-    cache: PathBuf,
+    pub cache: PathBuf,
     ambient: Ambient,
     stand_in: Option<Arc<dyn StandIn>>,
-    open: Locked<HashMap<String, Weak<Remote>>>,
+    open: Arc<Locked<HashMap<String, Weak<Remote>>>>,
 }
 
 impl Remotes {
@@ -70,7 +71,7 @@ impl Remotes {
                 drop(private::folder(&entry.path()));
             }
         }
-        Self { network: Arc::default(), cache, ambient: Ambient::system(), stand_in: None, open: Locked::default() }
+        Self { network: Arc::default(), cache, ambient: Ambient::system(), stand_in: None, open: Arc::default() }
     }
 
     pub fn within(self, network: Arc<Network>) -> Self {
@@ -79,13 +80,7 @@ impl Remotes {
 
     #[cfg(test)]
     pub fn simulated(ambient: Ambient, stand_in: Arc<dyn StandIn>) -> Self {
-        Self {
-            network: Arc::default(),
-            cache: PathBuf::new(),
-            ambient,
-            stand_in: Some(stand_in),
-            open: Locked::default(),
-        }
+        Self { network: Arc::default(), cache: PathBuf::new(), ambient, stand_in: Some(stand_in), open: Arc::default() }
     }
 
     /// How many fetches of each remote have failed.
@@ -112,7 +107,9 @@ impl Remotes {
 }
 
 pub struct Remote {
-    url: String,
+    pub url: String,
+    /// For the other repositories that its files name.
+    pub others: Remotes,
     pub reach: Reach,
     access: Access,
     cache: PathBuf,
@@ -149,6 +146,7 @@ impl Remote {
     fn start(url: &str, reach: Reach, access: Access, cache: PathBuf, remotes: &Remotes) -> Arc<Self> {
         let remote = Arc::new(Self {
             url: url.into(),
+            others: remotes.clone(),
             reach,
             access,
             cache,
@@ -210,6 +208,11 @@ impl Remote {
         self.served(self.request()).await;
         let Snapshot { refs, error } = self.snapshot.borrow().clone();
         error.map_or(Ok(refs.unwrap_or_default()), Err)
+    }
+
+    /// Another handle on the clone, for reading beside other repositories.
+    pub async fn reopen(&self) -> Result<Repository> {
+        self.glance(|history| Ok(Repository::open(history.0.path())?)).await
     }
 
     /// Fetches a ref that is not to be kept current, such as a pull request's.

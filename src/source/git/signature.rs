@@ -49,7 +49,7 @@ impl Signed {
 
     async fn by_gpg(&self, keys: &[&str], folder: &Path) -> Result<Option<String>, String> {
         let flags = ["--homedir", ".", "--batch", "--no-autostart", "--status-fd", "1"];
-        let gpg = || Ok::<_, String>(Tool::new("gpg", &folder.join("-"))?.offline().args(flags));
+        let gpg = || Ok::<_, String>(Tool::new("gpg", &folder.join("-"))?.args(flags));
         // One bad key fails the import, but the others are in.
         drop(gpg()?.args(["--import"]).run(keys.join("\n").as_bytes()).await);
         let said = gpg()?.args(["--verify", "signature", "-"]).run(&self.payload).await.unwrap_or_default();

@@ -15,7 +15,7 @@ const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningReq
     ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment VolumeAttributesClass";
 
 /// What the cluster says of the kinds in a tree.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Kinds {
     /// Whether each kind that the cluster serves is namespaced, by group and kind.
     pub namespaced: BTreeMap<(String, String), bool>,
@@ -40,6 +40,14 @@ impl Rendered {
     fn add(&mut self, object: Arc<Object>) {
         if let Some(why) = object.ignored {
             return drop(self.ignored.insert(object.key.clone(), (object, why)));
+        }
+        if object.key.is_ours("Chart") {
+            let flaw = crate::model::Flaw::new(
+                "",
+                "it is not expanded here",
+                "Write `kind: Chart` in plain text, and name its folder alone.",
+            );
+            return self.problems.push(object.problem(flaw));
         }
         match Arc::make_mut(&mut self.objects).entry(object.key.clone()) {
             Entry::Vacant(place) => drop(place.insert(object)),
@@ -84,6 +92,10 @@ impl Parsed {
                 Content::Encrypted(_) => {
                     rendered.problems.push(Problem::new("it is encrypted", "").in_file(&file, None))
                 }
+                Content::Program => {
+                    let hint = "Name the folder that it is in, and no other path.";
+                    rendered.problems.push(Problem::new("not read: this is Jsonnet", hint).in_file(&file, None))
+                }
                 Content::Broken(problem) => rendered.problems.push(problem.clone()),
                 Content::Objects(objects) => objects.iter().for_each(|object| rendered.add(place(object, &kinds))),
             }
@@ -91,6 +103,25 @@ impl Parsed {
         crate::plan::bind_components(Arc::make_mut(&mut rendered.objects));
         rendered.is_patchable &= rendered.problems.is_empty();
         rendered
+    }
+}
+
+/// For making one tree of several.
+impl From<Rendered> for Parsed {
+    fn from(tree: Rendered) -> Self {
+        let objects = tree.objects.values().chain(tree.ignored.values().map(|(object, _)| object)).cloned().collect();
+        let others = tree.passed_over.into_iter().map(|(file, why)| (file, Content::Other(why)));
+        let contents = tree
+            .problems
+            .into_iter()
+            .map(Content::Broken)
+            .chain([Content::Objects(objects)])
+            .map(|it| (Arc::default(), it));
+        Self {
+            contents: contents.chain(others).map(|(file, it)| (file, Arc::new(it))).collect(),
+            build: tree.build,
+            ..Self::default()
+        }
     }
 }
 

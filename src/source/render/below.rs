@@ -23,7 +23,7 @@ impl Below {
         let (mut below, mut used, mut whole) = (Self::default(), BTreeSet::new(), Vec::new());
         for (folder, entry) in paths.iter().map(|path| entries(path)).collect::<git::Result<Vec<_>>>()?.concat() {
             let (disk, within) = Disk::around(&folder).map_err(|error| unreadable(&folder, &error))?;
-            let Some(inputs) = Inputs::find(&disk, &within, &[])? else { continue };
+            let Some(inputs) = Inputs::find(&disk, &within)? else { continue };
             let own = disk.root.join(&within);
             below.inputs.extend(inputs.named.iter().map(|path| disk.root.join(path)));
             used.extend(inputs.named.iter().map(|path| disk.root.join(path)).filter(|path| *path != own));

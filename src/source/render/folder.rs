@@ -82,7 +82,7 @@ fn read_file(path: &Path) -> git::Result<Option<Vec<u8>>> {
 
 /// The repository that a folder on disk is in, for a build that reaches outside that folder.
 pub struct Disk {
-    pub(super) root: PathBuf,
+    pub root: PathBuf,
     paths: Locked<HashMap<Oid, PathBuf>>,
 }
 

@@ -1,7 +1,7 @@
 //! `.lockstepignore` says which files are no manifests, as `.gitignore` would.
 
 use super::Blobs;
-use crate::model::{Files, Problem, ignoring_folder};
+use crate::model::{Files, IGNORE_FILE, Problem, folder_with};
 use crate::source::git;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
@@ -14,8 +14,23 @@ pub struct Ignored {
 
 impl Ignored {
     pub fn read(files: &Files, blobs: &dyn Blobs) -> git::Result<Self> {
+        Self::read_named(IGNORE_FILE, files, blobs)
+    }
+
+    /// Adds patterns for the root: some that every file wins over, and some that win over every file.
+    pub fn between(mut self, weakest: &str, strongest: &str) -> Self {
+        let rules = |text: &str| {
+            let mut builder = GitignoreBuilder::new(".");
+            text.lines().for_each(|line| drop(builder.add_line(None, line)));
+            builder.build().ok().map(|rules| (String::new(), rules))
+        };
+        self.rules = rules(strongest).into_iter().chain(self.rules).chain(rules(weakest)).collect();
+        self
+    }
+
+    pub fn read_named(name: &str, files: &Files, blobs: &dyn Blobs) -> git::Result<Self> {
         let mut ignored = Self::default();
-        for (path, folder, id) in files.iter().filter_map(|(path, id)| Some((path, ignoring_folder(path)?, id))) {
+        for (path, folder, id) in files.iter().filter_map(|(path, id)| Some((path, folder_with(name, path)?, id))) {
             let (bytes, mut builder) = (blobs.read(*id)?.unwrap_or_default(), GitignoreBuilder::new("."));
             let problem = |error: ignore::Error, line| {
                 Problem::new(error.to_string(), "Correct the pattern.").in_file(path, line)

@@ -9,7 +9,8 @@ use serde_json::Value;
 use std::sync::Arc;
 
 /// The kinds of our group that Git may hold.
-const IN_GIT: [&str; 7] = [
+const IN_GIT: [&str; 8] = [
+    "Chart",
     "GitSync",
     "OpsDefinition",
     "OpsRequest",
@@ -74,6 +75,13 @@ fn normalise(group: &str, kind: &str, body: &mut Value) -> Result<Vec<String>, F
     }
     let (spec, mut unknown) = match kind {
         "GitSync" => retype::<api::GitSyncSpec>(spec)?,
+        "Chart" => {
+            // A null among the values removes a default.
+            let values = spec.unset("values").unwrap_or_default();
+            let (mut spec, unknown) = retype::<api::ChartSpec>(spec)?;
+            spec.set("values", values);
+            (spec, unknown)
+        }
         "BatchRollout" => retype::<BatchRolloutSpec>(spec)?,
         "ModuleDeployment" => retype::<api::ModuleDeploymentSpec>(spec)?,
         "ComponentDefinition" => retype::<api::ComponentDefinitionSpec>(spec)?,

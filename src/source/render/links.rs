@@ -1,8 +1,8 @@
 //! Symbolic links in a folder of plain manifests. They lead anywhere in the repository, and nowhere else.
 
-use super::build::{Tree, join};
+use super::build::Tree;
 use super::unread;
-use crate::model::is_within;
+use crate::model::{is_within, join};
 use crate::source::git::{self, Listing};
 use git2::Oid;
 use std::sync::Arc;
@@ -23,16 +23,6 @@ pub fn list_through_links(tree: &dyn Tree, path: &str) -> git::Result<Listing> {
     }
     listing.files.extend(walk.found.files);
     Ok(listing)
-}
-
-/// Stands for a plain folder with all that its links lead to. `None` if the folder's own id does.
-pub fn linked_id(tree: &dyn Tree, path: &str) -> git::Result<Option<Oid>> {
-    let Listing { files, submodules, .. } = list_through_links(tree, path)?;
-    if files.keys().all(|file| is_within(file, path)) {
-        return Ok(None);
-    }
-    let listed: String = files.iter().map(|(name, id)| format!("{id} {name}\n")).collect();
-    Ok(Some(Oid::hash_object(git2::ObjectType::Blob, (listed + &submodules.join("\n")).as_bytes())?))
 }
 
 struct Walk<'a> {

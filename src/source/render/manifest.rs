@@ -18,6 +18,8 @@ pub enum Content {
     Broken(Problem),
     /// The file as it is, for sops.
     Encrypted(Vec<u8>),
+    /// Jsonnet that has yet to be evaluated.
+    Program,
 }
 
 impl Content {
@@ -31,6 +33,9 @@ pub fn read(file: &Arc<str>, blob: Option<Oid>, bytes: &[u8], namespace: &str) -
     // A file that is all comments was emptied on purpose. This one may have been cut short.
     if bytes.trim_ascii().is_empty() {
         return Content::Other(EMPTY);
+    }
+    if bytes.split(|byte| *byte == b'\n').any(|line| line.trim_ascii_end() == b"# +argocd:skip-file-rendering") {
+        return Content::Other("it is marked +argocd:skip-file-rendering");
     }
     let documents = match yaml::documents::<Value>(bytes) {
         Ok(documents) => documents,
@@ -203,7 +208,7 @@ fn check_metadata(object: &mut Object) {
         object.flaws.push(Flaw::new(
             "data",
             "a value is still encrypted",
-            "Encrypt the whole Secret with sops, not a generator's input.",
+            "Encrypt the whole Secret, or a secretGenerator's input. That of a configMapGenerator stays encrypted.",
         ));
     }
     if let Some(wave) = object.directive("sync-wave").filter(|wave| wave.trim().parse::<i32>().is_err()) {

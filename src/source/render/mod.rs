@@ -6,6 +6,7 @@ mod build;
 mod export;
 mod folder;
 mod ignore;
+mod jsonnet;
 mod kinds;
 mod links;
 mod locate;
@@ -17,20 +18,24 @@ mod tools;
 mod unread;
 mod yaml;
 
+pub use self::ignore::Ignored;
 pub use assemble::Kinds;
 pub use below::Below;
-pub use build::{Inputs, Keeper, Release, Tree, ask_each};
+pub use build::{
+    Builder, Inputs, Keeper, Outside, Release, Tree, Variables, ask_each, builder_of, digest_of, without_repeats,
+};
 pub use folder::{Disk, Folder};
-pub use links::{linked_id, list_through_links};
+pub use jsonnet::{Sources as Programs, evaluate_here as evaluate_jsonnet};
+pub use links::list_through_links;
 pub use locate::locate;
+pub use manifest::Content;
 pub use tools::Tools;
-pub use yaml::write_yaml;
+pub use unread::{KUSTOMIZATIONS, is_overrides};
+pub use yaml::{decode, first, write_yaml};
 
-use self::ignore::Ignored;
 use super::git::{self, History, Listing};
-use crate::model::{Build, IGNORED, Problem, is_ignore_file, is_within};
+use crate::model::{Build, IGNORED, Object, Problem, is_ignore_file, is_within};
 use git2::Oid;
-use manifest::Content;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -58,12 +63,13 @@ pub struct Renderer {
 }
 
 /// A tree whose files are read, but whose objects' scopes are not settled yet.
+#[derive(Clone, Default)]
 pub struct Parsed {
-    listing: Listing,
-    contents: Vec<(Arc<str>, Arc<Content>)>,
-    unbuilt: Option<BTreeSet<Arc<str>>>,
-    is_built: bool,
-    build: Build,
+    pub listing: Listing,
+    pub contents: Vec<(Arc<str>, Arc<Content>)>,
+    pub unbuilt: Option<BTreeSet<Arc<str>>>,
+    pub is_built: bool,
+    pub build: Build,
 }
 
 impl Renderer {
@@ -160,6 +166,9 @@ impl Renderer {
     }
 
     fn read(&self, name: &str, path: &Arc<str>, id: Oid, blobs: &dyn Blobs) -> git::Result<Content> {
+        if name.ends_with(".jsonnet") {
+            return Ok(Content::Program);
+        }
         let bytes = if unread::is_worth_a_look(name) { blobs.read(id)? } else { None };
         if let Some(why) = bytes.as_ref().and_then(|bytes| unread::by_content(name, bytes)) {
             return Ok(Content::Broken(why.problem(path)));
@@ -183,17 +192,50 @@ impl Parsed {
         self.contents.iter().any(|(_, content)| matches!(**content, Content::Encrypted(_)))
     }
 
+    /// A tree that cannot be built, for these reasons.
+    pub fn broken(problems: Vec<Problem>, is_outage: bool) -> Self {
+        Self {
+            contents: problems.into_iter().map(|it| (Arc::default(), Arc::new(Content::Broken(it)))).collect(),
+            unbuilt: Some(BTreeSet::new()),
+            is_built: true,
+            build: Build { is_outage, ..Build::default() },
+            ..Self::default()
+        }
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = &Arc<Object>> {
+        self.contents.iter().flat_map(|(_, content)| content.objects())
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.contents
+            .iter()
+            .filter_map(|(_, it)| if let Content::Broken(problem) = &**it { Some(problem) } else { None })
+    }
+
     /// Makes one tree of two.
     pub fn and(mut self, other: Self) -> Self {
+        if self.unbuilt.is_some() || other.unbuilt.is_some() {
+            self.unbuilt = Some(self.free_of_requests().chain(other.free_of_requests()).collect());
+        }
         self.listing.files.extend(other.listing.files);
         self.contents.extend(other.contents);
+        self.is_built |= other.is_built;
+        self.build.add(other.build);
         self
+    }
+
+    fn free_of_requests(&self) -> impl Iterator<Item = Arc<str>> {
+        let mut doubted: BTreeSet<_> =
+            self.objects().filter(|it| it.key.is_request()).map(|it| &*it.origin.file).collect();
+        doubted.extend(self.problems().filter_map(|it| it.file.as_deref()));
+        let read = self.listing.files.keys().filter(move |file| self.unbuilt.is_none() && !doubted.contains(&***file));
+        read.chain(self.unbuilt.iter().flatten()).cloned()
     }
 
     /// Each `apiVersion` and `kind` in the tree, both as written and as converted.
     pub fn kinds(&self) -> BTreeSet<(&str, &str)> {
-        let objects = self.contents.iter().flat_map(|(_, content)| content.objects());
-        let forms = objects.flat_map(|object| [Some(object), object.upstream.as_ref()]).flatten();
+        let forms = self.objects().flat_map(|object| [Some(object), object.upstream.as_ref()]).flatten();
         forms.map(|object| (object.api_version(), object.key.kind())).collect()
     }
 }

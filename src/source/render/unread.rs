@@ -12,10 +12,10 @@ pub struct Unread(&'static str, &'static str);
 
 const RENDER: &str = "Commit the manifests that it makes";
 const COPY: &str = "Put the files themselves here";
-pub const SUBMODULE: Unread = Unread("a submodule", "Give its repository a GitSync of its own");
+pub const SUBMODULE: Unread = Unread("a submodule that .gitmodules does not name", "Name it there");
 pub const DEAD_LINK: Unread = Unread("a symbolic link that leads to nothing in the repository", COPY);
 pub const LFS_POINTER: Unread = Unread("a pointer to a file in Git LFS", "Commit the file itself");
-pub const OVERRIDES: Unread = Unread("a file of Argo CD's overrides", "Move them into the kustomization or the values");
+pub const OVERRIDES: Unread = Unread("a file of Argo CD's overrides", "Use layout: ArgoCD");
 pub const ALONE: Unread = Unread("no manifest, in a folder that has none; it may be a plugin's input", RENDER);
 
 /// Endings and whole names, in lower case.
@@ -23,7 +23,7 @@ const PROSE: &str = "md markdown rst adoc pdf png jpg jpeg gif svg webp ico draw
     readme license licence notice copying changelog authors contributors maintainers owners codeowners";
 const SHELL: &str = "sh bash zsh fish ps1 bat cmd mk makefile justfile dockerfile";
 const SET_ASIDE: &str = "bak old orig rej disabled off example sample";
-const PROGRAMS: &str = "py rb pl js mjs ts go rs java tf hcl";
+const PROGRAMS: &str = "libsonnet py rb pl js mjs ts go rs java tf hcl";
 
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
@@ -67,7 +67,6 @@ pub fn by_name(path: &str) -> Option<Unread> {
         _ if is_harmless(name) => return None,
         _ if name.starts_with("helmfile.") => Unread("helmfile's input", RENDER),
         "cdk8s.yaml" | "Pulumi.yaml" | "kapitan.yml" | "qbec.yaml" => Unread("another tool's project", RENDER),
-        _ if ends_in(name, "jsonnet libsonnet") => Unread("Jsonnet", RENDER),
         _ if name.contains('.') && ends_in(name, "cue dhall k ncl pkl star") => {
             Unread("another tool's language", RENDER)
         }

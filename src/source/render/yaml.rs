@@ -33,9 +33,18 @@ pub fn printed<T: DeserializeOwned>(bytes: &[u8]) -> Result<Vec<Spanned<T>>, Inv
     read(bytes, DuplicateKeyPolicy::LastWins)
 }
 
-fn read<T: DeserializeOwned>(bytes: &[u8], duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Spanned<T>>, Invalid> {
+/// The first document of what a tool reads itself. Null if there is none.
+pub fn first(bytes: &[u8]) -> Result<Value, Invalid> {
+    Ok(printed(bytes)?.into_iter().next().map(|document| document.value).unwrap_or_default())
+}
+
+pub fn decode(bytes: &[u8]) -> Option<String> {
     let mut text = String::new();
-    DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes).read_to_string(&mut text).map_err(|_| Invalid {
+    DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes).read_to_string(&mut text).ok().map(|_| text)
+}
+
+fn read<T: DeserializeOwned>(bytes: &[u8], duplicate_keys: DuplicateKeyPolicy) -> Result<Vec<Spanned<T>>, Invalid> {
+    let mut text = decode(bytes).ok_or_else(|| Invalid {
         line: None,
         message: "the file is neither UTF-8 nor UTF-16 with a byte-order mark".into(),
         hint: "Save it as UTF-8.",

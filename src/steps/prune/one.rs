@@ -1,9 +1,10 @@
 //! Deletes one object that Git has dropped, if it is still lockstep's to delete.
 
 use super::next::{Move, Pruned, next};
-use crate::destination::{Clearance, Destination, Result};
+use crate::destination::{Clearance, Destination, Place, Result};
 use crate::model::{Json, Key, Object, directives};
 use crate::steps::modules::Fleet;
+use serde_json::json;
 
 /// `reason` is one to keep it that the plan has found. `last` is what Git had of it.
 pub async fn prune_one(
@@ -15,6 +16,11 @@ pub async fn prune_one(
     last: Option<&Object>,
 ) -> Result<Pruned> {
     let Some(place) = destination.own.place_of(key, api_version).await? else { return Ok(Pruned::Gone) };
+    if key.is_ours("GitSync")
+        && let Some(pruned) = dismiss_child(destination, &place, reason).await?
+    {
+        return Ok(pruned);
+    }
     let Some(live) = destination.cluster.get_metadata(&place).await? else {
         let obstacle = uninstall_remains(destination, last.filter(|_| reason.is_none())).await?;
         return Ok(obstacle.map_or(Pruned::Gone, Pruned::Going));
@@ -41,9 +47,32 @@ pub async fn prune_one(
     Ok(if remains { Pruned::Going("its finalizers have yet to let it go".into()) } else { Pruned::Gone })
 }
 
+/// A child has its own queue to go through, and its own gate for what it deletes, so it is only told. `None` if it is no child.
+async fn dismiss_child(
+    destination: &Destination,
+    place: &Place,
+    reason: Option<&'static str>,
+) -> Result<Option<Pruned>> {
+    if destination.config.namespace != place.namespace {
+        return Ok(None);
+    }
+    let live = destination.own.get(place).await?.filter(|live| live.at("spec.parent").is_object());
+    let Some(mut live) = live else { return Ok(None) };
+    let pruned = match next(&live, reason, &destination.manager) {
+        Move::Keep(why) => Pruned::Kept(why),
+        Move::Delete | Move::AwaitEnd => {
+            let patch = json!({"metadata": {"resourceVersion": live.version()}, "spec": {"parent": {"removed": true}}});
+            live = destination.own.merge(place, &patch).await?;
+            Pruned::Gone
+        }
+    };
+    destination.own.disown(place, &live, &[&destination.manager]).await?;
+    Ok(Some(pruned))
+}
+
 /// A ModuleDeployment that was deleted by hand has left its modules running. Returns what stands in the way.
 async fn uninstall_remains(destination: &Destination, last: Option<&Object>) -> Result<Option<String>> {
-    let is_kept = |it: &Object| directives::is_never_pruned(&it.body) || directives::is_freed(&it.body);
+    let is_kept = |it: &Object| it.is_never_pruned() || directives::is_freed(&it.body);
     let last = last.filter(|it| it.key.is_ours("ModuleDeployment") && !is_kept(it));
     let Some((last, spec)) = last.and_then(|it| Some((it, it.spec()?))) else { return Ok(None) };
     Fleet::left_by(&destination.cluster, &last.key, spec).await?.empty().await

@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod browser;
+pub mod charts;
 pub mod forge;
 pub mod gitea;
 pub mod manifests;

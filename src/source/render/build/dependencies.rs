@@ -1,111 +1,67 @@
-//! Has Helm download the charts that a chart depends on, from no further than the GitSync may reach.
+//! Puts the charts that a chart depends on into its `charts` folder, as `helm dependency build` would.
 
-use super::Failure;
-use super::inputs::{Inputs, join};
-use crate::model::{Digest, Json};
-use crate::source::network::{self, Gateway, Reach};
+use super::Contents;
+use crate::api::foreign::Packed;
+use crate::model::{Digest, Json, Resolved, is_within, join, rebase};
+use crate::source::charts::Library;
+use crate::source::failure::Failure;
 use crate::source::render::yaml;
-use crate::source::tool::Tool;
-use serde_json::Value;
-use std::collections::BTreeSet;
-use std::io;
-use std::path::Path;
+use serde_json::{Value, json};
 
-/// How Helm tells of a server that is away or overloaded, as against one that has no such chart.
-const OUTAGE: &str = r"(?i): (408|429|5\d\d)\b|status code (408|429|5\d\d)|dial tcp|connection re|timeout|deadline exceeded|\bEOF\b|did not end";
+const DEEPEST: usize = 8;
 
-pub async fn fetch(inputs: &Inputs, root: &Path, reach: &Reach) -> Result<(), Failure> {
-    for (chart, dependencies) in &inputs.dependents {
-        let is_vendored = |dependency: &Value| {
-            let start = join(chart, &format!("charts/{}", dependency.text("name"))).unwrap_or_default();
-            inputs.files.keys().filter_map(|file| file.strip_prefix(&start)).any(|rest| rest.starts_with(['/', '-']))
+fn listed(contents: &Contents, folder: &str, names: [&str; 2]) -> Vec<Value> {
+    let documents = names.iter().filter_map(|name| yaml::first(contents.get(&*join(folder, name)?)?).ok());
+    documents.flat_map(|it| it.list("dependencies").to_vec()).collect()
+}
+
+/// A version such as 1.0 is a number to YAML.
+fn version_of(dependency: &Value) -> String {
+    dependency["version"].as_number().map_or(dependency.text("version").into(), ToString::to_string)
+}
+
+/// Returns those that it has fetched.
+pub async fn supply(
+    contents: &mut Contents,
+    folder: &str,
+    library: &Library,
+    depth: usize,
+) -> Result<Vec<Resolved>, Failure> {
+    if depth > DEEPEST {
+        return Err("its dependencies go in a circle".to_string().into());
+    }
+    let place = |name: &str| join(folder, &format!("charts/{}", name.replace('/', "-"))).unwrap_or_default();
+    let is_vendored = |dependency: &Value| {
+        let start = place(dependency.text("name"));
+        let is_it = |rest: &str| {
+            rest.starts_with('/')
+                || (rest.ends_with(".tgz")
+                    && rest
+                        .strip_prefix('-')
+                        .is_some_and(|it| it.trim_start_matches('v').starts_with(char::is_numeric)))
         };
-        if dependencies.iter().all(is_vendored) {
+        contents.keys().filter_map(|file| file.strip_prefix(&start)).any(is_it)
+    };
+    let mut missing = listed(contents, folder, ["Chart.yaml", "requirements.yaml"]);
+    missing.retain(|it| !is_vendored(it) && !it.text("repository").is_empty());
+    let (locked, mut fetched) = (listed(contents, folder, ["Chart.lock", "requirements.lock"]), Vec::new());
+    for dependency in missing {
+        let (name, repo, range) = (dependency.text("name"), dependency.text("repository"), version_of(&dependency));
+        if let Some(other) = repo.strip_prefix("file://").and_then(|path| join(folder, path)) {
+            fetched.extend(Box::pin(supply(contents, &other, library, depth + 1)).await?);
+            let files = contents.iter().filter(|(file, _)| is_within(file, &other));
+            let copies: Vec<_> =
+                files.map(|(file, bytes)| (rebase(file, &other, &place(name)).into(), bytes.clone())).collect();
+            contents.extend(copies);
             continue;
         }
-        let (folder, urls) =
-            (root.join(chart), dependencies.iter().map(|it| it.text("repository")).collect::<BTreeSet<_>>());
-        let download = Download::within(reach, &folder, &urls).await?;
-        for url in urls.iter().filter(|url| url.starts_with("http")) {
-            download.helm(root, &["repo", "add", "--force-update", &Digest::of_text(url).short(), url]).await?;
-        }
-        download.helm(root, &["dependency", "build", &folder.to_string_lossy()]).await?;
+        let locks: Vec<_> =
+            locked.iter().filter(|it| it["name"] == name && it["repository"] == repo).map(version_of).collect();
+        let version = crate::model::range::best(&range, locks.iter().map(String::as_str)).unwrap_or(&range).into();
+        let packed = Packed { repo: repo.into(), chart: name.into(), version, ..Packed::default() };
+        let (resolved, archive) = library.fetch(&packed, Digest::of(&json!([dependency, packed.version]))).await?;
+        contents.insert(format!("{}.tgz", place(&format!("{name}-{}", resolved.version))).into(), archive);
+        fetched.push(resolved);
     }
-    Ok(())
-}
-
-#[derive(Default)]
-struct Download {
-    gateway: Option<Gateway>,
-    takes_plain_http: bool,
-    /// Helm's words may quote a server's.
-    is_discreet: bool,
-}
-
-fn unreachable(error: io::Error) -> Failure {
-    let cause = format!("cannot download the chart's dependencies: {error}");
-    if network::is_forbidden(&error) { Failure::Wrong(cause) } else { Failure::Outage(cause) }
-}
-
-/// Every repository that Helm may take from a chart's files. It ignores the case of their keys.
-fn repositories(folder: &Path) -> Result<BTreeSet<String>, String> {
-    fn field<'a>(value: &'a Value, name: &'a str) -> impl Iterator<Item = &'a Value> {
-        value.as_object().into_iter().flatten().filter(move |(key, _)| key.to_uppercase() == name).map(|it| it.1)
-    }
-    let mut urls = BTreeSet::new();
-    for file in ["Chart.yaml", "Chart.lock", "requirements.yaml", "requirements.lock"] {
-        let bytes = std::fs::read(folder.join(file)).unwrap_or_default();
-        for document in yaml::documents::<Value>(&bytes).map_err(|bad| format!("{file}: {}", bad.message))? {
-            let dependencies = field(&document.value, "DEPENDENCIES").filter_map(Value::as_array).flatten();
-            urls.extend(
-                dependencies.flat_map(|it| field(it, "REPOSITORY")).filter_map(Value::as_str).map(String::from),
-            );
-        }
-    }
-    Ok(urls)
-}
-
-impl Download {
-    async fn within(reach: &Reach, folder: &Path, urls: &BTreeSet<&str>) -> Result<Self, Failure> {
-        if !reach.is_tenant() {
-            return Ok(Self { takes_plain_http: true, ..Self::default() });
-        }
-        if !repositories(folder)?.iter().all(|url| url.is_empty() || urls.contains(&**url)) {
-            return Err(Failure::Wrong(
-                "Chart.lock names a repository that Chart.yaml does not; run `helm dependency update`".into(),
-            ));
-        }
-        let remote = urls.iter().filter(|url| !url.is_empty() && !url.starts_with("file://"));
-        let unclear = |_| "a dependency's repository is no URL".to_string();
-        let remote: Vec<_> = remote.map(|url| reqwest::Url::parse(url).map_err(unclear)).collect::<Result<_, _>>()?;
-        let takes_plain_http = remote.iter().any(|url| url.scheme() == "http");
-        for host in remote.iter().map(|url| url.host_str().unwrap_or_default()).filter(|host| !reach.trusts(host)) {
-            // Helm uses no proxy for loopback, so with plain HTTP open to it, any of its servers could lead it there.
-            if takes_plain_http {
-                return Err(unreachable(network::forbidden("use plain HTTP for a chart's dependencies", host)));
-            }
-            reach.resolve(host, 0).await.map_err(unreachable)?;
-        }
-        Ok(Self { gateway: reach.gateway().map_err(unreachable)?, takes_plain_http, is_discreet: !remote.is_empty() })
-    }
-
-    async fn helm(&self, root: &Path, arguments: &[&str]) -> Result<(), Failure> {
-        let mut helm = Tool::new("helm", root)?.args(arguments);
-        if let Some(gateway) = &self.gateway {
-            helm = helm.through(gateway.url());
-        }
-        if !self.takes_plain_http {
-            helm = helm.without_plain_http();
-        }
-        let Err(mut cause) = helm.run(b"").await else { return Ok(()) };
-        if let Some(failure) = self.gateway.as_ref().and_then(Gateway::take_failure) {
-            return Err(unreachable(failure));
-        }
-        let is_outage = regex::Regex::new(OUTAGE).is_ok_and(|outage| outage.is_match(&cause));
-        if self.is_discreet {
-            tracing::info!(error = cause, "cannot download a tenant's chart");
-            cause = "helm cannot download the dependencies of Chart.yaml; the daemon's log has its words".into();
-        }
-        Err(if is_outage { Failure::Outage(cause) } else { Failure::Wrong(cause) })
-    }
+    Ok(fetched)
 }

@@ -141,6 +141,11 @@ impl Generated {
         Ok(found)
     }
 
+    /// Two charts of one tree may print the same names into different namespaces.
+    pub fn keep_apart(&mut self, release: &str) {
+        self.ids.iter_mut().for_each(|id| *id = format!("{id} of {release}"));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.fields.is_empty()
     }

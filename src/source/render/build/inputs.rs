@@ -1,89 +1,58 @@
 //! Which files of the repository a build reads. They say whether a commit can change its result.
 
+use super::references::{self, Use};
+use super::tree::Tree;
 use super::{Builder, Contents};
-use crate::model::{Files, Json, Problem, is_within};
+use crate::api::foreign::{ChartSource, Order, Values};
+use crate::model::{Digest, Files, Json, Origin, Problem, folder_of, is_within, join};
 use crate::source::git::{self, Listing};
 use crate::source::render::unread::{self, CHART, KUSTOMIZATIONS};
-use crate::source::render::{Blobs, links, yaml};
-use git2::Oid;
+use crate::source::render::{links, yaml};
 use serde_json::Value;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
-use std::sync::Arc;
 
 const MAX_PATHS: usize = 10_000;
-
-/// A repository at one commit, or a folder on disk.
-pub trait Tree: Blobs {
-    /// Everything at or below a path from the root.
-    fn list(&self, path: &str) -> git::Result<Listing>;
-    fn has(&self, path: &str) -> git::Result<bool>;
-
-    /// Those of these files that a folder has.
-    fn among<'n>(&self, folder: &str, names: &[&'n str]) -> git::Result<Vec<&'n str>> {
-        ask_each(self, folder, names)
-    }
-}
-
-pub fn ask_each<'n>(tree: &(impl Tree + ?Sized), folder: &str, names: &[&'n str]) -> git::Result<Vec<&'n str>> {
-    let has =
-        |name: &&'n str| tree.has(&join(folder, name).unwrap_or_default()).map(|has| has.then_some(*name)).transpose();
-    names.iter().filter_map(has).collect()
-}
+/// Where a packed chart is laid out.
+pub const UNPACKED: &str = ".chart";
+/// Beside a kustomization, for what it names outside its folder. Kustomize itself is kept from reading there.
+pub const COPIES: &str = ".outside";
 
 pub struct Inputs {
     pub(super) builder: Builder,
     pub(super) folder: String,
-    /// The kustomization or the Chart.yaml.
-    pub(super) entry: String,
-    /// Helm's values files, in order.
-    pub(super) values: Vec<String>,
-    /// The charts that depend on others, those that they depend on first.
-    pub(super) dependents: Vec<(String, Vec<Value>)>,
+    /// The kustomization, the Chart.yaml, or the object that names a packed chart.
+    pub(super) entry: Origin,
+    /// The files that a chart's values name, by the place of each among them.
+    pub(super) values: BTreeMap<usize, String>,
+    /// The kustomizations as the tool is to see them, where that is not as Git has them.
+    pub(super) rewritten: BTreeMap<String, Value>,
+    /// Each file, and where a copy of it goes.
+    pub(super) copies: Vec<(String, String)>,
+    /// The files that sops may have encrypted, with their formats.
+    pub(super) secrets: BTreeMap<String, &'static str>,
+    /// The `helmCharts`, each with the file that its objects go into.
+    pub inflations: Vec<(String, Order, Self)>,
     pub files: Files,
     /// The files and folders that it is asked for by name.
     pub named: BTreeSet<String>,
-    pub(super) problem: Option<Problem>,
+    pub problem: Option<Problem>,
 }
 
-/// `None` if the path leaves the repository.
-pub fn join(folder: &str, path: &str) -> Option<String> {
-    let mut parts: Vec<&str> = Vec::new();
-    for part in folder.split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()?),
-            part => parts.push(part),
-        }
-    }
-    (!path.starts_with('/')).then(|| parts.join("/"))
-}
-
-fn entry(tree: &dyn Tree, folder: &str) -> git::Result<Option<(Builder, String)>> {
+/// The tool that builds a folder, and the file that says so. As in Argo CD, a kustomization wins over a chart.
+pub fn builder_of(tree: &dyn Tree, folder: &str) -> git::Result<Option<(Builder, String)>> {
     let found = tree.among(folder, &[&KUSTOMIZATIONS[..], &[CHART]].concat())?;
     let builder = |name| if KUSTOMIZATIONS.contains(name) { Builder::Kustomize } else { Builder::Helm };
     Ok(found.first().map(|name| (builder(name), join(folder, name).unwrap_or_default())))
 }
 
-/// The paths that a kustomization names. Kustomize ignores the case of its keys.
-fn references(kustomization: &Value) -> Vec<&str> {
-    fn field<'a>(value: &'a Value, name: &str) -> Vec<&'a Value> {
-        let found = value.as_object().into_iter().flatten().filter(|(key, _)| key.eq_ignore_ascii_case(name));
-        found.flat_map(|(_, value)| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)).collect()
-    }
-    let lists = "resources bases components crds configurations transformers generators validators patchesStrategicMerge patches";
-    let mut found: Vec<_> = lists.split(' ').flat_map(|name| field(kustomization, name)).collect();
-    for name in ["patches", "patchesJson6902", "replacements", "openapi", "configMapGenerator", "secretGenerator"] {
-        found.extend(
-            field(kustomization, name)
-                .into_iter()
-                .flat_map(|it| ["path", "files", "envs", "env"].map(|inner| field(it, inner)))
-                .flatten(),
-        );
-    }
-    let paths =
-        found.into_iter().filter_map(Value::as_str).filter(|text| !text.contains('\n') && !text.starts_with('{'));
-    paths.map(|path| if path.contains("://") { path } else { path.rsplit('=').next().unwrap_or(path) }).collect()
+/// The way from a folder to a path, both from the root.
+fn relative(folder: &str, path: &str) -> String {
+    "../".repeat(folder.split_terminator('/').count()) + path
+}
+
+pub fn digest_of(files: &Files) -> Digest {
+    Digest::of_text(&files.iter().map(|(name, id)| format!("{id} {name}\n")).collect::<String>())
 }
 
 impl Inputs {
@@ -97,83 +66,109 @@ impl Inputs {
         listing.submodules.is_empty() && listing.links.is_empty() && !entries.any(is_listed)
     }
 
-    /// `None` if the folder holds plain manifests. As in Argo CD, a kustomization wins over a chart.
-    pub fn find(tree: &dyn Tree, folder: &str, value_files: &[String]) -> git::Result<Option<Self>> {
-        let Some((builder, entry)) = entry(tree, folder)? else { return Ok(None) };
-        let mut inputs = Self {
+    fn new(builder: Builder, folder: &str, entry: &str) -> Self {
+        Self {
             builder,
             folder: folder.into(),
-            entry,
-            values: vec![],
-            dependents: vec![],
+            entry: Origin { file: entry.into(), line: 0, blob: None },
+            values: BTreeMap::new(),
+            rewritten: BTreeMap::new(),
+            copies: Vec::new(),
+            secrets: BTreeMap::new(),
+            inflations: Vec::new(),
             files: Files::new(),
             named: BTreeSet::new(),
             problem: None,
-        };
-        let mut unread = vec![folder.to_string()];
-        for file in value_files.iter().filter(|_| builder == Builder::Helm) {
-            // As in Argo CD, a leading slash is the repository's root.
-            let path = inputs.inside(
-                if file.starts_with('/') { "" } else { folder },
-                file.trim_start_matches('/'),
-                &inputs.entry.clone(),
-            );
-            inputs.values.extend(path.clone());
-            unread.extend(path);
         }
-        while let Some(path) = unread.pop().filter(|_| inputs.named.len() < MAX_PATHS) {
-            if inputs.named.insert(path.clone()) {
-                inputs.add(tree, &path, &path, 0)?;
-                unread.extend(inputs.needed_by(tree, &path)?);
+    }
+
+    /// `None` if the folder holds plain manifests.
+    pub fn find(tree: &dyn Tree, folder: &str) -> git::Result<Option<Self>> {
+        let Some((builder, entry)) = builder_of(tree, folder)? else { return Ok(None) };
+        Self::new(builder, folder, &entry).with(tree, vec![folder.into()]).map(Some)
+    }
+
+    /// `origin` is that of the object which asks for the chart.
+    pub fn of_chart(tree: &dyn Tree, order: &Order, origin: &Origin) -> git::Result<Self> {
+        let (mut inputs, mut unread) = (Self::new(Builder::Helm, UNPACKED, ""), Vec::new());
+        inputs.entry = origin.clone();
+        if let ChartSource::Folder(location) = &order.chart {
+            let folder = tree.path_of(location);
+            match join(&folder, CHART).filter(|entry| tree.has(entry) == Ok(true)) {
+                Some(entry) => inputs = Self::new(Builder::Helm, &folder, &entry),
+                None => inputs.refuse(
+                    format!("there is no chart at {:?}", location.path),
+                    "Correct the path.",
+                    &origin.file,
+                ),
+            }
+            unread.extend(inputs.problem.is_none().then_some(folder));
+        }
+        for (index, values) in order.values.iter().enumerate() {
+            match values {
+                Values::File { location, .. } | Values::Parameter { location, .. } => {
+                    inputs.values.insert(index, tree.path_of(location));
+                    unread.push(tree.path_of(location));
+                }
+                Values::Packed { path, .. } => {
+                    let within = join("", path.trim_start_matches('/')).and_then(|it| join(&inputs.folder, &it));
+                    inputs.values.extend(within.map(|it| (index, it)));
+                }
+                Values::Inline(_) => {}
             }
         }
-        let is_beside_entry = |file: &&Arc<str>| file.rsplit_once('/').map_or("", |it| it.0) == folder;
-        if let Some(file) = inputs.files.keys().filter(is_beside_entry).find(|file| unread::is_overrides(file)) {
-            inputs.problem.get_or_insert(unread::OVERRIDES.problem_of_build(file));
+        inputs.with(tree, unread)
+    }
+
+    fn with(mut self, tree: &dyn Tree, mut unread: Vec<String>) -> git::Result<Self> {
+        while let Some(path) = unread.pop().filter(|_| self.named.len() < MAX_PATHS) {
+            if self.named.insert(path.clone()) {
+                self.add(tree, &path, &path, 0)?;
+                unread.extend(self.needed_by(tree, &path)?);
+            }
         }
-        inputs.dependents.reverse();
-        Ok(Some(inputs))
+        Ok(self)
+    }
+
+    fn refuse(&mut self, message: String, hint: &str, file: &str) {
+        self.problem.get_or_insert(Problem::new(message, hint).in_file(file, None));
     }
 
     fn inside(&mut self, folder: &str, reference: &str, file: &str) -> Option<String> {
-        let is_remote = reference.contains("://")
-            || reference.starts_with("git@")
-            || reference.starts_with("github.com/")
-            || reference.contains("?ref=");
-        let path = join(folder, reference).filter(|_| !is_remote);
-        let outside = || {
-            Problem::new(
+        let path = join(folder, reference).filter(|_| !reference.contains("://"));
+        if path.is_none() {
+            self.refuse(
                 format!("{} is outside the repository", git::redact(reference)),
                 "Copy it into the repository.",
-            )
-            .in_file(file, None)
-        };
-        self.problem = self.problem.take().or(path.is_none().then(outside));
+                file,
+            );
+        }
         path
     }
 
     /// Adds what is at `path` under the name `place`. A symbolic link becomes a copy of its target.
     fn add(&mut self, tree: &dyn Tree, path: &str, place: &str, hops: usize) -> git::Result<()> {
         let Listing { files, links, submodules, .. } = tree.list(path)?;
-        // Helm takes all that is in these folders, and would not miss what is not there.
-        let is_taken = |it: &str| {
-            self.builder == Builder::Helm && it.split('/').any(|part| ["charts", "templates", "crds"].contains(&part))
-        };
-        if let Some(submodule) = submodules.iter().find(|it| ***it == *path || is_taken(&it[path.len()..])) {
-            self.problem.get_or_insert(unread::SUBMODULE.problem_of_build(submodule));
+        let within = |name: &str| join(place, name[path.len()..].trim_start_matches('/'));
+        for submodule in submodules {
+            // Helm takes all that is in these folders, and would not miss what is not there.
+            let is_taken =
+                submodule[path.len()..].split('/').any(|part| ["charts", "templates", "crds"].contains(&part));
+            if *submodule == *path {
+                self.problem.get_or_insert(unread::SUBMODULE.problem_of_build(&submodule));
+            } else if is_taken && self.is_chart() {
+                self.add(tree, &submodule, &within(&submodule).unwrap_or_default(), hops)?;
+            }
         }
         for (file, id) in files {
             // Git itself would refuse such a name, but a crafted tree can hold one.
-            let name = join(place, file[path.len()..].trim_start_matches('/'))
-                .filter(|_| !file.split('/').any(|part| part == ".."));
-            let Some(name) = name else { continue };
+            let Some(name) = within(&file).filter(|_| !file.split('/').any(|part| part == "..")) else { continue };
             if !links.contains(&file) {
                 self.files.insert(name.into(), id);
                 continue;
             }
-            let (target, folder) =
-                (tree.read(id)?.unwrap_or_default(), file.rsplit_once('/').map_or("", |(folder, _)| folder));
-            let target = self.inside(folder, &String::from_utf8_lossy(&target), &file);
+            let target =
+                self.inside(folder_of(&file), &String::from_utf8_lossy(&tree.read(id)?.unwrap_or_default()), &file);
             if let Some(target) = target.filter(|target| hops < links::MAX_HOPS && !is_within(&file, target)) {
                 self.add(tree, &target, &name, hops + 1)?;
             }
@@ -183,33 +178,59 @@ impl Inputs {
 
     /// What the kustomization or the chart in a folder refers to.
     fn needed_by(&mut self, tree: &dyn Tree, folder: &str) -> git::Result<Vec<String>> {
-        let names =
-            if self.builder == Builder::Helm { &["Chart.yaml", "requirements.yaml"][..] } else { &KUSTOMIZATIONS };
+        let names = if self.is_chart() { &[CHART, "requirements.yaml"][..] } else { &KUSTOMIZATIONS };
         let mut needed = Vec::new();
         for file in names.iter().filter_map(|name| join(folder, name)) {
             let Some(id) = self.files.get(&*file).copied() else { continue };
-            let document = match yaml::printed::<Value>(&tree.read(id)?.unwrap_or_default()) {
-                Ok(documents) => documents.into_iter().next().map(|document| document.value).unwrap_or_default(),
+            match yaml::first(&tree.read(id)?.unwrap_or_default()) {
                 Err(bad) => {
-                    self.problem.get_or_insert(Problem::new(bad.message, bad.hint).in_file(&file, bad.line));
-                    continue;
+                    _ = self.problem.get_or_insert(Problem::new(bad.message, bad.hint).in_file(&file, bad.line))
                 }
-            };
-            let dependencies = document.list("dependencies");
-            let local =
-                dependencies.iter().filter_map(|dependency| dependency.text("repository").strip_prefix("file://"));
-            for reference in references(&document).into_iter().chain(local) {
-                needed.extend(self.inside(folder, reference, &file));
+                Ok(chart) if self.is_chart() => {
+                    let local = chart
+                        .list("dependencies")
+                        .iter()
+                        .filter_map(|it| it.text("repository").strip_prefix("file://"));
+                    needed.extend(local.filter_map(|path| self.inside(folder, path, &file)));
+                }
+                Ok(kustomization) => needed.extend(self.follow(tree, &file, kustomization)?),
             }
-            self.dependents.extend((!dependencies.is_empty()).then(|| (folder.into(), dependencies.into())));
         }
         Ok(needed)
     }
 
-    /// Changes exactly when an input does.
-    pub fn id(&self) -> git::Result<Oid> {
-        let listed: String = self.files.iter().map(|(name, id)| format!("{id} {name}\n")).collect();
-        Ok(Oid::hash_object(git2::ObjectType::Blob, listed.as_bytes())?)
+    /// Returns the paths that a kustomization needs, and has it name each as Kustomize will find it.
+    fn follow(&mut self, tree: &dyn Tree, file: &str, written: Value) -> git::Result<Vec<String>> {
+        let (folder, mut needed, mut kustomization) = (folder_of(file), Vec::new(), written.clone());
+        references::each_reference(&mut kustomization, |reference, used| {
+            let remote =
+                references::remote(reference, used).and_then(|(outside, path)| join(&tree.mount(outside)?, &path));
+            let path = remote.clone().or_else(|| self.inside(folder, reference, file))?;
+            needed.push(path.clone());
+            let is_folder = used == Use::Resource && tree.among(&path, &KUSTOMIZATIONS).is_ok_and(|it| !it.is_empty());
+            let copy = (!is_folder && !is_within(&path, folder)).then(|| format!("{COPIES}/{path}"));
+            let place = copy.as_ref().and_then(|copy| join(folder, copy));
+            if let Use::Secret(format) = used {
+                self.secrets.insert(place.clone().unwrap_or(path.clone()), format);
+            }
+            self.copies.extend(place.map(|place| (path.clone(), place)));
+            copy.or(remote.map(|path| relative(folder, &path)))
+        });
+        match references::take_charts(&mut kustomization, folder) {
+            Err(cause) => self.refuse(cause, "Correct it.", file),
+            Ok(orders) => {
+                for (index, order) in orders.into_iter().enumerate() {
+                    let chart = Self::of_chart(tree, &order, &Origin { file: file.into(), line: 0, blob: None })?;
+                    let name = format!("{COPIES}/helmCharts-{index}.yaml");
+                    self.files.extend(chart.files.clone());
+                    self.problem = self.problem.take().or(chart.problem.clone());
+                    self.inflations.push((join(folder, &name).unwrap_or_default(), order, chart));
+                    kustomization.push("resources", name.into());
+                }
+            }
+        }
+        self.rewritten.extend((kustomization != written).then(|| (file.into(), kustomization)));
+        Ok(needed)
     }
 
     pub fn read(&mut self, tree: &dyn Tree) -> git::Result<Contents> {
@@ -233,7 +254,7 @@ impl Inputs {
         self.named.contains(file) || (self.is_chart() && !unread::is_harmless(file))
     }
 
-    pub fn is_chart(&self) -> bool {
+    fn is_chart(&self) -> bool {
         self.builder == Builder::Helm
     }
 }

@@ -1,15 +1,16 @@
 //! A chart as it is built for a cluster: as an install or an upgrade, and with the values that it generated before.
 
-use super::generated::Generated;
+use super::generated::{Generated, Settled};
 use super::helm::Template;
 use super::lookup::Lookup;
-use super::{Failure, Output, Printed};
+use super::{Document, Output};
+use crate::api::foreign::Order;
 use crate::destination::{self, Cluster, Place, Resource};
-use crate::model::{Json, Kept, View, to_json};
+use crate::model::{Build, Json, Kept, View, to_json};
+use crate::source::failure::Failure;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -75,17 +76,22 @@ fn documents(output: &Output) -> Vec<Value> {
 }
 
 impl Release {
-    pub(super) async fn build(&self, template: &Template, root: &Path, namespace: &str) -> Result<Printed, Failure> {
+    pub(super) async fn build(
+        &self,
+        template: &Template,
+        order: &Order,
+        build: &mut Build,
+    ) -> Result<Vec<Document>, Failure> {
         let mut flags = Vec::from_iter(self.is_upgrade.then(|| "--is-upgrade".to_string()));
         let (mut public, mut _lookup) = (None, None);
-        let mut output = match template.run(&flags).await {
+        let output = match template.run(&flags).await {
             // Many charts keep their passwords by looking them up, and some refuse an upgrade otherwise.
-            blind if self.is_upgrade && (blind.is_err() || template.may_look_up()) => {
+            blind if self.is_upgrade && (blind.is_err() || template.may_look_up) => {
                 public = Some(documents(&match &blind {
                     Ok(output) => output.clone(),
                     Err(_) => template.run(&[]).await?,
                 }));
-                let kubeconfig = root.with_file_name("kubeconfig");
+                let kubeconfig = template.root.with_file_name("kubeconfig");
                 let lookup = Lookup::serve(self.cluster.clone(), &kubeconfig).await;
                 let lookup = _lookup.insert(lookup.map_err(|error| Failure::Outage(error.to_string()))?);
                 flags.extend(["--dry-run=server", "--disable-openapi-validation"].map(String::from));
@@ -103,23 +109,34 @@ impl Release {
             output => output?,
         };
         let mut builds = vec![documents(&output)];
-        while builds.len() < 2 || (builds[0] != builds[1] && builds.len() < BUILDS) {
+        while template.may_vary && (builds.len() < 2 || (builds[0] != builds[1] && builds.len() < BUILDS)) {
             let failed = |_| Failure::Outage("helm built the chart once, and then failed to".into());
             builds.push(documents(&template.run(&flags).await.map_err(failed)?));
         }
-        let generated = Generated::among(&builds, public.as_deref())?;
+        let mut generated = Generated::among(&builds, public.as_deref())?;
+        if order.wave.is_some() {
+            generated.keep_apart(&order.id());
+        }
         let mut first = builds.swap_remove(0);
         let settled = if generated.is_empty() && public.is_none() {
             generated.settle(&mut first, &mut Kept::default(), &BTreeMap::new())
         } else {
             let (mut kept, mut live) = (self.keeper.known().await?, BTreeMap::new());
             for index in generated.unknown(&kept) {
-                live.extend(self.live(&first[index], namespace).await?.map(|object| (index, object)));
+                live.extend(self.live(&first[index], &order.namespace).await?.map(|object| (index, object)));
             }
             generated.settle(&mut first, &mut kept, &live)
         };
-        output.iter_mut().zip(first).for_each(|((_, document), settled)| *document = settled);
-        Ok(Printed { output, hidden: settled.hidden, warnings: settled.warnings, kept: Some(settled.kept) })
+        let Settled { kept, hidden, mut warnings } = settled;
+        build.add(Build { generated: Some(kept), ..Build::default() });
+        let document = |(index, (((file, _), value), hidden))| Document {
+            file,
+            value,
+            hidden,
+            is_secret: false,
+            warning: warnings.remove(&index),
+        };
+        Ok(output.into_iter().zip(first).zip(hidden).enumerate().map(document).collect())
     }
 
     async fn live(&self, document: &Value, namespace: &str) -> destination::Result<Option<Value>> {

@@ -1,0 +1,80 @@
+//! Which fields of a GitSync come from its parent, and which from its definition.
+
+use super::{GitSyncSpec, Parent};
+
+impl GitSyncSpec {
+    /// Whether it reads its own definition from Git, at each commit.
+    pub fn is_defined_in_git(&self) -> bool {
+        self.parent.as_ref().is_some_and(|parent| parent.top.is_some())
+    }
+
+    /// The spec that says how the branch is read.
+    pub fn top(&self) -> Option<Self> {
+        serde_json::from_value(self.parent.as_ref()?.top.as_ref()?.spec.clone()).ok()
+    }
+
+    /// The fields that a child takes over.
+    pub fn heritage(&self) -> Self {
+        let all = self.clone();
+        Self {
+            up_to: all.up_to,
+            poll_seconds: all.poll_seconds,
+            prune_limit: all.prune_limit,
+            policy: all.policy,
+            forge: all.forge,
+            notify: all.notify,
+            notes: all.notes,
+            keep_records: all.keep_records,
+            ..self.access()
+        }
+    }
+
+    /// The fields that decide what it renders.
+    pub fn as_top(&self) -> Self {
+        let all = self.clone();
+        Self {
+            path: all.path,
+            target_namespace: all.target_namespace,
+            helm: all.helm,
+            decryption: all.decryption,
+            parent: all.parent.map(|parent| Parent { since: None, ..parent }),
+            ..self.access()
+        }
+    }
+
+    fn access(&self) -> Self {
+        let all = self.clone();
+        Self {
+            repo: all.repo,
+            branch: all.branch,
+            secret_ref: all.secret_ref,
+            service_account_name: all.service_account_name,
+            service_account_namespace: all.service_account_namespace,
+            layout: all.layout,
+            upstream: all.upstream,
+            ..Self::default()
+        }
+    }
+
+    /// This spec, with all that a definition says as `defined` has it.
+    pub fn redefined(&self, defined: &Self) -> Self {
+        let defined = defined.clone();
+        Self {
+            path: defined.path,
+            target_namespace: defined.target_namespace,
+            health_timeout_seconds: defined.health_timeout_seconds,
+            service_account_name: defined.service_account_name,
+            service_account_namespace: defined.service_account_namespace,
+            decryption: defined.decryption,
+            create_namespace: defined.create_namespace,
+            self_heal: defined.self_heal,
+            prune: defined.prune,
+            replace: defined.replace,
+            manual: defined.manual,
+            ignore_differences: defined.ignore_differences,
+            depends_on: defined.depends_on,
+            health_checks: defined.health_checks,
+            ..self.clone()
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The GitSyncs that go before this one: its parent, and those that it depends on.
+
+use super::neighbours::Neighbours;
+use crate::api::{Awaited, GitSync, GitSyncStatus, PARENT_LABEL, Phase};
+use crate::destination::{Lease, Resource};
+use crate::model::{CommitId, Key, Object, Origin, Problem, group_of};
+use crate::plan::health::{self, Health};
+use crate::queue::Dependency;
+use crate::source::Result;
+use std::collections::{BTreeSet, VecDeque};
+
+type Name = (String, String);
+
+fn dependencies_of(sync: &GitSync) -> impl Iterator<Item = Name> {
+    sync.spec.depends_on.iter().map(|it| it.resolve(sync.metadata.namespace.as_deref().unwrap_or_default()))
+}
+
+impl Neighbours<'_> {
+    /// The first that is not there yet. One on the same branch must have applied this commit; any other must be Synced.
+    pub async fn dependency(&self) -> Result<Option<Dependency>> {
+        let config = &self.destination.config;
+        let (parent, own) = (config.spec.parent.as_ref(), (config.namespace.clone(), config.name.clone()));
+        let is_above = |(namespace, name): &Name| {
+            *namespace == config.namespace && parent.is_some_and(|it| it.names.contains(name))
+        };
+        let (mut unread, mut seen) = (VecDeque::from(config.dependencies()), BTreeSet::new());
+        while let Some(name) = unread.pop_front() {
+            if !seen.insert(name.clone()) || (name == own && parent.is_some()) {
+                continue;
+            }
+            let Some(other) = self.get(&name.0, &name.1).await? else {
+                // A parent that is gone has left it to itself.
+                if is_above(&name) {
+                    continue;
+                }
+                return self.behind(&name, None).await.map(Some);
+            };
+            if !self.is_there(&other, is_above(&name)).await? {
+                return self.behind(&name, Some(other.status.unwrap_or_default())).await.map(Some);
+            }
+            if is_above(&name) {
+                continue;
+            }
+            // One that the commit does not change has passed it without waiting for its own.
+            unread.extend(dependencies_of(&other).filter(|_| parent.is_some()));
+            if other.spec.awaits_children {
+                let children = self
+                    .destination
+                    .own
+                    .list_metadata(&Resource::GIT_SYNC, &name.0, &format!("{PARENT_LABEL}={}", name.1))
+                    .await?;
+                unread.extend(children.iter().map(|it| (name.0.clone(), crate::model::Json::name(it).into())));
+            }
+            for awaited in &other.spec.awaits {
+                if awaited.kind == "Kustomization" {
+                    unread.push_back((name.0.clone(), awaited.name.clone()));
+                } else if let Some(why) = self.obstacle(&other, awaited).await? {
+                    return Ok(Some(Dependency::Behind(
+                        format!("waiting for GitSync {}/{}, {why}", name.0, name.1),
+                        true,
+                    )));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    async fn is_there(&self, other: &GitSync, is_above: bool) -> Result<bool> {
+        let status = other.status.as_ref().filter(|status| status.observed_generation == other.metadata.generation);
+        let applied = status.and_then(|status| CommitId::try_from(status.applied_commit.clone()?).ok());
+        let phase = status.map(|status| status.phase);
+        Ok(match self.source(other).zip(applied) {
+            Some((source, applied)) if source.remote.read(|history| Ok(history.has(applied))).await? => {
+                source.remote.read(|history| history.contains(applied, self.commit)).await?
+                    || ((phase == Some(Phase::Synced) || is_above)
+                        && source.folder(applied).await? == source.folder(self.commit).await?)
+            }
+            Some(_) => false,
+            // A parent of another branch holds its child only while it is at work.
+            None if is_above && !self.destination.config.spec.is_defined_in_git() => {
+                phase.is_some_and(|it| it != Phase::Applying)
+            }
+            None => phase == Some(Phase::Synced),
+        })
+    }
+
+    /// It is read with this GitSync's rights.
+    async fn obstacle(&self, other: &GitSync, awaited: &Awaited) -> Result<Option<String>> {
+        let key = Key::new(group_of(&awaited.api_version), &awaited.kind, &awaited.namespace, &awaited.name);
+        let cluster = &self.destination.cluster;
+        let live = match self.destination.own.place_of(&key, &awaited.api_version).await? {
+            Some(place) => cluster.get(&place).await?,
+            None => None,
+        };
+        let Some(live) = live else { return Ok(Some(format!("whose {key} does not exist"))) };
+        let object = Object::new(live.clone(), key.namespace(), Origin { file: "".into(), line: 0, blob: None });
+        let health =
+            health::stated(&other.spec.health_checks, &object, &live).unwrap_or_else(|| health::assess(&key, &live));
+        Ok((health != Health::Healthy).then(|| format!("whose {key} is not healthy")))
+    }
+
+    async fn behind(&self, (namespace, name): &Name, standing: Option<GitSyncStatus>) -> Result<Dependency> {
+        if let Some(cycle) = self.cycle().await? {
+            return Ok(Dependency::Cycle(Problem::new(
+                format!("dependsOn goes in a circle: {cycle}"),
+                "Remove one of them.",
+            )));
+        }
+        let config = &self.destination.config;
+        let is_moving = match standing.as_ref().filter(|status| matches!(status.phase, Phase::Applying | Phase::Synced))
+        {
+            Some(status) => Lease::is_live(&self.destination.own, &status.holder).await,
+            None => false,
+        };
+        let why = standing.map_or("which does not exist".into(), |status| {
+            match *namespace != config.namespace && !config.is_trusted() {
+                true => format!("which is {:?}", status.phase),
+                false => format!("which is {:?}: {}", status.phase, status.message),
+            }
+        });
+        Ok(Dependency::Behind(format!("waiting for GitSync {namespace}/{name}, {why}"), is_moving))
+    }
+
+    async fn cycle(&self) -> Result<Option<String>> {
+        let own = (self.destination.config.namespace.clone(), self.destination.config.name.clone());
+        let (mut paths, mut seen) = (vec![vec![own.clone()]], BTreeSet::new());
+        while let Some(path) = paths.pop() {
+            let Some((namespace, name)) = path.last().filter(|last| seen.insert((*last).clone())) else { continue };
+            for next in self.get(namespace, name).await?.iter().flat_map(dependencies_of) {
+                paths.push([path.clone(), vec![next.clone()]].concat());
+                if next == own {
+                    return Ok(paths
+                        .pop()
+                        .map(|path| path.into_iter().map(|(_, name)| name).collect::<Vec<_>>().join(" → ")));
+                }
+            }
+        }
+        Ok(None)
+    }
+}

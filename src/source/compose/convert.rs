@@ -1,0 +1,130 @@
+//! Takes definitions, releases and sources out of what a unit has built, and puts what they stand for in their place.
+
+use super::definitions::essence;
+use super::left_out;
+use super::sight::Sight;
+use super::unit::{Composed, Piece, Stop};
+use crate::api::foreign::{self, Definition, Meaning, Order};
+use crate::model::{Digest, Flaw, Object, Origin, is_within};
+use crate::source::render::{Content, Parsed};
+use crate::state::Config;
+use serde_json::json;
+use std::sync::Arc;
+
+/// What a conversion has taken out.
+#[derive(Default)]
+pub struct Found {
+    pub definitions: Vec<(Arc<Object>, Definition)>,
+    releases: Vec<Arc<Object>>,
+    /// The definition that stands for the unit itself.
+    pub itself: Option<Arc<Object>>,
+}
+
+fn may_be_named(object: &Object, meaning: Meaning) -> bool {
+    matches!(meaning, Meaning::Source | Meaning::Release)
+        || object.key.is("", "ConfigMap")
+        || object.key.is("", "Secret")
+}
+
+impl Sight<'_> {
+    /// Has the unit's own objects be found from now on.
+    pub fn learn(&self, parsed: &Parsed) {
+        let layout = self.config().spec.layout;
+        let named = parsed.objects().filter(|it| may_be_named(it, foreign::meaning(layout, it)));
+        self.own.lock().extend(named.map(|it| (it.key.clone(), it.clone())));
+    }
+
+    pub async fn take_out(&self, parsed: &mut Parsed, found: &mut Found) -> Result<(), Stop> {
+        let layout = self.config().spec.layout;
+        let meaning = |it: &Object| if it.ignored.is_some() { Meaning::Ordinary } else { foreign::meaning(layout, it) };
+        for (_, content) in
+            parsed.contents.iter_mut().filter(|(_, it)| it.objects().iter().any(|it| meaning(it) != Meaning::Ordinary))
+        {
+            let mut objects = content.objects().to_vec();
+            for object in &mut objects {
+                let why = match meaning(object) {
+                    Meaning::Ordinary => continue,
+                    Meaning::LeftOut(why) => why,
+                    Meaning::Source => foreign::CONVERTED,
+                    Meaning::Unsupported => {
+                        let hint =
+                            "Write out what it stands for, or give it the annotation lockstep.dev/reconcile: disabled.";
+                        return Err(Stop::flaws(
+                            object,
+                            vec![Flaw::new("kind", "lockstep does not run this kind", hint)],
+                        ));
+                    }
+                    Meaning::Release => {
+                        found.releases.push(object.clone());
+                        foreign::CONVERTED
+                    }
+                    Meaning::Child => {
+                        let definition = self
+                            .read_definition(&essence(object), false)
+                            .await
+                            .map_err(|it| Stop::at(&object.origin, it))?;
+                        match self.is_itself(object, &definition) {
+                            true => found.itself = Some(object.clone()),
+                            false => found.definitions.push((object.clone(), definition)),
+                        }
+                        foreign::CONVERTED
+                    }
+                };
+                *object = left_out(object, why);
+            }
+            *content = Arc::new(Content::Objects(objects));
+        }
+        Ok(())
+    }
+
+    /// Returns the files and folders that the chart reads.
+    pub async fn add_chart(&self, composed: &mut Composed, order: Order, origin: Origin) -> Result<Vec<String>, Stop> {
+        if foreign::installs_tool(self.config().spec.layout, order.chart.name()) {
+            let mut note = Parsed::default();
+            note.build.warnings.push(format!("release {} is left out: {}", order.id(), foreign::INSTALLATION));
+            composed.pieces.push(Piece::Parsed(note));
+            return Ok(Vec::new());
+        }
+        if composed.charts().any(|it| it.order.id() == order.id() && it.order.wave.is_some()) {
+            return Err(Stop::at(&origin, format!("another chart here has the release {} too", order.id()).into()));
+        }
+        let (ordered, named) = self.place(order, origin.clone()).await.map_err(|it| Stop::at(&origin, it))?;
+        composed.id = Digest::of(&json!([composed.id, ordered.basis]));
+        composed.pieces.push(Piece::Chart(Arc::new(ordered)));
+        Ok(named.into_iter().collect())
+    }
+
+    pub async fn add_children(&self, composed: &mut Composed, found: &mut Found) -> Result<(), Stop> {
+        let (children, objects): (Vec<_>, Vec<_>) =
+            self.children(std::mem::take(&mut found.definitions)).await?.into_iter().unzip();
+        if !objects.is_empty() {
+            composed.id = Digest::of(&json!([composed.id, objects.iter().map(|it| it.digest).collect::<Vec<_>>()]));
+            let content = Arc::new(Content::Objects(objects.into_iter().map(Arc::new).collect()));
+            composed
+                .pieces
+                .push(Piece::Parsed(Parsed { contents: vec![(Arc::default(), content)], ..Parsed::default() }));
+        }
+        composed.children.extend(children);
+        Ok(())
+    }
+
+    pub async fn add_releases(&self, composed: &mut Composed, found: &Found) -> Result<(), Stop> {
+        let (mut spec, mut read) = (composed.unit.config.spec.clone(), Vec::new());
+        for release in &found.releases {
+            let order = self.order(release, &found.releases, &mut spec).await?;
+            read.extend(self.add_chart(composed, order, release.origin.clone()).await?);
+        }
+        spec.depends_on.retain(|it| it.name != self.config().name);
+        composed.unit.config = Arc::new(Config { spec, ..Config::clone(&composed.unit.config) });
+        // A chart's folder and values may lie among plain manifests, and are none.
+        let is_input = |file: &str| {
+            found.releases.iter().all(|it| *it.origin.file != *file) && read.iter().any(|it| is_within(file, it))
+        };
+        for piece in composed.pieces.iter_mut().filter(|_| !read.is_empty()) {
+            if let Piece::Parsed(parsed) = piece {
+                parsed.contents.retain(|(file, _)| !is_input(file) || !parsed.listing.files.contains_key(file));
+            }
+        }
+        Ok(())
+    }
+}

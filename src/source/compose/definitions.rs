@@ -1,0 +1,254 @@
+//! Kustomizations and Applications become children.
+
+use super::sight::{Far, Sight};
+use super::unit::{Child, Stop};
+use crate::api::foreign::project::Project;
+use crate::api::foreign::{
+    Definition, FluxWay, Location, Part, Repo, Revision, Way, application, artifact, flux_source, kustomization,
+};
+use crate::api::{self, Dependency, GitSyncSpec, Layout, Parent, SecretRef, Top};
+use crate::model::{Flaw, Json, Key, Object, Role, View, to_json};
+use crate::source::charts::login_for;
+use crate::source::failure::Failure;
+use crate::source::git::Endpoint;
+use crate::state::Config;
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+const DEEPEST: usize = 12;
+
+/// All of it that lockstep reads.
+pub fn essence(object: &Object) -> Value {
+    let metadata = json!({"name": object.key.name(), "namespace": object.key.namespace(), "finalizers": object.body.meta().finalizers()});
+    json!({"apiVersion": object.api_version(), "kind": object.key.kind(), "metadata": metadata, "spec": object.body["spec"]})
+}
+
+fn repos(definition: &mut Definition) -> impl Iterator<Item = &mut Option<Repo>> {
+    definition.parts.iter_mut().flat_map(|part| {
+        let (refs, is_packed) = match &mut part.way {
+            Way::Argo(way) => (Some(way.refs.values_mut()), application::is_packed(&way.source)),
+            _ => (None, false),
+        };
+        refs.into_iter().flatten().chain((!is_packed).then_some(&mut part.location.repo))
+    })
+}
+
+/// What a GitSync that nothing defines builds.
+pub fn of_top(config: &Config) -> Definition {
+    let way = match config.spec.layout {
+        Layout::Flux => Way::Flux(FluxWay::default()),
+        Layout::Plain | Layout::Argo => Way::Plain,
+    };
+    Definition {
+        parts: vec![Part { location: Location { repo: None, path: config.path() }, way }],
+        ..Definition::default()
+    }
+}
+
+impl Sight<'_> {
+    /// A source is taken for missing while the tree is being searched, where the definition's own unit looks again.
+    pub async fn source(&self, key: &Key, is_own: bool) -> Result<Option<Value>, Failure> {
+        let is_hurried = matches!(self.far, Far::SoFar { .. }) && !is_own;
+        if flux_source::is_bootstrap(key) {
+            return Ok(self.near(key));
+        }
+        self.find(key, false).await.or_else(|failure| if is_hurried { Ok(None) } else { Err(failure) })
+    }
+
+    pub fn localize(&self, repo: &mut Option<Repo>) {
+        repo.take_if(|repo| self.aliases.cover(repo, self.config().spec.branch.as_deref()));
+    }
+
+    /// Only the root's own branch has the bootstrap repository for its own.
+    pub fn objection_to_source(&self, key: &Key) -> Option<Flaw> {
+        let top = self.unit.above.first().map_or(self.config(), |top| &top.unit.config);
+        let message = "from another repository, lockstep cannot reach back to the one that Flux was bootstrapped from";
+        (flux_source::is_bootstrap(key) && top.spec.parent.is_some())
+            .then(|| Flaw::new("spec.sourceRef", message, "Give it a GitRepository of its own."))
+    }
+
+    async fn without_artifact(&self, kustomization: &Value) -> Result<Result<Value, Flaw>, Failure> {
+        let key = kustomization::source_of(kustomization);
+        if key.kind() != "ExternalArtifact" {
+            return Ok(Ok(kustomization.clone()));
+        }
+        let is_it = |it: &&Arc<Object>| it.key.namespace() == key.namespace() && artifact::makes(&it.body, key.name());
+        let own = self.own.lock().clone();
+        let mut generator =
+            own.values().chain(self.unit.above.iter().flat_map(|it| it.named.values())).find(is_it).cloned();
+        if generator.is_none() {
+            generator = self.catalog().await?.named.values().map(|(it, _)| it).find(is_it).cloned();
+        }
+        let generator = generator.ok_or_else(|| flux_source::missing(&key, "spec.sourceRef"));
+        Ok(generator.and_then(|it| artifact::see_through(kustomization, &it.manifest())))
+    }
+
+    pub async fn read_definition(&self, object: &Value, is_own: bool) -> Result<Definition, Failure> {
+        let mut definition = match object.kind() {
+            "Application" => application::read(object),
+            _ => {
+                let direct = self.without_artifact(object).await?;
+                let object = direct.as_ref().unwrap_or(object);
+                let key = kustomization::source_of(object);
+                let mut definition = kustomization::read(object, self.source(&key, is_own).await?.as_ref());
+                definition.flaws = direct.err().map_or(definition.flaws, |flaw| vec![flaw]);
+                definition.flaws.extend(self.objection_to_source(&key));
+                definition
+            }
+        };
+        repos(&mut definition).for_each(|repo| self.localize(repo));
+        Ok(definition)
+    }
+
+    /// Checks the unit's own definition against its rights and its project.
+    pub async fn admit(&self, object: &Value, definition: &mut Definition) -> Result<Option<Project>, Failure> {
+        let named =
+            definition.spec.service_account_namespace.as_deref().zip(definition.spec.service_account_name.as_deref());
+        if named.is_some() && named != self.config().account() {
+            let hint = "Leave it out, so that it acts as its parent does.";
+            definition.flaws.push(Flaw::new(
+                "spec.serviceAccountName",
+                "a child cannot have other rights than its parent's account",
+                hint,
+            ));
+        }
+        let Some(name) = definition.project.clone() else { return Ok(None) };
+        let home = self.home().unwrap_or(object.meta().namespace());
+        // Whoever may write to Argo CD's own namespace may use any project. Elsewhere a child keeps its parent's.
+        let inherited = self
+            .unit
+            .above
+            .last()
+            .and_then(|it| it.unit.config.spec.parent.as_ref())
+            .map(|it| it.definition.text("spec.project"));
+        if object.meta().namespace() != home && inherited.is_some_and(|it| it != name && !["", "default"].contains(&it))
+        {
+            let message = format!("outside namespace {home}, an Application must be in its parent's project");
+            definition.flaws.push(Flaw::new("spec.project", message, "Correct it."));
+        }
+        let key = Key::new("argoproj.io", "AppProject", home, &name);
+        let all = [json!({"group": "*", "kind": "*"})];
+        let default = json!({"spec": {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}], "clusterResourceWhitelist": all}});
+        let found = self.find(&key, name == "default").await?.or((name == "default").then_some(default));
+        let missing = || vec![Flaw::new("spec.project", format!("the tree has no {key}"), "Add it to the repository.")];
+        let project = found.ok_or_else(missing).and_then(|it| Project::read(&it));
+        definition.flaws.extend(project.as_ref().map_or_else(Clone::clone, |it| it.check(object)));
+        Ok(project.ok())
+    }
+
+    /// Whether a definition stands for the very unit that holds it, as that of a bootstrap does.
+    pub fn is_itself(&self, object: &Object, definition: &Definition) -> bool {
+        let config = self.config();
+        let is_here = |part: &Part| part.location == Location { repo: None, path: config.path() };
+        definition.parts.iter().any(is_here)
+            && config.spec.parent.as_ref().is_none_or(|it| it.definition.name() == object.key.name())
+    }
+
+    /// What the tree has that a child of another repository may need.
+    async fn context_for(&self, object: &Object, home: &str) -> Result<Value, Failure> {
+        let (catalog, own) = (self.catalog().await?, self.own.lock().clone());
+        let known = catalog.named.values().map(|(it, _)| it).chain(own.values());
+        let is_needed = |it: &&Arc<Object>| {
+            let is_source = it.key.group() == flux_source::GROUP || it.key.kind() == "AppProject";
+            let is_named = object.key.kind() == "Kustomization" && it.key == kustomization::source_of(&essence(object));
+            is_named || (is_source && [home, object.key.namespace()].contains(&it.key.namespace()))
+        };
+        let mut items: Vec<_> =
+            known.filter(is_needed).map(|it| essence(it)).chain(self.context().iter().cloned()).collect();
+        items.sort_by_cached_key(Value::to_string);
+        items.dedup();
+        Ok(json!({"items": items}))
+    }
+
+    async fn spec_of(&self, object: &Object, mut definition: Definition) -> Result<GitSyncSpec, Failure> {
+        let (config, own) = (self.config(), &self.config().spec);
+        let (home, mut names) = match &own.parent {
+            Some(parent) => (parent.home.clone(), parent.names.clone()),
+            None => (object.key.namespace().into(), Vec::new()),
+        };
+        names.push(config.name.clone());
+        let top = own.parent.as_ref().and_then(|it| it.top.clone());
+        let top = top.unwrap_or_else(|| Top { depth: names.len() - 1, spec: to_json(&self.declared.spec.as_top()) });
+        let mut parent = Parent { names, definition: essence(object), home, top: Some(top), ..Parent::default() };
+        let sources: Vec<_> = repos(&mut definition).map(|it| it.clone()).collect();
+        let Definition { spec: mut defined, flaws, .. } = definition;
+        if config.account().is_some() {
+            (defined.service_account_name, defined.service_account_namespace) =
+                (own.service_account_name.clone(), own.service_account_namespace.clone());
+        }
+        defined.decryption = defined.decryption.or(own.decryption.clone());
+        let mut spec = GitSyncSpec {
+            awaits: defined.awaits.clone(),
+            awaits_children: defined.awaits_children,
+            prune_limit: defined.prune_limit.clone().or(own.prune_limit.clone()),
+            ..own.heritage().redefined(&defined)
+        };
+        // A tag or a commit changes only with its definition, so only a branch is followed.
+        let is_followed = |repo: &Repo| {
+            !matches!(repo.revision, Revision::Fixed(_))
+                && (Endpoint::of(&repo.url).is_some() || self.aliases.has(&repo.url))
+        };
+        if let Some(repo) =
+            sources.iter().flatten().find(|it| is_followed(it)).filter(|_| !sources.contains(&None) && flaws.is_empty())
+        {
+            let login = login_for(&self.argo_logins(&parent.home).await?, &repo.url)
+                .map(|it| SecretRef { name: it.name().into(), namespace: Some(parent.home.clone()) });
+            if !self.aliases.has(&repo.url) {
+                (spec.repo, spec.secret_ref) = (repo.url.clone(), repo.secret.clone().or(login));
+            }
+            spec.branch = if let Revision::Branch(branch) = &repo.revision { Some(branch.clone()) } else { None };
+            (spec.up_to, parent.top, parent.context) = (None, None, self.context_for(object, &parent.home).await?);
+        }
+        Ok(GitSyncSpec { parent: Some(parent), ..spec })
+    }
+
+    /// Each child with the GitSync that is applied for it. What is wrong with a definition is told in its own queue.
+    pub async fn children(&self, definitions: Vec<(Arc<Object>, Definition)>) -> Result<Vec<(Child, Object)>, Stop> {
+        let keys: Vec<_> = definitions.iter().map(|(it, _)| (it.key.clone(), it.wave())).collect();
+        let name_of = |namespace: &str, name: &str| match keys.iter().filter(|(key, _)| key.name() == name).count() {
+            0 | 1 => name.to_string(),
+            _ => format!("{name}.{namespace}"),
+        };
+        let (config, mut children) = (self.config(), Vec::new());
+        for (object, definition) in definitions {
+            let name = name_of(object.key.namespace(), object.key.name());
+            let mut needs: Vec<_> = definition.needs.iter().map(|(namespace, name)| name_of(namespace, name)).collect();
+            let earlier = keys.iter().map(|(_, wave)| *wave).filter(|wave| *wave < object.wave()).max();
+            needs.extend(
+                keys.iter()
+                    .filter(|(_, wave)| Some(*wave) == earlier)
+                    .map(|(key, _)| name_of(key.namespace(), key.name())),
+            );
+            let mut spec =
+                self.spec_of(&object, definition).await.map_err(|failure| Stop::at(&object.origin, failure))?;
+            spec.depends_on = needs.into_iter().map(|name| Dependency { name, namespace: None }).collect();
+            let names = spec.parent.as_ref().map_or(&[][..], |it| &it.names);
+            if names.contains(&name) || names.len() > DEEPEST {
+                let message = format!("{} → {name} goes in a circle, or uses a name twice", names.join(" → "));
+                return Err(Stop::flaws(
+                    &object,
+                    vec![Flaw::new("metadata.name", message, "Rename one, or give the top GitSync another name.")],
+                ));
+            }
+            let mut manifest = json!({"apiVersion": api::API_VERSION, "kind": "GitSync", "spec": spec});
+            manifest.set(
+                "metadata",
+                json!({"name": name, "labels": {api::PARENT_LABEL: config.name, api::ROOT_LABEL: names.first()}}),
+            );
+            if object.is_never_pruned() || crate::model::directives::has_option(&object.body, "Prune=confirm") {
+                let option = if object.is_never_pruned() { "Prune=false" } else { "Prune=confirm" };
+                manifest.put("metadata.annotations", "lockstep.dev/sync-options", option);
+            }
+            let git_sync = Object {
+                role: Role::Child,
+                is_decrypted: object.has_secrets(),
+                ..Object::new(manifest, &config.namespace, object.origin.clone())
+            };
+            children.push((
+                Child { config: Arc::new(Config { name, spec, ..config.clone() }), definition: object },
+                git_sync,
+            ));
+        }
+        Ok(children)
+    }
+}

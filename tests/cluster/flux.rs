@@ -1,0 +1,305 @@
+//! `layout: Flux`.
+
+use crate::remotes::git_daemon;
+use crate::support::charts::{Age, Registry, Site};
+use crate::support::manifests::*;
+use crate::support::{Json, Outcome, Repo, World, until};
+use serde_json::json;
+
+fn object(api_version: &str, kind: &str, name: &str, spec: &str) -> String {
+    format!("apiVersion: {api_version}\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{{spec}}}\n")
+}
+
+fn source(kind: &str, name: &str, spec: &str) -> String {
+    object("source.toolkit.fluxcd.io/v1", kind, name, spec)
+}
+
+fn kustomization(name: &str, more: &str) -> String {
+    let source = if more.contains("sourceRef") {
+        ""
+    } else {
+        "sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system},"
+    };
+    object(
+        "kustomize.toolkit.fluxcd.io/v1",
+        "Kustomization",
+        name,
+        &format!("interval: 1m, path: ./{name}, {source} {more}"),
+    )
+}
+
+fn sync(world: &World) -> Outcome {
+    world.sync_with(&["--layout", "Flux", "--path", "cluster"])
+}
+
+fn story(world: &World, child: &str) -> Vec<String> {
+    let records = world.lockstep(&["log", child, "-o", "json"]).ok().json();
+    records.list("").iter().map(|it| format!("{} {}", it.text("outcome"), it.text("subject"))).collect()
+}
+
+#[test]
+fn three_levels_sync_and_a_commit_to_parent_and_child_is_one_change_in_order() {
+    let world = World::new();
+    let web = |colour: &str| {
+        kustomization(
+            "web",
+            &format!("prune: true, postBuild: {{substitute: {{colour: {colour}}}}}, dependsOn: [{{name: db}}]"),
+        )
+    };
+    let installed =
+        config("controller", 1).replace("metadata:", "metadata:\n  labels: {app.kubernetes.io/part-of: flux}");
+    let start = [
+        ("cluster/flux-system/all.yaml", installed + "---\n" + &kustomization("cluster", "prune: true")),
+        ("cluster/apps.yaml", kustomization("apps", "prune: true")),
+        ("apps/web.yaml", web("red")),
+        ("apps/db.yaml", kustomization("db", "prune: true")),
+        ("apps/marker.yaml", config("marker", 0)),
+        ("db/a.yaml", config("db", 0)),
+        ("web/a.yaml", config("web", "${colour} 0")),
+        ("web/notes.yaml", "no: manifest\n".into()),
+        (".sourceignore", "notes.yaml\n".into()),
+    ];
+    world.push("Start", &start.each_ref().map(|(name, text)| (*name, &**text)));
+    world
+        .plan(&["--layout", "Flux", "--path", "cluster"])
+        .ok()
+        .says("(in web)")
+        .says("red 0")
+        .says("installation is left out");
+    let writes = world.watch("configmaps");
+    sync(&world).ok().says("with 3 of 3 GitSyncs");
+    world.ask("status", &[]).ok().says("\napps ").says("\n  web ");
+
+    for (count, colour) in [(1, "green"), (2, "blue")] {
+        let [marker, db] = ["marker", "db"].map(|name| config(name, count));
+        let page = config("web", format!("${{colour}} {count}"));
+        world.commit(
+            colour,
+            &[
+                ("apps/web.yaml", &web(colour)),
+                ("apps/marker.yaml", &marker),
+                ("db/a.yaml", &db),
+                ("web/a.yaml", &page),
+            ],
+        );
+    }
+    world.repo.push();
+    world.plan(&[]).ok().says("+  value: green 1").says("+  value: blue 2");
+    sync(&world).ok();
+    let writes = writes.writes_up_to("web=blue 2");
+    let at = |write: &str| writes.iter().position(|it| it == write).unwrap_or_else(|| panic!("{write}: {writes:?}"));
+    assert_eq!(
+        writes.iter().filter(|it| it.starts_with("web=")).collect::<Vec<_>>(),
+        ["web=red 0", "web=green 1", "web=blue 2"]
+    );
+    assert!(
+        at("marker=1") < at("db=1") && at("db=1") < at("web=green 1") && at("db=2") < at("web=blue 2"),
+        "{writes:?}"
+    );
+    assert_eq!(world.value("controller"), "");
+
+    world.patch("configmaps", "web", json!({"data": {"value": "edited"}}));
+    world.ask("diff", &[]).exits(1).says("edited");
+    sync(&world).ok();
+    world.ask("diff", &[]).ok();
+}
+
+#[test]
+fn a_fault_above_halts_only_the_children_that_the_commit_changes_and_names_the_chain() {
+    let world = World::new();
+    let with = |value: &str| kustomization("web", &format!("prune: true, postBuild: {{substitute: {{a: {value}}}}}"));
+    let (db, page) = (kustomization("db", "prune: true"), |count| config("web", format!("${{a}} {count}")));
+    world.push(
+        "Start",
+        &[
+            ("cluster/web.yaml", &with("one")),
+            ("cluster/db.yaml", &db),
+            ("db/a.yaml", &config("db", 0)),
+            ("web/a.yaml", &page(0)),
+        ],
+    );
+    sync(&world).ok();
+    let writes = world.watch("configmaps");
+    world.push("Typo", &[("cluster/web.yaml", &with("[two")), ("web/a.yaml", &page(1))]);
+    sync(&world).exits(1).says("cluster/web.yaml");
+    world.push("Corrected", &[("cluster/web.yaml", &with("two"))]);
+    sync(&world).ok();
+    assert_eq!(writes.writes_up_to("web=two 1"), ["db=0", "web=one 0", "web=two 1"]);
+    assert_eq!(story(&world, "db"), ["Applied Start"]);
+
+    world.push("Unset", &[("web/a.yaml", &config("web", "${HOME}"))]);
+    sync(&world).exits(1).says("app → web: web/a.yaml").says("no value for HOME");
+    world.push("Unsupported", &[("cluster/db.yaml", &kustomization("db", "kubeConfig: {secretRef: {name: a}}"))]);
+    sync(&world)
+        .exits(1)
+        .says("app → db: cluster/db.yaml:1")
+        .says("spec.kubeConfig.secretRef.name: lockstep does not support");
+}
+
+#[test]
+fn a_removed_child_takes_its_objects_only_where_flux_would_and_data_waits() {
+    let world = World::new();
+    let claim = "apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: data}\nspec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}\n";
+    let files = [
+        ("cluster/keep.yaml", config("keep", 1)),
+        (
+            "cluster/all.yaml",
+            [("gone", "prune: true"), ("left", "prune: false"), ("db", "prune: true")]
+                .map(|(name, more)| kustomization(name, more))
+                .join("---\n"),
+        ),
+        ("gone/inner.yaml", kustomization("inner", "prune: true")),
+        ("inner/a.yaml", config("inner", 1)),
+        ("left/a.yaml", config("left", 1)),
+        ("db/a.yaml", claim.into()),
+    ];
+    world.push("Start", &files.each_ref().map(|(name, text)| (*name, &**text)));
+    sync(&world).ok();
+    world.push("Remove", &[("cluster/all.yaml", ""), ("inner/a.yaml", ""), ("db/a.yaml", "")]);
+    world
+        .plan(&[])
+        .ok()
+        .says(&format!("delete ConfigMap {}/inner", world.namespace))
+        .hides(&format!("delete ConfigMap {}/left", world.namespace));
+    sync(&world).exits(3).says("lockstep approve db");
+    assert!(!world.get("persistentvolumeclaims", "data").is_null());
+    let _daemon = world.daemon();
+    world.lockstep(&["approve", "db"]).ok();
+    until("the children to go", || world.list("gitsyncs").len() == 1);
+    assert_eq!([world.value("inner"), world.value("left")], ["", "1"]);
+    assert!(world.get("persistentvolumeclaims", "data").is_null());
+
+    world.push(
+        "Back",
+        &[("cluster/all.yaml", &kustomization("inner", "prune: true")), ("inner/a.yaml", &config("inner", 2))],
+    );
+    until("the child's return", || world.value("inner") == "2");
+}
+
+#[test]
+fn a_release_gets_its_source_values_and_secrets_from_elsewhere_in_the_tree() {
+    let (world, age) = (World::new(), Age::new());
+    let (site, registry) = (Site::start(&world, false), Registry::start(&world));
+    let state = config("{{ .Release.Name }}", "{{ .Chart.Version }} {{ .Values.a }} {{ .Values.b.c }}");
+    site.publish(&world, "db", "1.0.0", &[("templates/a.yaml", &state), ("values.yaml", "b: {}")]);
+    registry.publish(&world, "web", "2.0.0", &[("templates/a.yaml", &state), ("values.yaml", "b: {}")]);
+    world.secret("age", json!({"age.agekey": age.key}));
+    world.secret("login", json!({"username": "bot", "password": "hunter2"}));
+    let release = |name, spec: &str| object("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, spec);
+    let db = release(
+        "db",
+        "chart: {spec: {chart: db, sourceRef: {kind: HelmRepository, name: site}}}, values: {a: '${size}'}, \
+        valuesFrom: [{kind: Secret, name: made, valuesKey: password, targetPath: b.c}]",
+    );
+    let web = release(
+        "another",
+        "releaseName: web, chartRef: {kind: OCIRepository, name: web}, dependsOn: [{name: db}], \
+        postRenderers: [{kustomize: {patches: [{target: {kind: ConfigMap}, patch: '[{op: add, path: /data/more, value: patched}]'}]}}]",
+    );
+    let keys = "decryption: {provider: sops, secretRef: {name: age}}";
+    let sources = source("HelmRepository", "site", &format!("url: '{}'", site.url))
+        + "---\n"
+        + &source(
+            "OCIRepository",
+            "web",
+            &format!("url: 'oci://{}/charts/web', ref: {{semver: 2.x}}, secretRef: {{name: login}}", registry.host),
+        );
+    let files = [
+        ("cluster/apps.yaml", kustomization("apps", &format!("{keys}, postBuild: {{substituteFrom: [{{kind: ConfigMap, name: vars}}]}}"))),
+        ("cluster/sources.yaml", kustomization("sources", "")),
+        ("sources/all.yaml", sources),
+        ("sources/vars.yaml", config("vars", "small").replace("value", "size")),
+        ("apps/kustomization.yaml", "resources: [all.yaml]\nsecretGenerator: [{name: made, envs: [db.env], options: {disableNameSuffixHash: true}}]\n".into()),
+        ("apps/db.env", age.encrypt("password=swordfish\n", "dotenv")),
+        ("apps/all.yaml", web + "---\n" + &db),
+    ];
+    world.push("Start", &files.each_ref().map(|(name, text)| (*name, &**text)));
+    let writes = world.watch("configmaps");
+    world.plan(&["--layout", "Flux", "--path", "cluster"]).ok().hides("swordfish");
+    sync(&world).ok();
+    let web = world.get("configmaps", "web");
+    let writes = writes.writes_up_to(&format!("web={}", web.text("data.value")));
+    assert_eq!(
+        writes.iter().filter(|it| it.starts_with("db=") || it.starts_with("web=")).next().unwrap(),
+        "db=1.0.0 small swordfish"
+    );
+    assert!(web.text("data.value").starts_with("2.0.0+") && web.text("data.more") == "patched", "{web}");
+
+    world.push("Grow", &[("sources/vars.yaml", &config("vars", "large").replace("value", "size"))]);
+    sync(&world).ok();
+    assert_eq!(world.value("db"), "1.0.0 large swordfish");
+    world.kubectl(&["get", "gitsyncs,commitrecords", "-o", "json"], "").ok().hides("swordfish").hides("hunter2");
+}
+
+#[test]
+fn a_child_follows_another_repository_with_no_more_rights_than_it_is_given() {
+    let world = World::new();
+    let (team, url) = (Repo::new(world.folder.path(), "team"), git_daemon(&world).0.replace("fleet", "team"));
+    world.kubectl(&["create", "role", "team", "--verb=*", "--resource=configmaps"], "").ok();
+    world
+        .kubectl(
+            &["create", "rolebinding", "team", "--role=team", &format!("--serviceaccount={}:team", world.namespace)],
+            "",
+        )
+        .ok();
+    let from_team = "sourceRef: {kind: GitRepository, name: team}";
+    team.commit("Start", &[("team/inner.yaml", &kustomization("inner", from_team)), ("inner/a.yaml", &config("a", 1))]);
+    team.push();
+    let both = source("GitRepository", "team", &format!("url: '{url}', ref: {{branch: main}}"))
+        + "---\n"
+        + &kustomization("team", &format!("serviceAccountName: team, {from_team}"));
+    world.push("Start", &[("cluster/team.yaml", &both)]);
+    sync(&world).ok();
+    assert_eq!(world.value("a"), "1");
+
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata: {name: more}\n";
+    let other = kustomization("other", &format!("serviceAccountName: admin, {from_team}"));
+    team.commit("Too much", &[("inner/b.yaml", secret), ("team/other.yaml", &other), ("other/b.yaml", secret)]);
+    team.push();
+    sync(&world).exits(1).says("cannot patch resource \"secrets\"").says("cannot have other rights");
+    team.commit("The root's name", &[("team/app.yaml", &kustomization("app", from_team))]);
+    team.push();
+    sync(&world).exits(1).says("uses a name twice");
+    assert!(world.get("secrets", "more").is_null());
+}
+
+#[test]
+fn a_suspended_child_waits_and_a_dependency_is_healthy_by_its_expression() {
+    let world = World::new();
+    let _crd = world.define_databases();
+    let check = format!(
+        "healthCheckExprs: [{{apiVersion: {}.example.com/v1, kind: Database, current: \"status.phase == 'Up'\"}}]",
+        world.namespace
+    );
+    let web = |more: &str| kustomization("web", &format!("dependsOn: [{{name: db}}], {more}"));
+    let db = world.database("main", 1);
+    world.push(
+        "Start",
+        &[
+            ("cluster/db.yaml", &kustomization("db", &check)),
+            ("cluster/web.yaml", &web("")),
+            ("db/a.yaml", &db),
+            ("web/a.yaml", &config("web", 0)),
+        ],
+    );
+    let (writes, _daemon) = (
+        world.watch("configmaps"),
+        world.start(world.daemon_command().args(["--layout", "Flux", "--path", "cluster"])),
+    );
+    let says = |child, words| until(words, || world.get("gitsyncs", child).text("status.message").contains(words));
+    says("db", "status.phase == 'Up'");
+    says("web", "waiting for GitSync");
+    crate::support::api::send(
+        "PATCH",
+        &format!("{}/status", world.database_path("main")),
+        &json!({"status": {"phase": "Up"}}),
+    );
+    writes.writes_up_to("web=0");
+
+    world.commit("Suspend", &[("cluster/web.yaml", &web("suspend: true")), ("web/a.yaml", &config("web", 1))]);
+    world.push("More", &[("web/a.yaml", &config("web", 2))]);
+    says("web", "synced by hand");
+    assert_eq!(world.value("web"), "0");
+    world.push("Resume", &[("cluster/web.yaml", &web(""))]);
+    assert_eq!(writes.writes_up_to("web=2"), ["web=0", "web=1", "web=2"]);
+}
