@@ -3,9 +3,10 @@
 
 use super::{Exit, Result, Stop, print};
 use crate::api::GitSyncSpec;
+use crate::api::foreign::Revision;
 use crate::destination::Resource;
-use crate::model::{Json, entries_mut, to_json};
-use crate::source::render;
+use crate::model::{Json, entries_mut, range, to_json};
+use crate::source::{git, render};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -49,13 +50,14 @@ impl Import {
         }
         let revision = self.left.unset("source.targetRevision").unwrap_or_default();
         let revision = revision.as_str().unwrap_or_default();
-        let is_fixed = (revision.len() >= 7 && revision.bytes().all(|b| b.is_ascii_hexdigit()))
-            || revision.trim_start_matches('v').starts_with(char::is_numeric);
+        let is_fixed = matches!(Revision::guess(revision), Revision::Fixed(_));
+        // A release branch is often called 1.28, and a tag seldom has fewer than three numbers.
+        let is_unclear = !range::is_exact(revision) && range::version(revision).is_some() && revision.len() < 7;
+        self.notes
+            .extend(is_unclear.then(|| format!("{revision} is taken for a branch; if it is a tag, move it to upTo")));
         match revision.trim_start_matches("refs/heads/") {
             "" | "HEAD" => {}
-            revision => {
-                self.spec.set(if is_fixed || revision.starts_with("refs/tags/") { "upTo" } else { "branch" }, revision)
-            }
+            revision => self.spec.set(if is_fixed && !is_unclear { "upTo" } else { "branch" }, revision),
         }
         let fields = [
             ("source.path", "path"),
@@ -81,8 +83,9 @@ impl Import {
                 "it was synced by hand, and a daemon applies each commit; use upTo, or only `lockstep sync`".into(),
             );
         }
-        if self.left.unset("source.directory.recurse") != Some(true.into()) && self.spec["helm"].is_null() {
-            self.notes.push("if its path holds plain manifests, lockstep reads the folders below it too".into());
+        let is_plain = self.left.at("source.directory").is_object();
+        if self.left.unset("source.directory.recurse") != Some(true.into()) && is_plain {
+            self.notes.push("lockstep reads the folders below its path too; list them in a .lockstepignore".into());
         }
         let mut options = self.left.list("syncPolicy.syncOptions").to_vec();
         self.spec.set("createNamespace", options.contains(&"CreateNamespace=true".into()));
@@ -108,7 +111,10 @@ impl Import {
         self.implied("project", &["default".into()]);
         self.implied("destination.server", &["https://kubernetes.default.svc".into()]);
         self.implied("destination.name", &["in-cluster".into()]);
-        self.notes.push("Argo CD keeps a repository's credentials apart; for a private one, add secretRef".into());
+        if git::Endpoint::of(self.spec.text("repo")).is_some_and(|it| it.scheme() == "ssh") {
+            self.notes.push("Argo CD keeps a repository's credentials apart, so add secretRef".into());
+        }
+        ["revisionHistoryLimit", "info", "syncPolicy.retry"].iter().for_each(|field| drop(self.left.unset(field)));
     }
 
     fn kustomization(&mut self, documents: &[Value]) {
@@ -188,7 +194,9 @@ pub fn import(file: &Path) -> Result<Exit> {
         let left = leaves(&import.left, "spec");
         let is_decisive = |field: &String| DECISIVE.split(' ').any(|start| field.starts_with(&format!("spec.{start}")));
         if spec.repo.is_empty() || left.iter().any(is_decisive) {
-            import.notes.push("do not apply it as it is: it would not do what the original does".into());
+            import
+                .notes
+                .push("do not apply it as it is: it would not do what the original does, and a layout may".into());
             exit = Exit::Failed;
         }
         let notes = left.iter().map(|field| format!("not carried over: {field}")).chain(import.notes);

@@ -94,12 +94,21 @@ async fn read_without(
             tree.problems.into_iter().chain(flaws.into_iter().map(|it| Problem { chain: chain.clone(), ..it })),
         );
         findings.passed_over.extend(tree.passed_over.iter().map(|(file, why)| format!("{file}: {why}")));
+        if units.iter().any(|(other, _)| *other == name) {
+            let hint = "Keep one. If Argo CD does not read the folders below the path, list them in a .lockstepignore.";
+            findings.problems.push(Problem {
+                chain: chain.clone(),
+                ..Problem::new("another parent has a child of this name too", hint)
+            });
+        }
         findings.children.extend(chain);
         let mut objects = Objects::clone(&tree.objects);
         objects.retain(|_, object| object.role != Role::Child);
         findings.objects += objects.len();
         units.push((name, objects));
     }
+    findings.passed_over.sort();
+    findings.passed_over.dedup();
     disks.iter().for_each(|disk| render::locate(&mut findings.problems, disk));
     render::locate(&mut findings.problems, &folder);
     Ok((units, findings))
@@ -168,6 +177,8 @@ pub async fn render(
             return Err(Stop::failed(format!("the tree has no child {child}. {hint}")));
         }
         units.retain(|(name, _)| name == child);
+        findings.warnings.retain(|it| it.contains(&format!(" {child}: ")));
+        findings.passed_over.clear();
         findings.problems.retain(|it| {
             units.is_empty() || it.chain.as_ref().is_some_and(|chain| chain.ends_with(&format!(" {child}")))
         });

@@ -4,7 +4,8 @@ use super::client::Expect;
 use super::error::Result;
 use super::sync::Destination;
 use crate::api::{Change, ChangeAction};
-use crate::model::{Addition, Json, Key, Member, Object, additions_of};
+use crate::model::ownership::{self, MANAGED_LABEL};
+use crate::model::{Addition, Json, Key, Member, Object, View, additions_of};
 use crate::plan;
 use serde_json::Value;
 
@@ -59,6 +60,15 @@ impl Destination {
             self.unignored(&object.key, object.member.as_deref(), additions_of(&wanted)).iter().filter(|_| additions)
         {
             addition.remove_from(&mut wanted);
+        }
+        // Before a takeover, lockstep's own label is no difference.
+        if let Some(live) =
+            live.as_ref().filter(|it| ownership::owners(it).next().is_none() && it.label(MANAGED_LABEL).is_none())
+        {
+            wanted["metadata"]["labels"].as_object_mut().into_iter().for_each(|it| _ = it.remove(MANAGED_LABEL));
+            if live.meta().labels().is_null() && wanted["metadata"]["labels"] == serde_json::json!({}) {
+                wanted.unset("metadata.labels");
+            }
         }
         let (live, wanted) = (live.map(essence), essence(wanted));
         if (live.as_ref() == Some(&wanted) && !is_freed) || (live.is_some() && object.is_only_created()) {

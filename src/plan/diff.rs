@@ -2,7 +2,7 @@
 
 use super::{Facts, Input};
 use crate::api::{Change, ChangeAction};
-use crate::model::{Object, each_leaf};
+use crate::model::{Json, Object, Role, each_leaf};
 use serde_json::Value;
 use similar::TextDiff;
 use std::sync::Arc;
@@ -13,6 +13,10 @@ const MASK: &str = "(secret)";
 /// The manifest with a Secret's values hidden. A value that differs from the one in `before` is marked as changed.
 pub fn masked(object: &Object, before: Option<&Object>) -> Value {
     let mut manifest = object.manifest();
+    if object.role == Role::Child {
+        // The rest follows from this, or from the parent's own spec, which may have a password in its URL.
+        manifest.set("spec", object.body.at("spec.parent.definition.spec").clone());
+    }
     if !object.hidden.is_empty() {
         each_leaf(&mut manifest, &mut |path, value| {
             if object.hidden.iter().any(|hidden| hidden == path) && !(object.is_secret() && path.starts_with("/data/"))

@@ -52,11 +52,13 @@ fn applications_of_each_sort_sync_in_their_waves() {
         ("web/kustomization.yaml", "resources: [a.yaml]\n".into()),
         ("web/.argocd-source.yaml", "kustomize: {namePrefix: my-}\n".into()),
         ("web/a.yaml", config("web", 0)),
+        ("made/twice.yaml", "apiVersion: v1\nkind: Secret\nkind: ServiceAccount\nmetadata: {name: last}\n".into()),
     ];
     world.push("Start", &files.each_ref().map(|(name, text)| (*name, &**text)));
     let writes = world.watch("configmaps");
     sync(&world).ok();
     assert_eq!(writes.writes_up_to("my-web=0"), ["db=0 db", "made=4", "my-web=0"]);
+    assert!(world.get("serviceaccounts", "last").is_object());
 
     world.patch("configmaps", "my-web", json!({"data": {"value": "theirs"}}));
     world.push(
@@ -64,7 +66,9 @@ fn applications_of_each_sort_sync_in_their_waves() {
         &[("db.yaml", "a: 1\n"), ("web/a.yaml", &(config("web", 0) + "---\n" + &config("new", 1)))],
     );
     sync(&world).ok();
-    assert_eq!(writes.writes_up_to("my-new=1")[3..], ["my-web=theirs", "db=1 db", "my-new=1"]);
+    let mut writes = writes.writes_up_to("my-new=1");
+    writes.dedup();
+    assert_eq!(writes[3..], ["my-web=theirs", "db=1 db", "my-new=1"]);
 }
 
 #[test]
@@ -106,6 +110,8 @@ fn a_project_is_enforced_or_refused_by_name_and_a_manual_application_waits() {
         .says("does not allow this repository");
     validate(&[("web/b.yaml", &config("b", 1).replace("metadata:", "metadata:\n  namespace: kube-system"))])
         .says("the namespace \"kube-system\"");
+    let chart = "apiVersion: lockstep.dev/v1alpha1\nkind: Chart\nmetadata: {name: a}\nspec: {repo: ./a}\n";
+    validate(&[("web/b.yaml", chart)]).says("may not be used here");
     validate(&[("apps/web.json", &web.replace(world.repo.url(), "/etc"))]).says("outside the repository");
     validate(&[("web/b.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: b}\n")]);
     world.repo.push();

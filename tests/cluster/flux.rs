@@ -65,7 +65,7 @@ fn three_levels_sync_and_a_commit_to_parent_and_child_is_one_change_in_order() {
         .ok()
         .says("(in web)")
         .says("red 0")
-        .says("installation is left out");
+        .says("the other tool's own installation");
     let writes = world.watch("configmaps");
     sync(&world).ok().says("with 3 of 3 GitSyncs");
     world.ask("status", &[]).ok().says("\napps ").says("\n  web ");
@@ -163,8 +163,8 @@ fn a_removed_child_takes_its_objects_only_where_flux_would_and_data_waits() {
         .hides(&format!("delete ConfigMap {}/left", world.namespace));
     sync(&world).exits(3).says("lockstep approve db");
     assert!(!world.get("persistentvolumeclaims", "data").is_null());
-    let _daemon = world.daemon();
     world.lockstep(&["approve", "db"]).ok();
+    let _daemon = world.daemon();
     until("the children to go", || world.list("gitsyncs").len() == 1);
     assert_eq!([world.value("inner"), world.value("left")], ["", "1"]);
     assert!(world.get("persistentvolumeclaims", "data").is_null());
@@ -194,7 +194,7 @@ fn a_release_gets_its_source_values_and_secrets_from_elsewhere_in_the_tree() {
     let web = release(
         "another",
         "releaseName: web, chartRef: {kind: OCIRepository, name: web}, dependsOn: [{name: db}], \
-        postRenderers: [{kustomize: {patches: [{target: {kind: ConfigMap}, patch: '[{op: add, path: /data/more, value: patched}]'}]}}]",
+        postRenderers: [{kustomize: {patches: [{target: {kind: ConfigMap}, patch: '- {op: add, path: /data/more, value: patched}'}]}}]",
     );
     let keys = "decryption: {provider: sops, secretRef: {name: age}}";
     let sources = source("HelmRepository", "site", &format!("url: '{}'", site.url))

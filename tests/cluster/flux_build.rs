@@ -91,7 +91,7 @@ fn tree(rng: &mut Rng) -> Vec<(String, String)> {
         json!({"name": "web", "newTag": "2"}),
         json!({"name": "db", "newName": "other", "digest": "sha256:0c"}),
     ]);
-    let patches = json!([{"target": {"kind": "Deployment"}, "patch": "[{op: add, path: /spec/paused, value: true}]"}]);
+    let patches = json!([{"target": {"kind": "Deployment"}, "patch": "- {op: add, path: /spec/paused, value: true}"}]);
     let mut spec = some_of(
         rng,
         json!({
@@ -133,7 +133,9 @@ fn generated_trees_render_as_flux_builds_them() {
                 .stdout;
         let without_owner = |document| {
             let mut object = Value::deserialize(document).unwrap();
-            let labels = object["metadata"]["labels"].as_object_mut().unwrap();
+            let Some(labels) = object["metadata"].get_mut("labels").and_then(Value::as_object_mut) else {
+                return object;
+            };
             labels.retain(|key, _| !key.starts_with("kustomize.toolkit.fluxcd.io/"));
             if labels.is_empty() {
                 object["metadata"].as_object_mut().unwrap().remove("labels");

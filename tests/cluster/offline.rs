@@ -199,5 +199,14 @@ spec: {sourceRef: {kind: GitRepository, name: fleet}, path: ./apps, prune: true,
         .replace("other.example.com", "kubernetes.default.svc")
         .replace(", postBuild: {substitute: {a: b}}", "");
     with(&[("a.yaml", &same)], &["import", "a.yaml"]).ok().says("Validate=false");
+    let simple = |revision: &str| {
+        let source = format!("source: {{repoURL: 'https://example.com/a.git', targetRevision: '{revision}', path: a}}");
+        let head = file.split("  source:").next().unwrap();
+        with(&[("a.yaml", &format!("{head}  {source}\n  syncPolicy: {{automated: {{}}}}\n"))], &["import", "a.yaml"])
+            .ok()
+    };
+    assert!(simple("main").text == simple("main").stdout, "it says nothing beside the GitSync");
+    simple("1.28").says("branch: ").says("if it is a tag");
+    simple("v1.28.0").says("upTo: v1.28.0");
     with(&[("a.yaml", &config("a", 1))], &["import", "a.yaml"]).exits(1).says("no Argo CD Application");
 }

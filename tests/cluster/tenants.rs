@@ -262,13 +262,13 @@ fn a_tenant_reaches_no_inner_address_and_hears_no_answer() {
     }
     change(json!({"forge": null, "notify": {"secretRef": {"name": "git"}}}));
     for (repository, words) in
-        [(inner.clone(), refusal), (format!("{allowed}/odd"), "it answers"), (inner.replace("http:", "oci:"), refusal)]
+        [(inner.clone(), refusal), (format!("{allowed}/odd"), "its index.yaml cannot be read"), (inner.replace("http:", "oci:"), refusal)]
     {
         let chart = json!({"apiVersion": "v2", "name": "a", "version": "1.0.0", "dependencies": [{"name": "b", "version": "1.0.0", "repository": repository}]});
         world.repo.git(&["reset", "-q", "--hard", &commit]);
         let chart = world.push("A chart", &[("Chart.yaml", &chart.to_string())]);
         world.await_status("the chart", |status| status["openCommit"] == *chart);
-        shows("problems.0.message", words);
+        shows("message", words);
     }
     shows("reports.notify.error", refusal);
 }

@@ -156,6 +156,7 @@ impl ArgoWay {
                     ChartSource::Folder(folder.clone())
                 },
                 crds: if fields.flag("helm.skipCrds") { Crds::Skip } else { Crds::Ordinary },
+                is_blind: true,
                 values,
                 flags,
                 ..Order::default()

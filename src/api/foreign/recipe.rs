@@ -125,6 +125,8 @@ pub struct Order {
     /// Set for a chart among other objects. Its objects are in this wave, and its hooks around it.
     pub wave: Option<i32>,
     pub crds: Crds,
+    /// As under Argo CD, its templates always see an install, and `lookup` finds nothing.
+    pub is_blind: bool,
     pub post_renderers: Vec<Edits>,
     pub spares_hooks: bool,
     /// The beginnings of the events whose hooks do not run.
@@ -285,8 +287,8 @@ impl Edits {
         for image in &self.images {
             let entries = crate::model::entries_mut(kustomization, "images");
             match entries.iter_mut().find(|old| old["name"] == image["name"]) {
-                None => kustomization.push("images", image.clone()),
-                Some(old) if self.replaces_images => *old = image.clone(),
+                None => kustomization.push("images", keeping_stars(image, &Value::Null)),
+                Some(old) if self.replaces_images => *old = keeping_stars(image, old),
                 Some(old) => {
                     // A tag and a digest change together, or an old digest would win.
                     for fields in [&["newName"][..], &["newTag", "digest"]] {
@@ -298,4 +300,10 @@ impl Edits {
             }
         }
     }
+}
+
+/// In an image's new entry, `*` stands for what the old one has.
+fn keeping_stars(new: &Value, old: &Value) -> Value {
+    let fields = new.as_object().into_iter().flatten();
+    fields.map(|(field, it)| (field, if it == "*" { old[field].clone() } else { it.clone() })).collect()
 }

@@ -91,16 +91,17 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
     (found.problems, found.warnings)
 }
 
-/// What is neither applied nor pruned, with one line for all of the other tool's own installation.
+/// What is neither applied nor pruned, with one line for the objects that are left out for the same reason.
 pub fn left_out(tree: &Rendered) -> Vec<String> {
-    let told = tree.ignored.values().filter(|(_, why)| *why != foreign::CONVERTED);
-    let (installation, others): (Vec<_>, Vec<_>) = told.partition(|(_, why)| *why == foreign::INSTALLATION);
-    let line = |(object, why): &(Arc<Object>, &str)| object.problem(Flaw::new("", format!("not applied: {why}"), ""));
-    let whole = installation.first().map(|(first, _)| {
-        let count = text::count(installation.len(), "object");
-        format!("{}: the other tool's own installation is left out: {count}", first.origin.file)
-    });
-    whole.into_iter().chain(others.into_iter().map(|it| line(it).to_string())).collect()
+    let mut by_reason = std::collections::BTreeMap::<_, Vec<_>>::new();
+    for (object, why) in tree.ignored.values().filter(|(_, why)| *why != foreign::CONVERTED) {
+        by_reason.entry(*why).or_default().push(object);
+    }
+    let line = |(why, objects): (&str, Vec<&Arc<Object>>)| {
+        let others = if objects.len() > 1 { format!(", with {} more", objects.len() - 1) } else { String::new() };
+        Some(objects.first()?.problem(Flaw::new("", format!("not applied{others}: {why}"), "")).to_string())
+    };
+    by_reason.into_iter().filter_map(line).collect()
 }
 
 /// With a layout, no such object is left.

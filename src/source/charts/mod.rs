@@ -58,6 +58,20 @@ fn keep(folder: &Path, name: &str, bytes: &[u8]) -> std::io::Result<()> {
     file.persist(folder.join(name)).map(drop).map_err(Into::into)
 }
 
+fn note_of(version: &str) -> String {
+    format!("{}.json", Digest::of_text(version))
+}
+
+/// What a version came to when it was fetched.
+fn noted(folder: &Path, version: &str) -> Option<Resolved> {
+    serde_json::from_slice(&std::fs::read(folder.join(note_of(version))).ok()?).ok()
+}
+
+fn kept(folder: &Path, resolved: Resolved) -> Option<(Resolved, Vec<u8>)> {
+    let archive = std::fs::read(folder.join(&resolved.digest)).ok()?;
+    (digest_of(&archive) == resolved.digest).then_some((resolved, archive))
+}
+
 impl Library {
     /// `asked` stands for the object that wants it.
     pub async fn fetch(&self, packed: &Packed, asked: Digest) -> Result<(Resolved, Vec<u8>), Failure> {
@@ -66,20 +80,15 @@ impl Library {
         let chart = redact(whole);
         let folder = self.cache.join("charts").join(Digest::of(&json!([self.tenant, whole])).to_string());
         let known = self.known.iter().find(|it| it.asked == asked && it.chart == chart).cloned();
-        let note = format!("{}.json", Digest::of_text(&packed.version));
         let is_fixed = range::is_exact(&packed.version) || packed.version.contains("sha256:");
-        let noted = || serde_json::from_slice(&std::fs::read(folder.join(&note)).ok().filter(|_| is_fixed)?).ok();
-        let cached = known.clone().or_else(noted).and_then(|resolved| {
-            let archive = std::fs::read(folder.join(&resolved.digest)).ok()?;
-            (digest_of(&archive) == resolved.digest).then_some((Resolved { asked, ..resolved }, archive))
-        });
-        if let Some(cached) = cached {
-            return Ok(cached);
+        let noted = || noted(&folder, &packed.version).filter(|_| is_fixed);
+        if let Some((resolved, archive)) = known.clone().or_else(noted).and_then(|it| kept(&folder, it)) {
+            return Ok((Resolved { asked, ..resolved }, archive));
         }
         let wanted = known
             .as_ref()
             .map_or(&packed.version, |it| if it.manifest.is_empty() { &it.version } else { &it.manifest });
-        let pulled = self.pull(packed, whole, wanted).await;
+        let pulled = self.pull(packed, whole, wanted, &folder).await;
         let (version, manifest, archive) = pulled.map_err(|it| it.about(format!("cannot fetch the chart {chart}")))?;
         let digest = digest_of(&archive);
         let resolved = known.unwrap_or(Resolved { asked, chart, version, digest: digest.clone(), manifest });
@@ -90,20 +99,32 @@ impl Library {
             )
             .into());
         }
-        drop(
-            keep(&folder, &digest, &archive)
-                .and_then(|()| keep(&folder, &note, json!(resolved).to_string().as_bytes())),
-        );
+        drop(keep(&folder, &digest, &archive).and_then(|()| {
+            keep(
+                &folder,
+                &note_of(if is_fixed { &packed.version } else { &resolved.version }),
+                json!(resolved).to_string().as_bytes(),
+            )
+        }));
         Ok((resolved, archive))
     }
 
-    async fn pull(&self, packed: &Packed, whole: &str, wanted: &str) -> Result<(String, String, Vec<u8>), Failure> {
+    async fn pull(
+        &self,
+        packed: &Packed,
+        whole: &str,
+        wanted: &str,
+        folder: &Path,
+    ) -> Result<(String, String, Vec<u8>), Failure> {
         let (url, version) = match whole.starts_with("oci://") {
             true => (whole.to_string(), wanted.to_string()),
             false => {
                 let repo = server::parse(&packed.repo)?;
                 let server = self.server(repo.clone(), whole).await?;
                 let (version, url) = index::find(&server, &repo, &packed.chart, wanted).await?;
+                if let Some((_, archive)) = noted(folder, &version).and_then(|it| kept(folder, it)) {
+                    return Ok((version, String::new(), archive));
+                }
                 if url.scheme() != "oci" {
                     return Ok((version, String::new(), server.download(url).await?));
                 }

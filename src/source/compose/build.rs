@@ -99,6 +99,7 @@ impl Sight<'_> {
                 let (Loose { listing, root, programs, files }, namespace) = (*loose, self.config().target_namespace());
                 let mut renderer =
                     root.map_or_else(|| Renderer::for_folders(namespace), |root| Renderer::new(&root, namespace));
+                renderer.is_lenient = self.config().spec.layout == crate::api::Layout::Argo;
                 let mut parsed = renderer.parse(listing, tree)?;
                 parsed.listing.files = files;
                 Loaded::Files(parsed, programs)

@@ -14,10 +14,12 @@ impl Sight<'_> {
         let Ordered { order, origin, basis, .. } = ordered;
         let (mut tools, keeping) = (Tools::default(), self.composer.keeping);
         if let Some(keeping) = keeping {
-            keeping.equip(&mut tools, is_upgrade).await?;
+            keeping.equip(&mut tools, is_upgrade && !order.is_blind).await?;
         }
-        let key = Digest::of(&json!([basis, is_upgrade, tools.capabilities, origin.file]));
-        if let Some(known) = keeping.and_then(|it| it.recall(&order.id(), key)) {
+        let key = Digest::of(&json!([basis, is_upgrade && !order.is_blind, tools.capabilities, origin.file]));
+        let built = BuiltRelease { basis: *basis, is_upgrade };
+        if let Some(mut known) = keeping.and_then(|it| it.recall(&order.id(), key)) {
+            known.build.releases.insert(order.id(), built);
             return Ok(known);
         }
         let read = self.read(|tree| {
@@ -32,7 +34,7 @@ impl Sight<'_> {
         tools.age_keys = self.age_keys().await?;
         let namespace = if order.wave.is_some() { &order.namespace } else { self.config().target_namespace() };
         let mut parsed = inputs.build(Some(order), contents, &tools, namespace).await;
-        parsed.build.releases.insert(order.id(), BuiltRelease { basis: *basis, is_upgrade });
+        parsed.build.releases.insert(order.id(), built);
         parsed.build.namespaces.extend(order.creates_namespace.then(|| order.namespace.clone()));
         parsed.build.warnings.extend(order.warnings.iter().map(|it| format!("release {}: {it}", order.id())));
         parsed.build.warnings.append(&mut self.warnings.lock());

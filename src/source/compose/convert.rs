@@ -36,6 +36,7 @@ impl Sight<'_> {
 
     pub async fn take_out(&self, parsed: &mut Parsed, found: &mut Found) -> Result<(), Stop> {
         let layout = self.config().spec.layout;
+        let mut refused = Vec::new();
         let meaning = |it: &Object| if it.ignored.is_some() { Meaning::Ordinary } else { foreign::meaning(layout, it) };
         for (_, content) in
             parsed.contents.iter_mut().filter(|(_, it)| it.objects().iter().any(|it| meaning(it) != Meaning::Ordinary))
@@ -49,10 +50,11 @@ impl Sight<'_> {
                     Meaning::Unsupported => {
                         let hint =
                             "Write out what it stands for, or give it the annotation lockstep.dev/reconcile: disabled.";
-                        return Err(Stop::flaws(
-                            object,
-                            vec![Flaw::new("kind", "lockstep does not run this kind", hint)],
-                        ));
+                        refused.extend(
+                            Stop::flaws(object, vec![Flaw::new("kind", "lockstep does not run this kind", hint)])
+                                .problems,
+                        );
+                        continue;
                     }
                     Meaning::Release => {
                         found.releases.push(object.clone());
@@ -74,7 +76,7 @@ impl Sight<'_> {
             }
             *content = Arc::new(Content::Objects(objects));
         }
-        Ok(())
+        if refused.is_empty() { Ok(()) } else { Err(Stop { problems: refused, is_outage: false }) }
     }
 
     /// Returns the files and folders that the chart reads.

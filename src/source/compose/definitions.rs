@@ -130,7 +130,19 @@ impl Sight<'_> {
         let all = [json!({"group": "*", "kind": "*"})];
         let default = json!({"spec": {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}], "clusterResourceWhitelist": all}});
         let found = self.find(&key, name == "default").await?.or((name == "default").then_some(default));
-        let missing = || vec![Flaw::new("spec.project", format!("the tree has no {key}"), "Add it to the repository.")];
+        if found.is_none() && self.composer.destination.is_none() {
+            self.warnings
+                .lock()
+                .push(format!("the tree has no {key}, so it has to be in the cluster, and is not checked here"));
+            return Ok(None);
+        }
+        let missing = || {
+            vec![Flaw::new(
+                "spec.project",
+                format!("neither the tree nor the cluster has {key}"),
+                "Add it to the repository.",
+            )]
+        };
         let project = found.ok_or_else(missing).and_then(|it| Project::read(&it));
         definition.flaws.extend(project.as_ref().map_or_else(Clone::clone, |it| it.check(object)));
         Ok(project.ok())

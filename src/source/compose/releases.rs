@@ -78,6 +78,17 @@ impl Sight<'_> {
             |failure: Failure| Stop::at(&object.origin, failure.about(&object.key)),
         );
         if object.key.is_ours("Chart") {
+            let project = self
+                .config()
+                .spec
+                .parent
+                .as_ref()
+                .map_or("", |it| it.definition["spec"]["project"].as_str().unwrap_or_default());
+            if !["", "default"].contains(&project) {
+                let message =
+                    format!("a Chart can read what AppProject {project} does not allow, so it may not be used here");
+                return Err(flawed(vec![Flaw::new("kind", message, "Make the chart a source of an Application.")]));
+            }
             let chart =
                 object.spec().filter(|_| object.flaws.is_empty()).ok_or_else(|| flawed(object.flaws.clone()))?;
             let order = Order::of_chart(&object.key, chart, folder_of(&object.origin.file), object.wave());

@@ -188,8 +188,10 @@ impl Composed {
     /// All that has been built, as one tree.
     pub fn merged(&self) -> Parsed {
         let mut parsed = self.parsed().cloned().fold(Parsed::default(), Parsed::and);
-        // Of an Application's sources the last wins.
-        if self.project.is_some() && self.pieces.len() > 1 {
+        let mut told = std::collections::BTreeSet::new();
+        parsed.build.warnings.retain(|warning| told.insert(warning.clone()));
+        // Of an Application's files and sources the last wins.
+        if self.unit.config.spec.layout == crate::api::Layout::Argo && self.unit.config.spec.parent.is_some() {
             let objects = render::without_repeats(parsed.objects().cloned().collect());
             parsed.contents.retain(|(_, content)| content.objects().is_empty());
             parsed.contents.push((Arc::default(), Arc::new(Content::Objects(objects))));

@@ -29,7 +29,7 @@ impl Content {
 }
 
 /// `blob` is `None` for what was decrypted, whose lines are not the file's.
-pub fn read(file: &Arc<str>, blob: Option<Oid>, bytes: &[u8], namespace: &str) -> Content {
+pub fn read(file: &Arc<str>, blob: Option<Oid>, bytes: &[u8], namespace: &str, is_lenient: bool) -> Content {
     // A file that is all comments was emptied on purpose. This one may have been cut short.
     if bytes.trim_ascii().is_empty() {
         return Content::Other(EMPTY);
@@ -37,7 +37,7 @@ pub fn read(file: &Arc<str>, blob: Option<Oid>, bytes: &[u8], namespace: &str) -
     if bytes.split(|byte| *byte == b'\n').any(|line| line.trim_ascii_end() == b"# +argocd:skip-file-rendering") {
         return Content::Other("it is marked +argocd:skip-file-rendering");
     }
-    let documents = match yaml::documents::<Value>(bytes) {
+    let documents = match if is_lenient { yaml::printed::<Value>(bytes) } else { yaml::documents(bytes) } {
         Ok(documents) => documents,
         Err(bad) => return Content::Broken(Problem::new(bad.message, bad.hint).in_file(file, bad.line)),
     };

@@ -59,6 +59,8 @@ pub struct Renderer {
     namespace: String,
     /// Whether it is no fault that the files hold no manifest, because others do.
     pub may_be_empty: bool,
+    /// Whether the last counts of a key that is written twice, as it does for Argo CD.
+    pub is_lenient: bool,
     parsed: HashMap<(Arc<str>, Oid), Arc<Content>>,
 }
 
@@ -74,7 +76,13 @@ pub struct Parsed {
 
 impl Renderer {
     pub fn new(root: &str, namespace: &str) -> Self {
-        Self { root: Some(root.into()), namespace: namespace.into(), may_be_empty: false, parsed: HashMap::new() }
+        Self {
+            root: Some(root.into()),
+            namespace: namespace.into(),
+            may_be_empty: false,
+            is_lenient: false,
+            parsed: HashMap::new(),
+        }
     }
 
     /// For a [`Folder`], which leaves hidden files out itself.
@@ -132,7 +140,7 @@ impl Renderer {
             let (Content::Encrypted(bytes), Some(&id)) = (&**content, parsed.listing.files.get(path)) else { continue };
             let format = if path.ends_with(".json") { "json" } else { "yaml" };
             *content = match tools.decrypt(bytes, format, true).await {
-                Ok(plain) => Arc::new(manifest::read(path, None, &plain, &self.namespace)),
+                Ok(plain) => Arc::new(manifest::read(path, None, &plain, &self.namespace, self.is_lenient)),
                 Err(problem) => {
                     *content = Arc::new(Content::Broken(problem.in_file(path, None)));
                     continue;
@@ -175,7 +183,7 @@ impl Renderer {
         }
         Ok(match bytes {
             _ if !unread::is_manifest(name) => Content::Other("not YAML or JSON"),
-            Some(bytes) => manifest::read(path, Some(id), &bytes, &self.namespace),
+            Some(bytes) => manifest::read(path, Some(id), &bytes, &self.namespace, self.is_lenient),
             None => Content::Broken(Problem::new("the file is larger than 32 MiB", "Split it.").in_file(path, None)),
         })
     }

@@ -254,7 +254,7 @@ impl Inputs {
         self.named.contains(file) || (self.is_chart() && !unread::is_harmless(file))
     }
 
-    fn is_chart(&self) -> bool {
+    pub(super) fn is_chart(&self) -> bool {
         self.builder == Builder::Helm
     }
 }

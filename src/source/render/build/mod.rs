@@ -282,10 +282,14 @@ impl Inputs {
     fn blame(&self, cause: &str) -> Problem {
         let mention = |file: &&Arc<str>| {
             let within = file.strip_prefix(&self.folder).map(|rest| rest.trim_start_matches('/'));
-            let name = [Some(&***file), within, file.rsplit('/').next()]
-                .into_iter()
-                .flatten()
-                .find(|name| cause.contains(*name))?;
+            // A name that is only the end of a longer one, or of another folder's, is not this file's.
+            let stands_alone = |name: &&str| {
+                let is_inside = |it: char| {
+                    it.is_alphanumeric() || "-_".contains(it) || (it == '/' && !name.contains('/') && !self.is_chart())
+                };
+                cause.match_indices(*name).any(|(at, _)| !cause[..at].trim_end_matches("./").ends_with(is_inside))
+            };
+            let name = [Some(&***file), within, file.rsplit('/').next()].into_iter().flatten().find(stands_alone)?;
             Some((
                 cause.starts_with(&format!("{file}:")),
                 cause.rfind(name)? + name.len(),
