@@ -102,13 +102,6 @@ pub enum Role {
     OnlyCreated,
 }
 
-impl Role {
-    pub fn reason_to_keep(self) -> Option<&'static str> {
-        matches!(self, Self::NeverPruned | Self::OnlyCreated)
-            .then_some("it outlasts the chart or Application that made it")
-    }
-}
-
 impl Object {
     pub fn new(mut body: Value, default_namespace: &str, origin: Origin) -> Self {
         let written = body.unset("metadata.namespace");
@@ -167,7 +160,7 @@ impl Object {
     }
 
     pub fn is_never_pruned(&self) -> bool {
-        self.role.reason_to_keep().is_some() || directives::is_never_pruned(&self.body)
+        matches!(self.role, Role::NeverPruned | Role::OnlyCreated) || directives::is_never_pruned(&self.body)
     }
 
     pub fn is_only_created(&self) -> bool {

@@ -1,6 +1,8 @@
 //! A commit with its pins.
 
-use crate::model::{CommitId, Key, Objects, Problem, Rendered};
+use crate::api::foreign;
+use crate::model::directives::has_option;
+use crate::model::{CommitId, Key, Object, Objects, Problem, Rendered, Role};
 use crate::state::{Content, Pins};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -51,5 +53,19 @@ impl Desired {
             }
         }
         desired
+    }
+
+    /// Whether one of its objects stays when Git drops it, although the live object may not say so.
+    pub fn outlasts(&self, key: &Key, with_its_application: bool) -> bool {
+        let is_spared = |object: &Object| {
+            key.is_crd() || ["Delete=false", "Delete=confirm"].iter().any(|it| has_option(&object.body, it))
+        };
+        match self.objects.get(key) {
+            Some(object) => {
+                matches!(object.role, Role::NeverPruned | Role::OnlyCreated)
+                    || (with_its_application && is_spared(object))
+            }
+            None => self.tree.ignored.get(key).is_some_and(|(_, why)| *why == foreign::SUSPENDED),
+        }
     }
 }

@@ -69,6 +69,8 @@ pub struct Facts {
     pub new_settings: Option<String>,
     /// Objects that would take the ledger with them.
     pub vital: Vec<Key>,
+    /// Dropped objects that the other tool would leave.
+    pub outlasting: BTreeSet<Key>,
     pub never_prunes: bool,
     pub prune_limit: Option<api::Amount>,
     /// The deletions that a person has approved.
@@ -146,6 +148,7 @@ impl Facts {
         let reasons = [
             (self.never_prunes, "prune is off"),
             (self.moving.contains_key(key), "it moves to another GitSync"),
+            (self.outlasting.contains(key), "it outlasts the release or Application that made it"),
             (self.vital.contains(key), "it holds the ledger"),
         ];
         reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))

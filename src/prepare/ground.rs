@@ -87,8 +87,25 @@ impl Ground<'_> {
             .applied
             .and(self.head.rendering.as_ref())
             .and_then(|old| wanted.rendering.settings.changes_since(&old.settings));
+        let application =
+            neighbours.destination.config.spec.parent.as_ref().filter(|it| it.definition.kind() == "Application");
+        let is_removed = application.is_some_and(|it| it.removed);
+        facts.outlasting = input
+            .dropped()
+            .map(|(key, _)| key)
+            .filter(|key| self.previous.outlasts(key, is_removed))
+            .cloned()
+            .collect();
         if !facts.never_prunes && facts.moving.is_empty() {
             facts.uninstall_hooks = self.previous.uninstall_hooks(&wanted.desired);
+            facts
+                .uninstall_hooks
+                .retain(|hook| hook.role == Role::Ordinary && !self.previous.outlasts(&hook.key, false));
+        }
+        let may_be_emptied = application
+            .is_none_or(|it| it.removed || *it.definition.at("spec.syncPolicy.automated.allowEmpty") == true);
+        if !may_be_emptied && wanted.desired.objects.is_empty() {
+            facts.prune_limit = Some(crate::api::Amount::Count(0));
         }
         adjust(&mut facts);
         let mut plan = plan::plan(&input, &facts);

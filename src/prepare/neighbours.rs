@@ -63,6 +63,14 @@ impl Neighbours<'_> {
         if !Stored::read(&self.destination.own, namespace, name).await?.inventory.contains_key(key) {
             return Ok(Claim::Lapsed);
         }
+        let (units, are_all) = Source::through(self.destination, self.remote.clone()).units(self.commit).await?;
+        let root = |spec: &GitSyncSpec| spec.parent.as_ref().and_then(|it| it.names.first().cloned());
+        let own_root = root(&self.destination.config.spec).unwrap_or(self.destination.config.name.clone());
+        let is_kin =
+            root(&other.spec) == Some(own_root) && other.spec.is_defined_in_git() && self.source(&other).is_some();
+        if is_kin && are_all && units.iter().all(|it| it.name != name) {
+            return Ok(Claim::Moving);
+        }
         let tree = match self.source(&other) {
             Some(mut source) => Some(source.tree(self.commit).await?),
             None => None,
@@ -79,8 +87,18 @@ impl Neighbours<'_> {
             Err(error) if error.is_not_found() => Vec::new(),
             listed => listed?,
         };
-        let others = listed.into_iter().filter_map(|it| serde_json::from_value::<GitSync>(it).ok());
-        for other in others.filter(|it| it.name_any() != self.destination.config.name).collect::<Vec<_>>() {
+        let mut others: Vec<_> =
+            listed.into_iter().filter_map(|it| serde_json::from_value::<GitSync>(it).ok()).collect();
+        // A child that this very commit brings may not have been made yet.
+        for unit in Source::through(self.destination, self.remote.clone()).units(self.commit).await?.0 {
+            if others.iter().all(|it| it.name_any() != unit.name) {
+                let mut coming = GitSync::new(&unit.name, unit.spec.clone());
+                coming.metadata.namespace = Some(unit.namespace.clone());
+                others.push(coming);
+            }
+        }
+        others.retain(|it| it.name_any() != self.destination.config.name);
+        for other in others {
             let Some(mut source) = self.source(&other) else { continue };
             // One that is at rest has all that its folder held before this commit.
             let status = other.status.as_ref().filter(|status| status.observed_generation == other.metadata.generation);

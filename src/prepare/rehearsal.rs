@@ -4,9 +4,9 @@ use super::check::Checker;
 use super::ground::Ground;
 use super::neighbours::Neighbours;
 use crate::api::{self, Change, Fate, Remembered};
-use crate::destination::Destination;
+use crate::destination::{Destination, Resource};
 use crate::ledger::Stored;
-use crate::model::{CommitId, Key, Objects, Problem, text};
+use crate::model::{CommitId, Key, Object, Objects, Origin, Problem, text};
 use crate::plan::{self, Desired, Step};
 use crate::source::{Result, Source, git};
 use crate::state::{Config, Head, Inventory};
@@ -129,6 +129,15 @@ impl Rehearsal {
         let wanted = wanted.desired;
         plan.warnings.extend(self.moved_away(&plan, id).await?);
         self.pending.extend(plan.objects().map(|object| (object.key.clone(), object.clone())));
+        let target = self.destination.config.spec.create_namespace.then(|| self.destination.config.target_namespace());
+        for name in wanted.tree.build.namespaces.iter().map(String::as_str).chain(target) {
+            let made = Object::new(
+                Resource::NAMESPACE.at("", name).manifest(),
+                "",
+                Origin { file: "".into(), line: 0, blob: None },
+            );
+            self.pending.entry(made.key.clone()).or_insert(made.into());
+        }
         if plan.problems.is_empty() {
             plan.problems = Checker {
                 destination: &self.destination,

@@ -142,6 +142,14 @@ impl Source {
         Ok(config.spec.redefined(&composed.unit.config.spec))
     }
 
+    /// The children that its tree has in this commit, whether or not they are in the cluster yet, and whether that is surely all.
+    pub async fn units(&self, commit: CommitId) -> Result<(Vec<Arc<Config>>, bool)> {
+        Ok(match self.destination.config.spec.layout {
+            Layout::Plain => (Vec::new(), false),
+            _ => self.composer(commit, &FilePins::new()).units(&self.destination.config).await?,
+        })
+    }
+
     /// What was applied, as it was rendered then. `None` if the clone lacks it, as a new one does after a force-push.
     pub async fn applied(&mut self, head: &Head) -> Result<Option<Desired>> {
         self.stand_at(head);

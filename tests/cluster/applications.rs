@@ -118,3 +118,24 @@ fn a_project_is_enforced_or_refused_by_name_and_a_manual_application_waits() {
     sync(&world).exits(1).says("app → web: web/b.yaml:1").says("AppProject team does not allow a Secret");
     world.lockstep(&["validate", "fleet/apps"]).ok().says("layout: ArgoCD");
 }
+
+#[test]
+fn an_application_is_neither_emptied_unasked_nor_deleted_with_what_is_marked_to_stay() {
+    let world = World::new();
+    let web = application(&world, "web", 0, json!({}))
+        .replace(r#""metadata":{"#, r#""metadata":{"finalizers":["resources-finalizer.argocd.argoproj.io"],"#);
+    let stays = annotated(&config("stays", 1), "argocd.argoproj.io/sync-options: Delete=false");
+    world.commit(
+        "Files",
+        &[("web/a.yaml", &config("goes", 1)), ("web/b.yaml", &stays), ("apps/a.yaml", &config("a", 1))],
+    );
+    world.push("Start", &[("apps/web.json", &web)]);
+    sync(&world).ok();
+    let emptying =
+        world.push("A pattern that matches nothing", &[("web/.argocd-source.yaml", "directory: {include: '*.yml'}")]);
+    sync(&world).exits(3).says("lockstep approve web");
+    world.repo.revert(&emptying);
+    world.push("Remove", &[("apps/web.json", "")]);
+    sync(&world).ok();
+    assert_eq!([world.value("goes"), world.value("stays")], ["", "1"]);
+}

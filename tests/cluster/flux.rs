@@ -303,3 +303,70 @@ fn a_suspended_child_waits_and_a_dependency_is_healthy_by_its_expression() {
     world.push("Resume", &[("cluster/web.yaml", &web(""))]);
     assert_eq!(writes.writes_up_to("web=2"), ["web=0", "web=1", "web=2"]);
 }
+
+#[test]
+fn nothing_is_deleted_by_a_new_name_or_by_being_left_alone() {
+    let world = World::new();
+    let site = Site::start(&world, false);
+    site.publish(&world, "db", "1.0.0", &[("templates/a.yaml", &config("{{ .Release.Name }}", 1))]);
+    let release = |name, more: &str| {
+        let chart = "chart: {spec: {chart: db, sourceRef: {kind: HelmRepository, name: site}}}";
+        object("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, &format!("{chart}, {more}"))
+    };
+    let marked = |manifest: String, mark: &str| {
+        manifest.replace(
+            "metadata: {",
+            &format!("metadata: {{annotations: {{kustomize.toolkit.fluxcd.io/{mark}: disabled}}, "),
+        )
+    };
+    let site = source("HelmRepository", "site", &format!("url: '{}'", site.url));
+    let push = |message, all: &[String]| {
+        world.push(message, &[("cluster/all.yaml", &[all, std::slice::from_ref(&site)].concat().join("---\n"))])
+    };
+    let (web, db) = (kustomization("web", "prune: true"), kustomization("db", "prune: true"));
+    world.commit("Files", &[("web/a.yaml", &config("web", 1)), ("db/a.yaml", &config("db", 1))]);
+    push(
+        "Start",
+        &[web.clone(), db.clone(), release("frozen", ""), release("paused", ""), marked(release("kept", ""), "prune")],
+    );
+    sync(&world).ok();
+    let events = world.watch("configmaps");
+
+    let rest =
+        [web.replace("name: web", "name: site"), marked(db, "reconcile"), marked(release("frozen", ""), "reconcile")];
+    push("Rename, and leave alone", &[&rest[..], &[release("paused", "suspend: true")]].concat());
+    world.plan(&[]).ok().hides("delete ConfigMap");
+    sync(&world).ok();
+    push("Drop what is suspended", &rest);
+    world.push("Go on under the new name", &[("web/a.yaml", &config("web", 2))]);
+    sync(&world).ok();
+    events.writes_up_to("web=2");
+    assert!(events.events().iter().all(|it| it["type"] != "DELETED"), "{:?}", events.events());
+    assert!(world.get("gitsyncs", "web").is_null() && world.get("gitsyncs", "db").is_object());
+}
+
+#[test]
+fn a_tree_keeps_its_order_wherever_the_daemon_is_killed() {
+    let world = World::new();
+    let commit = |count: u32| {
+        let web =
+            kustomization("web", &format!("dependsOn: [{{name: db}}], postBuild: {{substitute: {{a: '{count}'}}}}"));
+        let (db, page) = (config("db", count), config("web", format!("${{a}} of {count}")));
+        world.push("Change", &[("cluster/web.yaml", &web), ("db/a.yaml", &db), ("web/a.yaml", &page)]);
+    };
+    world.commit("Start", &[("cluster/db.yaml", &kustomization("db", ""))]);
+    commit(0);
+    sync(&world).ok();
+    let writes = world.watch("configmaps");
+    (1..=6).for_each(commit);
+    for write in ["db=2", "web=3 of 3", "web=6 of 6"] {
+        let _killed = crate::support::Daemon::start(&mut world.daemon_command());
+        writes.writes_up_to(write);
+    }
+    let writes = writes.writes_up_to("web=6 of 6");
+    let mut pages: Vec<_> = writes.iter().filter(|it| it.starts_with("web=")).cloned().collect();
+    pages.dedup();
+    assert_eq!(pages, (0..=6).map(|count| format!("web={count} of {count}")).collect::<Vec<_>>());
+    let at = |write: String| writes.iter().position(|it| *it == write);
+    assert!((0..=6).all(|count| at(format!("db={count}")) < at(format!("web={count} of {count}"))), "{writes:?}");
+}

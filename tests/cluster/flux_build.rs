@@ -144,7 +144,12 @@ fn generated_trees_render_as_flux_builds_them() {
         };
         let (ours, theirs) = (
             sorted(ours.list("").to_vec()),
-            sorted(serde_yaml::Deserializer::from_str(&theirs).map(without_owner).collect()),
+            sorted(
+                serde_yaml::Deserializer::from_str(&theirs)
+                    .map(without_owner)
+                    .filter(|it| it["kind"].is_string())
+                    .collect(),
+            ),
         );
         assert!(ours.len() == theirs.len() && ours.len() >= 5, "seed {seed}: {} against {}", ours.len(), theirs.len());
         ours.iter()

@@ -261,9 +261,11 @@ fn a_tenant_reaches_no_inner_address_and_hears_no_answer() {
         shows("reports.forge.error", words);
     }
     change(json!({"forge": null, "notify": {"secretRef": {"name": "git"}}}));
-    for (repository, words) in
-        [(inner.clone(), refusal), (format!("{allowed}/odd"), "its index.yaml cannot be read"), (inner.replace("http:", "oci:"), refusal)]
-    {
+    for (repository, words) in [
+        (inner.clone(), refusal),
+        (format!("{allowed}/odd"), "its index.yaml cannot be read"),
+        (inner.replace("http:", "oci:"), refusal),
+    ] {
         let chart = json!({"apiVersion": "v2", "name": "a", "version": "1.0.0", "dependencies": [{"name": "b", "version": "1.0.0", "repository": repository}]});
         world.repo.git(&["reset", "-q", "--hard", &commit]);
         let chart = world.push("A chart", &[("Chart.yaml", &chart.to_string())]);

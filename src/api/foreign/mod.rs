@@ -31,6 +31,7 @@ pub enum Meaning {
 
 pub const INSTALLATION: &str = "it is part of the other tool's own installation";
 pub const CONVERTED: &str = "it has become a GitSync or a chart's objects, or is the source of one";
+pub const SUSPENDED: &str = "its release is suspended, or is to be left alone";
 const TOOL_ONLY: &str = "only the other tool acts on it";
 
 pub fn meaning(layout: Layout, object: &Object) -> Meaning {

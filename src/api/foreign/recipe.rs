@@ -133,7 +133,9 @@ pub struct Order {
     pub disabled_hooks: Vec<&'static str>,
     pub common_metadata: Value,
     pub creates_namespace: bool,
+    /// Its objects are neither applied nor pruned.
     pub is_suspended: bool,
+    pub is_never_pruned: bool,
     pub warnings: Vec<String>,
 }
 

@@ -57,7 +57,7 @@ impl Sight<'_> {
         for (_, content) in
             parsed.contents.iter_mut().filter(|(_, it)| ordered.order.is_suspended && !it.objects().is_empty())
         {
-            let left = content.objects().iter().map(|it| super::left_out(it, "its HelmRelease is suspended"));
+            let left = content.objects().iter().map(|it| super::left_out(it, crate::api::foreign::SUSPENDED));
             *content = Arc::new(Content::Objects(left.collect()));
         }
         Ok(parsed)

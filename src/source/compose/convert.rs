@@ -37,7 +37,11 @@ impl Sight<'_> {
     pub async fn take_out(&self, parsed: &mut Parsed, found: &mut Found) -> Result<(), Stop> {
         let layout = self.config().spec.layout;
         let mut refused = Vec::new();
-        let meaning = |it: &Object| if it.ignored.is_some() { Meaning::Ordinary } else { foreign::meaning(layout, it) };
+        // A definition or a release that is to be left alone still says which objects that is.
+        let meaning = |it: &Object| match foreign::meaning(layout, it) {
+            Meaning::Unsupported | Meaning::LeftOut(_) if it.ignored.is_some() => Meaning::Ordinary,
+            meaning => meaning,
+        };
         for (_, content) in
             parsed.contents.iter_mut().filter(|(_, it)| it.objects().iter().any(|it| meaning(it) != Meaning::Ordinary))
         {
@@ -100,20 +104,23 @@ impl Sight<'_> {
         let (children, objects): (Vec<_>, Vec<_>) =
             self.children(std::mem::take(&mut found.definitions)).await?.into_iter().unzip();
         if !objects.is_empty() {
-            composed.id = Digest::of(&json!([composed.id, objects.iter().map(|it| it.digest).collect::<Vec<_>>()]));
+            composed.id =
+                Digest::of(&json!([composed.id, objects.iter().map(|it| (it.digest, it.ignored)).collect::<Vec<_>>()]));
             let content = Arc::new(Content::Objects(objects.into_iter().map(Arc::new).collect()));
             composed
                 .pieces
                 .push(Piece::Parsed(Parsed { contents: vec![(Arc::default(), content)], ..Parsed::default() }));
         }
-        composed.children.extend(children);
+        composed.children.extend(children.into_iter().filter(|it| it.definition.ignored.is_none()));
         Ok(())
     }
 
     pub async fn add_releases(&self, composed: &mut Composed, found: &Found) -> Result<(), Stop> {
         let (mut spec, mut read) = (composed.unit.config.spec.clone(), Vec::new());
         for release in &found.releases {
-            let order = self.order(release, &found.releases, &mut spec).await?;
+            let mut order = self.order(release, &found.releases, &mut spec).await?;
+            order.is_suspended |= release.ignored.is_some();
+            order.is_never_pruned = release.is_never_pruned();
             read.extend(self.add_chart(composed, order, release.origin.clone()).await?);
         }
         spec.depends_on.retain(|it| it.name != self.config().name);

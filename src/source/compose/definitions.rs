@@ -253,6 +253,7 @@ impl Sight<'_> {
             }
             let git_sync = Object {
                 role: Role::Child,
+                ignored: object.ignored,
                 is_decrypted: object.has_secrets(),
                 ..Object::new(manifest, &config.namespace, object.origin.clone())
             };

@@ -29,6 +29,13 @@ enum Search {
     Hidden(Arc<Composed>),
 }
 
+/// The highest GitSync of a child's branch, and the names of those between.
+fn top_of(config: &Config) -> Option<(Arc<Config>, &[String])> {
+    let parent = config.spec.parent.as_ref()?;
+    let (name, between) = parent.names.get(parent.top.as_ref()?.depth..)?.split_first()?;
+    Some((Arc::new(Config { name: name.clone(), spec: config.spec.top()?, ..config.clone() }), between))
+}
+
 impl<'a> Composer<'a> {
     fn blind(self) -> Self {
         Self { keeping: None, ..self }
@@ -58,15 +65,8 @@ impl<'a> Composer<'a> {
     }
 
     async fn search(self, config: &Arc<Config>) -> git::Result<Search> {
-        let parent = config.spec.parent.as_ref();
-        let (Some((names, top)), Some(spec)) =
-            (parent.and_then(|it| Some((&it.names, it.top.as_ref()?))), config.spec.top())
-        else {
-            return Ok(Search::Found(Unit::top(config.clone())));
-        };
-        let mut names = names.iter().skip(top.depth).chain([&config.name]);
-        let name = names.next().cloned().unwrap_or_default();
-        let mut unit = Unit::top(Arc::new(Config { name, spec, ..Config::clone(config) }));
+        let Some((top, between)) = top_of(config) else { return Ok(Search::Found(Unit::top(config.clone()))) };
+        let (mut unit, names) = (Unit::top(top), between.iter().chain([&config.name]));
         for name in names {
             let mut above = self.shared(unit).await?;
             let find = |above: &Arc<Composed>| {
@@ -152,6 +152,12 @@ impl<'a> Composer<'a> {
         Ok(now)
     }
 
+    /// The children that the GitSync's whole tree has in this commit, and whether that is surely all.
+    pub async fn units(self, config: &Arc<Config>) -> git::Result<(Vec<Arc<Config>>, bool)> {
+        let catalog = self.catalog(&top_of(config).map_or(config.clone(), |(top, _)| top)).await?;
+        Ok((catalog.units.clone(), !catalog.has_gap))
+    }
+
     /// The files of the units above a child.
     pub async fn files_above(self, config: &Arc<Config>) -> git::Result<Files> {
         let above = match self.search(config).await? {
@@ -183,6 +189,7 @@ impl<'a> Composer<'a> {
                     }
                     let composed = Arc::new(composed);
                     (has_news, is_last_round, life) = (true, false, life.max(composed.life()));
+                    catalog.units.extend(composed.children.iter().map(|it| it.config.clone()));
                     catalog.has_gap |= composed.problems().next().is_some();
                     catalog.outage = catalog.outage.or(composed.is_outage().then(|| text::list(composed.problems())));
                     catalog.named.extend(

@@ -22,20 +22,28 @@ pub fn mentions<'a>(
     files: impl IntoIterator<Item = (&'a Arc<str>, &'a Oid)>,
 ) -> git::Result<Mentions> {
     static KNOWN: Locked<BTreeMap<Oid, Mentions>> = Locked::new(BTreeMap::new());
-    let (mut known, mut all) = (KNOWN.lock(), Mentions::default());
-    if known.len() > MOST_REMEMBERED {
-        known.clear();
-    }
+    let mut all = Mentions::default();
     for (name, id) in files {
-        if !known.contains_key(id) {
-            let text = decode(&blobs.read(*id)?.unwrap_or_default()).unwrap_or_default();
-            let is_kind =
-                |(at, _): (usize, _)| text[..at].trim_end_matches([' ', '"', '\'', ':', '\t']).ends_with("kind");
-            let chart = text.contains("lockstep.dev/") && text.match_indices("Chart").any(is_kind);
-            known.insert(*id, Mentions { chart, argo: text.contains("argoproj.io/v1") });
+        let known = KNOWN.lock().get(id).copied();
+        let own = known.map_or_else(|| git::Result::Ok(Mentions::of(&blobs.read(*id)?.unwrap_or_default())), Ok)?;
+        if known.is_none() {
+            let mut known = KNOWN.lock();
+            if known.len() > MOST_REMEMBERED {
+                known.clear();
+            }
+            known.insert(*id, own);
         }
-        all.chart |= known[id].chart || name.ends_with(".jsonnet");
-        all.argo |= known[id].argo;
+        all.chart |= own.chart || name.ends_with(".jsonnet");
+        all.argo |= own.argo;
     }
     Ok(all)
+}
+
+impl Mentions {
+    fn of(bytes: &[u8]) -> Self {
+        let text = decode(bytes).unwrap_or_default();
+        let is_kind = |(at, _): (usize, _)| text[..at].trim_end_matches([' ', '"', '\'', ':', '\t']).ends_with("kind");
+        let chart = text.contains("lockstep.dev/") && text.match_indices("Chart").any(is_kind);
+        Self { chart, argo: text.contains("argoproj.io/v1") }
+    }
 }

@@ -134,7 +134,8 @@ impl<'a> Sight<'a> {
                 let mut composer = self.composer;
                 for _ in 0..if is_optional { 1 } else { EARLIER_COMMITS } {
                     let catalog = self.catalog_of(composer).await?;
-                    outage = outage.or(catalog.outage.clone());
+                    // What is optional and was ever applied is in the cluster. To wait for it could hold what the outage waits for.
+                    outage = outage.or(catalog.outage.clone()).filter(|_| !is_optional);
                     match (in_catalog(&catalog), composer.checkout.earlier().await?) {
                         (Some(found), _) => return Ok(Some(found)),
                         (None, Some(checkout)) if catalog.has_gap && outage.is_none() => composer.checkout = checkout,

@@ -62,6 +62,7 @@ pub struct Child {
 #[derive(Clone, Default)]
 pub struct Catalog {
     pub named: BTreeMap<Key, (Arc<Object>, Arc<Config>)>,
+    pub units: Vec<Arc<Config>>,
     /// Whether a unit could not be built, and whether that was for an outage.
     pub has_gap: bool,
     pub outage: Option<String>,

@@ -28,7 +28,6 @@ async fn prune_group(cx: &mut Context<'_>, group: &[Key]) -> Result<Option<Repor
     let (destination, previous, queue) = (cx.destination, &cx.previous(), cx.queue());
     let with_entry = |key: &Key| {
         let reason = queue.attempt().and_then(|attempt| attempt.planned.facts.reason_to_keep(key));
-        let reason = reason.or(previous.get(key).and_then(|it| it.role.reason_to_keep()));
         Some((key.clone(), queue.inventory().get(key)?.api_version.clone(), reason))
     };
     let due: Vec<_> = group.iter().filter_map(with_entry).collect();

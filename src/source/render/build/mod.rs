@@ -208,7 +208,11 @@ impl Inputs {
                 at_entry(cause)
             }
             Failure::Wrong(cause) => {
-                let problem = self.blame(&cause.replace(&format!("{}/tree/", folder.display()), ""));
+                let problem = self.blame(
+                    &cause
+                        .replace(&format!("{}/tree/", folder.display()), "")
+                        .replace(&format!("{}/", inputs::COPIES), ""),
+                );
                 match ["helm", "kustomize"]
                     .iter()
                     .find(|tool| work.has_secrets && cause.starts_with(&format!("{tool}: ")))
@@ -265,6 +269,7 @@ impl Inputs {
             let role = match order.map(|order| order.crds).filter(|_| is_crd_file(&file)) {
                 Some(Crds::Create) => Role::OnlyCreated,
                 Some(Crds::Update) => Role::NeverPruned,
+                _ if order.is_some_and(|order| order.is_never_pruned) => Role::NeverPruned,
                 _ => Role::Ordinary,
             };
             for mut object in manifest::objects_of(value, namespace, &origin, is_secret).map_err(|it| placed(*it))? {
