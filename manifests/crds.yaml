@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 31d02c1e38
+    lockstep.dev/written-by: 0.1.0 55502776a5
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -313,6 +313,11 @@ spec:
                       The namespace of the first definition on the way here, where Argo CD has its
                       projects and credentials.
                     type: string
+                  isNew:
+                    description: >-
+                      That commit had its turn in the parent's queue, so the operations in it have
+                      not run anywhere.
+                    type: boolean
                   names:
                     default: []
                     description: The GitSyncs above it, from the top of the tree to the one that applies it.

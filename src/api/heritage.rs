@@ -1,6 +1,7 @@
 //! Which fields of a GitSync come from its parent, and which from its definition.
 
-use super::{GitSyncSpec, Parent};
+use super::{GitSyncSpec, Parent, Top};
+use serde_json::json;
 
 impl GitSyncSpec {
     /// Whether it reads its own definition from Git, at each commit.
@@ -37,9 +38,15 @@ impl GitSyncSpec {
             target_namespace: all.target_namespace,
             helm: all.helm,
             decryption: all.decryption,
-            parent: all.parent.map(|parent| Parent { since: None, ..parent }),
+            parent: all.parent.map(|parent| Parent { since: None, is_new: false, ..parent }),
             ..self.access()
         }
+    }
+
+    /// Where the children of its own branch start to look for their definitions.
+    pub fn top_of_children(&self) -> Top {
+        let (depth, inherited) = self.parent.as_ref().map_or((0, None), |it| (it.names.len(), it.top.clone()));
+        inherited.unwrap_or_else(|| Top { depth, spec: json!(self.as_top()) })
     }
 
     fn access(&self) -> Self {

@@ -42,6 +42,9 @@ pub struct Parent {
     /// The commit that brought it, where its first sync starts.
     #[serde(skip_serializing_if = "is_default")]
     pub since: Option<String>,
+    /// That commit had its turn in the parent's queue, so the operations in it have not run anywhere.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_new: bool,
     /// The parent has pruned it. It removes or leaves its objects, and then deletes itself.
     pub removed: bool,
 }

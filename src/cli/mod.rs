@@ -92,10 +92,15 @@ fn restart_with_one_heap() {
     }
 }
 
-/// Each thread that reads Git keeps memory of its own, so they are few.
+/// Each thread that reads Git keeps memory of its own, so they are few. A child composes the units above it, deep in its stack.
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 4);
-    tokio::runtime::Builder::new_multi_thread().worker_threads(cores).max_blocking_threads(8).enable_all().build()
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores)
+        .max_blocking_threads(8)
+        .thread_stack_size(8 << 20)
+        .enable_all()
+        .build()
 }
 
 async fn dispatch(command: Command, global: &Global) -> Result<Exit> {

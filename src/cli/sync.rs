@@ -76,8 +76,10 @@ pub async fn sync(
     }
     let mut status = print::tame(seen.status);
     if status.phase == Phase::Synced && !children.is_empty() {
-        status.message +=
-            &format!(", with {} of {} below it", children.len() - exits.len(), text::count(children.len(), "GitSync"));
+        status.message += &match exits.len() {
+            0 => format!(", with {} below it", text::count(children.len(), "GitSync")),
+            others => format!(", but not {} below it", text::count(others, "GitSync")),
+        };
     }
     exits.push(conclude(name, status, unfinished.map(|why| format!("{why}: {last_said}")), output)?);
     Ok([Exit::Failed, Exit::Waiting].into_iter().find(|it| exits.contains(it)).unwrap_or(Exit::Done))
@@ -175,14 +177,18 @@ async fn follow(
     let (mut changes, records) =
         (session.follow(&name), Records { cluster: &session.cluster, namespace: &session.namespace, git_sync: &name });
     let start = declared.start_request().map(|(_, request)| request.intervention);
-    let (is_restore, began) = start.map(|it| (it.rev.as_deref() == Some("notes"), it.at)).unwrap_or_default();
+    let restored = start.filter(|it| it.rev.as_deref() == Some("notes")).map(|it| it.at);
+    // A child that comes back has the ledger of its earlier life.
+    let made =
+        declared.creation_timestamp().filter(|_| declared.spec.parent.is_some()).map(|it| crate::model::Time(it.0));
+    let began = restored.or(made).unwrap_or_default();
     let child = declared.spec.parent.as_ref().map(|_| &*name);
     while let Some(Some(sync)) = changes.next().await {
         let Some(status) = sync.status.clone() else { continue };
         // Of a restored ledger, only the newest records can be news.
         let range = recorded.max(status.records.saturating_sub(1000)) + 1..=status.records;
         let read = async || records.read(range.clone()).await;
-        let is_news = |record: &Record| !is_restore || record.finished_at >= began;
+        let is_news = |record: &Record| record.finished_at >= began;
         for record in patiently(|message| progress.say(message), read).await?.into_iter().filter(is_news) {
             if output.is_json() { seen.records.push(record) } else { progress.tell(child, &print::tame(record)) }
         }

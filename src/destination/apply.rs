@@ -202,7 +202,7 @@ impl Destination {
             if live.at("spec.parent.names")[0] != written.at("spec.parent.names")[0] {
                 return Err(Error::refusal("a GitSync of this name exists, and is no child in this tree"));
             }
-            ignored.push("/spec/parent/since".into());
+            ignored.extend(["since", "isNew"].map(|field| format!("/spec/parent/{field}")));
         }
         let mut kept: Vec<_> =
             ignored.into_iter().map(|it| (it.clone(), live.pointer(&it).cloned().unwrap_or_default())).collect();

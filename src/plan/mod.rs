@@ -60,6 +60,8 @@ pub struct Facts {
     pub is_written: bool,
     /// Dropped objects, each with the GitSync that takes it over.
     pub moving: BTreeMap<Key, String>,
+    /// The same, where that GitSync cannot be built.
+    pub may_be_moving: BTreeMap<Key, String>,
     /// The Helm releases that the commit installs. It upgrades the others.
     pub installs: BTreeSet<String>,
     /// Those that it leaves as they are.

@@ -98,6 +98,12 @@ impl Checker<'_> {
                         Claim::Moving => {}
                         Claim::Live(other) => {
                             let hint = "Take it out of one. To move it, give it lockstep.dev/sync-options: Prune=false there, then drop it there.";
+                            let is_child = object.role == crate::model::Role::Child;
+                            let hint = if is_child {
+                                "The children of one tree need names of their own. Rename one."
+                            } else {
+                                hint
+                            };
                             flaws.push(Flaw::new("", format!("GitSync {other} applies it too"), hint));
                         }
                     }

@@ -1,6 +1,6 @@
 //! The live objects held against Git, as the API server would store both.
 
-use super::family::{Family, children_in};
+use super::family::Family;
 use super::ground::Ground;
 use crate::api::{Change, ChangeAction};
 use crate::destination::{self, Destination, each};
@@ -45,7 +45,7 @@ async fn compare_one(mut source: Source, family: &mut Family) -> Result<(Vec<Cha
         desired = ground.render(destination, &mut source, commit).await?.desired;
     }
     let is_new = head.applied.is_none();
-    family.add_children(&mut source, is_new.then_some(commit).as_slice(), &children_in(&stored.inventory)).await?;
+    family.add_children(&mut source, is_new.then_some(commit).as_slice(), &stored.inventory).await?;
     if let Some(problem) = desired.problems.first() {
         return Err(crate::source::git::Error::Refused(problem.to_string()).into());
     }

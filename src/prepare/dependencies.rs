@@ -3,6 +3,7 @@
 use super::neighbours::Neighbours;
 use crate::api::{Awaited, GitSync, GitSyncStatus, PARENT_LABEL, Phase};
 use crate::destination::{Lease, Resource};
+use crate::ledger::{Records, Stored};
 use crate::model::{CommitId, Key, Object, Origin, Problem, group_of};
 use crate::plan::health::{self, Health};
 use crate::queue::Dependency;
@@ -17,20 +18,27 @@ fn dependencies_of(sync: &GitSync) -> impl Iterator<Item = Name> {
 
 impl Neighbours<'_> {
     /// The first that is not there yet. One on the same branch must have applied this commit; any other must be Synced.
-    pub async fn dependency(&self) -> Result<Option<Dependency>> {
+    /// A child's commit that `is_flawed` does not wait for one that does not exist, since that name may be the flaw.
+    pub async fn dependency(&self, is_flawed: bool) -> Result<Option<Dependency>> {
         let config = &self.destination.config;
         let (parent, own) = (config.spec.parent.as_ref(), (config.namespace.clone(), config.name.clone()));
         let is_above = |(namespace, name): &Name| {
             *namespace == config.namespace && parent.is_some_and(|it| it.names.contains(name))
         };
         let (mut unread, mut seen) = (VecDeque::from(config.dependencies()), BTreeSet::new());
+        for name in parent.iter().flat_map(|it| it.names.iter().rev().skip(1)) {
+            let status = self.get(&config.namespace, name).await?.and_then(|it| it.status);
+            if let Some(status) = status.filter(|it| it.phase == Phase::Suspended) {
+                return self.behind(&(config.namespace.clone(), name.clone()), Some(status)).await.map(Some);
+            }
+        }
         while let Some(name) = unread.pop_front() {
             if !seen.insert(name.clone()) || (name == own && parent.is_some()) {
                 continue;
             }
             let Some(other) = self.get(&name.0, &name.1).await? else {
-                // A parent that is gone has left it to itself.
-                if is_above(&name) {
+                // A parent that is gone has left it to itself, and a child that was removed has left its ledger.
+                if is_above(&name) || (parent.is_some() && (is_flawed || self.has_ended(&name).await?)) {
                     continue;
                 }
                 return self.behind(&name, None).await.map(Some);
@@ -65,11 +73,43 @@ impl Neighbours<'_> {
         Ok(None)
     }
 
+    /// Whether one that goes before has taken any of these later commits up into this one.
+    pub async fn have_moved_up(&self, later: &[CommitId]) -> Result<bool> {
+        let (config, cluster, commit) = (&self.destination.config, &self.destination.own, self.commit.to_string());
+        let above = config.spec.parent.iter().flat_map(|it| &it.names);
+        let mut unread: Vec<Name> = above.map(|name| (config.namespace.clone(), name.clone())).collect();
+        unread.extend(config.dependencies());
+        let mut seen = BTreeSet::from([(config.namespace.clone(), config.name.clone())]);
+        while let Some((namespace, name)) = unread.pop() {
+            if !seen.insert((namespace.clone(), name.clone())) {
+                continue;
+            }
+            // A move passes from the head to a record, so they are read in that order.
+            let stored = Stored::read_head(cluster, &namespace, &name).await?;
+            let records = Records { cluster, namespace: &namespace, git_sync: &name }.of_commit(&commit).await?;
+            let recorded = stored.head().outbox.iter().chain(&records).flat_map(|record| &record.moved_up);
+            let mut moves = stored.head().moved.iter().chain(recorded);
+            if moves.any(|it| it.into == commit && later.iter().any(|id| id.to_string() == it.commit)) {
+                return Ok(true);
+            }
+            unread.extend(self.get(&namespace, &name).await?.iter().flat_map(dependencies_of));
+        }
+        Ok(false)
+    }
+
+    /// Whether a GitSync that is not there has been through this commit.
+    async fn has_ended(&self, (namespace, name): &Name) -> Result<bool> {
+        let stored = Stored::read_head(&self.destination.own, namespace, name).await?;
+        let Some(applied) = stored.head().applied else { return Ok(false) };
+        Ok(self.remote.read(|history| Ok(history.has(applied) && history.contains(applied, self.commit)?)).await?)
+    }
+
     async fn is_there(&self, other: &GitSync, is_above: bool) -> Result<bool> {
         let status = other.status.as_ref().filter(|status| status.observed_generation == other.metadata.generation);
         let applied = status.and_then(|status| CommitId::try_from(status.applied_commit.clone()?).ok());
         let phase = status.map(|status| status.phase);
         Ok(match self.source(other).zip(applied) {
+            _ if is_above && phase == Some(Phase::Suspended) => false,
             Some((source, applied)) if source.remote.read(|history| Ok(history.has(applied))).await? => {
                 source.remote.read(|history| history.contains(applied, self.commit)).await?
                     || ((phase == Some(Phase::Synced) || is_above)

@@ -2,9 +2,9 @@
 
 use crate::api::{self, GitSync, GitSyncSpec};
 use crate::destination::{Destination, Resource};
-use crate::model::{CommitId, Objects, Role};
+use crate::model::{CommitId, GROUP, Key, Objects, Role, directives, of_kind, to_json};
 use crate::source::{Result, Source};
-use crate::state::Config;
+use crate::state::{Config, Inventory};
 use kube::ResourceExt;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,37 +33,52 @@ pub async fn descendants(destination: &Destination) -> Result<Vec<GitSync>> {
 pub struct Family {
     waiting: Vec<Config>,
     live: BTreeMap<String, GitSyncSpec>,
+    /// Those in the cluster that are never pruned.
+    spared: BTreeSet<String>,
     pub pending: Objects,
 }
 
 impl Family {
     pub async fn of(destination: &Destination) -> Result<Self> {
-        let live = descendants(destination).await?.into_iter().map(|it| (it.name_any(), it.spec)).collect();
-        Ok(Self { live, ..Self::default() })
+        let all = descendants(destination).await?;
+        let spared =
+            all.iter().filter(|it| directives::is_never_pruned(&to_json(it))).map(|it| it.name_any()).collect();
+        Ok(Self { spared, live: all.into_iter().map(|it| (it.name_any(), it.spec)).collect(), ..Self::default() })
     }
 
-    /// Adds the children that a GitSync has at any of these commits, which are in order. `known` are those that it has applied.
-    pub async fn add_children(
-        &mut self,
-        source: &mut Source,
-        commits: &[CommitId],
-        known: &BTreeSet<String>,
-    ) -> Result<()> {
+    /// Adds the children that a GitSync has at any of these commits, which are in order. `applied` is its inventory before them.
+    pub async fn add_children(&mut self, source: &mut Source, commits: &[CommitId], applied: &Inventory) -> Result<()> {
+        let known = of_kind(applied, GROUP, "GitSync").map(|(key, _)| key.name().to_string());
+        let has_applied = !applied.is_empty();
         let parent = source.destination.config.clone();
         let mut children: BTreeMap<_, _> =
-            known.iter().filter_map(|name| Some((name.clone(), self.live.get(name)?.clone()))).collect();
-        for &commit in commits.iter().filter(|_| parent.spec.layout != api::Layout::Plain) {
+            known.filter_map(|name| Some((name.clone(), self.live.get(&name)?.clone()))).collect();
+        let mut spared: BTreeSet<_> = children.keys().filter(|name| self.spared.contains(*name)).cloned().collect();
+        for (index, &commit) in commits.iter().enumerate().filter(|_| parent.spec.layout != api::Layout::Plain) {
             let tree = source.tree(commit).await?;
             if !tree.problems.is_empty() {
                 break;
             }
-            let prunes = source.spec_at(commit).await?.prune != Some(false);
-            children.values_mut().filter_map(|spec| spec.parent.as_mut()).for_each(|it| it.removed = prunes);
+            let key = |name: &str| Key::new(GROUP, "GitSync", &parent.namespace, name);
+            let dropped: Vec<_> =
+                children.keys().filter(|name| !tree.objects.contains_key(&key(name))).cloned().collect();
+            for name in dropped {
+                let prunes = source.spec_at(commit).await?.prune != Some(false);
+                if source.units(commit).await?.0.iter().any(|it| it.name == name) {
+                    // It has moved to another parent.
+                    children.remove(&name);
+                } else if let Some(parent) = children.get_mut(&name).and_then(|spec| spec.parent.as_mut()) {
+                    parent.removed = prunes && !spared.contains(&name) && !tree.ignored.contains_key(&key(&name));
+                }
+            }
             for object in tree.objects.values().filter(|it| it.role == Role::Child) {
                 let (name, mut spec) = (object.key.name(), object.spec::<GitSyncSpec>().unwrap_or_default());
-                let since = children.get(name).or(self.live.get(name)).and_then(|it| it.parent.as_ref()?.since.clone());
-                spec.parent.iter_mut().for_each(|it| it.since = since.clone().or(Some(commit.to_string())));
+                let before = children.get(name).or(self.live.get(name)).and_then(|it| it.parent.as_ref());
+                let is_new = index > 0 || has_applied || parent.is_new_at(commit);
+                let start = before.map_or((Some(commit.to_string()), is_new), |it| (it.since.clone(), it.is_new));
+                spec.parent.iter_mut().for_each(|it| (it.since, it.is_new) = start.clone());
                 children.insert(name.into(), spec);
+                _ = if object.is_never_pruned() { spared.insert(name.into()) } else { spared.remove(name) };
             }
         }
         self.waiting.extend(children.into_iter().map(|(name, spec)| Config { name, spec, ..Config::clone(&parent) }));
@@ -79,9 +94,4 @@ impl Family {
         let free = self.waiting.iter().enumerate().min_by_key(|(_, it)| (!is_free(it), std::cmp::Reverse(depth(it))));
         free.map(|(index, _)| index).map(|index| self.waiting.remove(index))
     }
-}
-
-/// The names of the children in an inventory.
-pub fn children_in(inventory: &crate::state::Inventory) -> BTreeSet<String> {
-    crate::model::of_kind(inventory, crate::model::GROUP, "GitSync").map(|(key, _)| key.name().into()).collect()
 }

@@ -1,22 +1,40 @@
 //! Looks among the later commits for one that moves up.
 
 use super::admission::allow_move;
+use super::neighbours::Neighbours;
 use super::reading::Reader;
 use crate::api::MoveCause;
-use crate::model::{Key, Object, Problem, Rendered, View};
+use crate::model::{CommitId, Key, Object, Problem, Rendered, View};
 use crate::queue::{Attempt, Correction, Fix, Gate, Later, Lift, NoFix, Promotion, confirmation};
 use crate::source::{Result, find_commit};
 use crate::state::{Content, Pin, Until};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub async fn seek_fix(reader: &mut Reader<'_>) -> Result<Fix> {
-    let (queue, mut no_fix, mut commits) = (reader.queue, NoFix::default(), Vec::new());
-    let (Some(open), Some(situation)) = (queue.open_commit(), queue.situation()) else { return Ok(Fix::None(no_fix)) };
-    for id in queue.later_ids() {
+async fn declared_fixes(reader: &mut Reader<'_>, open: CommitId) -> Result<Vec<(usize, MoveCause)>> {
+    let mut commits = Vec::new();
+    for id in reader.queue.later_ids() {
         commits.push(reader.source.commit(id).await?);
     }
-    for (index, cause) in queue.declared_fixes(reader.source.commit(open).await?, commits) {
+    Ok(reader.queue.declared_fixes(reader.source.commit(open).await?, commits))
+}
+
+/// Whether a parent or a dependency has had the open commit only together with its revert or its fix.
+pub async fn is_mended_ahead(reader: &mut Reader<'_>) -> Result<bool> {
+    let Some(commit) = reader.queue.open_commit() else { return Ok(false) };
+    if reader.destination.config.dependencies().is_empty() {
+        return Ok(false);
+    }
+    let later = reader.queue.later_ids();
+    let fixes: Vec<_> = declared_fixes(reader, commit).await?.into_iter().map(|(index, _)| later[index]).collect();
+    let neighbours = Neighbours { destination: reader.destination, remote: reader.source.remote.clone(), commit };
+    Ok(!fixes.is_empty() && neighbours.have_moved_up(&fixes).await?)
+}
+
+pub async fn seek_fix(reader: &mut Reader<'_>) -> Result<Fix> {
+    let (queue, mut no_fix) = (reader.queue, NoFix::default());
+    let (Some(open), Some(situation)) = (queue.open_commit(), queue.situation()) else { return Ok(Fix::None(no_fix)) };
+    for (index, cause) in declared_fixes(reader, open).await? {
         let later = reader.later(index + 1).await?;
         match promote(reader, &later, index, situation.whole(&later, index, false), cause).await? {
             Ok(promotion) => return Ok(Fix::Found(promotion)),

@@ -6,7 +6,7 @@ use crate::destination::{Destination, each};
 use crate::model::{BuiltRelease, CommitId, Json, Key, Problem, Role};
 use crate::plan::{self, BranchOrder, Desired, Facts, Input, Plan};
 use crate::source::{Result, Source};
-use crate::state::{Head, Inventory, Pins, Rendering};
+use crate::state::{Head, Inventory, Pins, Rendering, Stance};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -37,7 +37,16 @@ impl Ground<'_> {
         source.stand_at(self.head);
         source.follow_releases(&self.previous.tree.build.releases);
         let (settings, mut pins) = (source.settings_at(commit).await?, self.head.pins.clone());
-        let desired = desired_with(source, commit, &mut pins).await?;
+        let mut desired = desired_with(source, commit, &mut pins).await?;
+        if settings.layout != crate::api::Layout::Plain {
+            let has_its_turn = match &self.head.open {
+                Some(open) => open.stance == Stance::Run,
+                None => self.head.applied.is_some() || destination.config.is_new_at(commit),
+            };
+            let is_steady =
+                self.head.rendering.as_ref().is_none_or(|it| settings.changes_since(&it.settings).is_none());
+            date_children(&mut desired, commit, has_its_turn && is_steady);
+        }
         let (releases, mut installs) =
             (desired.tree.build.releases.clone(), self.installs(destination, &desired).await?);
         let is_steady =
@@ -148,18 +157,21 @@ pub async fn reorderings(
     Ok(order.problems(plan, &previous.objects, wanted))
 }
 
+/// This is no part of a child's digest, and one that exists keeps its own.
+fn date_children(desired: &mut Desired, commit: CommitId, are_new: bool) {
+    for child in Arc::make_mut(&mut desired.objects).values_mut().filter(|it| it.role == Role::Child) {
+        let body = Arc::make_mut(&mut Arc::make_mut(child).body);
+        body.set("spec.parent.since", commit.to_string());
+        body.set("spec.parent.isNew", are_new);
+    }
+}
+
 async fn desired_with(source: &mut Source, commit: CommitId, pins: &mut Pins) -> Result<Desired> {
     let tree = source.tree_with(commit, &pins.files).await?;
     pins.end_changed(&tree);
     let mut desired = source.overlay(tree, pins).await?;
     if desired.tree.files.is_empty() && source.folder(commit).await?.is_none() {
         desired.problems.push(source.missing_folder());
-    }
-    if source.destination.config.spec.layout != crate::api::Layout::Plain {
-        // This is no part of a child's digest, and one that exists keeps its own.
-        for child in Arc::make_mut(&mut desired.objects).values_mut().filter(|it| it.role == Role::Child) {
-            Arc::make_mut(&mut Arc::make_mut(child).body).set("spec.parent.since", commit.to_string());
-        }
     }
     Ok(desired)
 }

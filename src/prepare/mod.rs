@@ -23,7 +23,7 @@ pub use admission::{late_pull_request, vet_open};
 pub use check::{Checked, Checker};
 pub use compare::compare;
 pub use family::descendants;
-pub use fixes::{prepare_expedite, seek_fix, skipped_until};
+pub use fixes::{is_mended_ahead, prepare_expedite, seek_fix, skipped_until};
 pub use inspect::{Inspection, inspect};
 pub use jump::{objection_to_jump, prepare_jump, requests_on};
 pub use neighbours::Neighbours;

@@ -3,7 +3,7 @@
 use crate::api::{GitSync, GitSyncSpec, Phase};
 use crate::destination::{self, Destination, Resource};
 use crate::ledger::Stored;
-use crate::model::{CommitId, Key, ownership};
+use crate::model::{CommitId, Key, Rendered, ownership};
 use crate::source::git::Remote;
 use crate::source::{Result, Source};
 use crate::state::Config;
@@ -24,6 +24,15 @@ pub enum Claim {
     /// Its GitSync drops the object in this very commit, and will leave it to us.
     Moving,
     Live(String),
+}
+
+/// By dropped object, the name of a sibling.
+#[derive(Default)]
+pub struct Heirs {
+    /// It wants the object at this commit.
+    pub known: BTreeMap<Key, String>,
+    /// The commit changes it, and it cannot be built.
+    pub possible: BTreeMap<Key, String>,
 }
 
 impl Neighbours<'_> {
@@ -79,9 +88,23 @@ impl Neighbours<'_> {
         Ok(if is_dropped { Claim::Moving } else { Claim::Live(format!("{namespace}/{name}")) })
     }
 
-    /// Those of the dropped objects that a sibling wants at this commit, each with its name.
-    pub async fn moving(&self, dropped: &[&Key]) -> Result<BTreeMap<Key, String>> {
-        let mut moving = BTreeMap::new();
+    /// The first of the later commits that a sibling can be built at.
+    async fn next_built(&self, sibling: &mut Source) -> Result<Option<(CommitId, Arc<Rendered>)>> {
+        let (refs, branch) = (self.remote.snapshots().borrow().refs.clone(), &self.destination.config.spec.branch);
+        let Some(tip) = refs.and_then(|refs| refs.tip(branch.as_deref())) else { return Ok(None) };
+        let later = self.remote.read(|history| history.after(Some(self.commit), tip)).await?;
+        for commit in later.unwrap_or_default() {
+            let tree = sibling.tree(commit).await?;
+            if tree.problems.is_empty() {
+                return Ok(Some((commit, tree)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Where the dropped objects go.
+    pub async fn heirs(&self, dropped: &[&Key]) -> Result<Heirs> {
+        let mut heirs = Heirs::default();
         let listed = match self.destination.own.list(&Resource::GIT_SYNC, &self.destination.config.namespace, "").await
         {
             Err(error) if error.is_not_found() => Vec::new(),
@@ -102,21 +125,29 @@ impl Neighbours<'_> {
             let Some(mut source) = self.source(&other) else { continue };
             // One that is at rest has all that its folder held before this commit.
             let status = other.status.as_ref().filter(|status| status.observed_generation == other.metadata.generation);
-            let is_idle = match source
-                .commit(self.commit)
-                .await?
-                .parent
-                .filter(|_| status.is_some_and(|it| it.phase == Phase::Synced))
-            {
+            let is_untouched = match source.commit(self.commit).await?.parent {
                 Some(parent) => source.folder(parent).await? == source.folder(self.commit).await?,
                 None => false,
             };
-            if !is_idle {
-                let tree = source.tree(self.commit).await?;
-                let wanted = dropped.iter().copied().filter(|key| tree.objects.contains_key(key));
-                moving.extend(wanted.map(|key| (key.clone(), other.name_any())));
+            let is_synced = status.is_some_and(|it| it.phase == Phase::Synced);
+            if is_untouched && is_synced {
+                continue;
             }
+            let (mut tree, mut unsure) = (source.tree(self.commit).await?, Vec::new());
+            // What cannot be read is not taken for nothing. Its fix tells what it was to have.
+            if !tree.problems.is_empty() && !is_untouched {
+                unsure = dropped.to_vec();
+                if let Some((commit, fixed)) = self.next_built(&mut source).await? {
+                    // What is back here by then is a fix of this queue's own.
+                    let own = Source::through(self.destination, self.remote.clone()).tree(commit).await?;
+                    unsure.retain(|key| own.objects.contains_key(key));
+                    tree = fixed;
+                }
+            }
+            let with_name = |key: &Key| (key.clone(), other.name_any());
+            heirs.known.extend(dropped.iter().copied().filter(|key| tree.objects.contains_key(key)).map(with_name));
+            heirs.possible.extend(unsure.into_iter().map(with_name));
         }
-        Ok(moving)
+        Ok(heirs)
     }
 }

@@ -1,12 +1,12 @@
 //! The plans of the commits that wait, made as the engine makes them. Nothing is written.
 
-use super::family::{Family, children_in};
+use super::family::Family;
 use super::ground::reorderings;
 use super::rehearsal::{Preview, Rehearsal};
 use super::restored::doubt_restore;
 use crate::destination::Destination;
 use crate::ledger::Stored;
-use crate::model::{CommitId, text};
+use crate::model::{CommitId, Problem, text};
 use crate::plan;
 use crate::queue::{Later, Situation, carried, describe_carried};
 use crate::source::git::{self, History, Refs, Remotes};
@@ -60,18 +60,24 @@ pub async fn preview(
     while let Some(child) = family.next() {
         let source = Source::new(&destination.with(child)?, remotes);
         let config = source.destination.config.clone();
-        let (refs, rev) = match Arc::ptr_eq(&source.remote, &remote) && config.spec.branch.as_deref() == branch {
-            true => (refs.clone(), rev),
-            false => (
-                source
-                    .remote
-                    .fetch_once(config.spec.branch.as_deref())
-                    .await
-                    .map_err(|it| unreadable(&config.spec.repo, it))?,
-                None,
-            ),
+        let plan = async {
+            if Arc::ptr_eq(&source.remote, &remote) && config.spec.branch.as_deref() == branch {
+                return preview_one(source, remotes, &refs, rev, None, &mut family).await;
+            }
+            let refs = source.remote.fetch_once(config.spec.branch.as_deref()).await;
+            let refs = refs.map_err(|it| unreadable(&config.spec.repo, it))?;
+            preview_one(source, remotes, &refs, None, None, &mut family).await
         };
-        previews.extend(Box::pin(preview_one(source, remotes, &refs, rev, None, &mut family)).await?.0);
+        // The others' plans are of use without it.
+        previews.extend(Box::pin(plan).await.map(|(previews, _)| previews).unwrap_or_else(|error| {
+            let problems = vec![Problem { chain: config.chain(), ..Problem::new(error.to_string(), "") }];
+            vec![Preview {
+                child: Some(config.name.clone()),
+                subject: "cannot be planned".into(),
+                problems,
+                ..Preview::default()
+            }]
+        }));
     }
     previews.sort_by_key(|it| order.iter().position(|commit| commit.to_string() == it.commit));
     Ok(previews)
@@ -127,7 +133,11 @@ async fn preview_one(
         Ok((if is_new { Vec::new() } else { line }, side))
     });
     let (mut line, side) = line.await?;
-    let known = children_in(&stored.inventory);
+    let known = if destination.config.spec.layout == crate::api::Layout::Plain {
+        Default::default()
+    } else {
+        stored.inventory.clone()
+    };
     let mut rehearsal = Rehearsal::new(destination, source, stored).await?;
     rehearsal.pending = std::mem::take(&mut family.pending);
     let merged: Vec<_> = side.iter().map(|(_, merged)| *merged).collect();
@@ -144,7 +154,11 @@ async fn preview_one(
     let line: Vec<_> = line.into_iter().map(|commit| (commit, commit)).chain(side).collect();
     let (mut previews, mut passed) = (Vec::new(), Vec::new());
     for (i, &(shown, commit)) in line.iter().enumerate() {
-        let is_start = i == 0 && is_first && from != Some("root") && !rehearsal.head.from_root;
+        let is_start = i == 0
+            && is_first
+            && !destination.config.is_new_at(commit)
+            && from != Some("root")
+            && !rehearsal.head.from_root;
         if rehearsal.inventory.is_empty() && i + 1 < line.len() && rehearsal.source.folder(commit).await?.is_none() {
             continue;
         }

@@ -1,6 +1,6 @@
 //! What merging a pull request would do.
 
-use super::family::{Family, children_in};
+use super::family::Family;
 use super::rehearsal::{Preview, Rehearsal};
 use crate::api::Layout;
 use crate::destination::Destination;
@@ -60,7 +60,11 @@ async fn plan_merge(
 ) -> Result<Option<Preview>> {
     let destination = &source.destination.clone();
     let stored = Stored::read(&destination.own, &destination.config.namespace, &destination.config.name).await?;
-    let known = children_in(&stored.inventory);
+    let known = if destination.config.spec.layout == crate::api::Layout::Plain {
+        Default::default()
+    } else {
+        stored.inventory.clone()
+    };
     let is_new = destination.config.since() == Some(merged);
     if !is_new && source.folder(tip).await? == source.folder(merged).await? {
         let behind = (stored.head().applied != Some(tip))

@@ -110,9 +110,8 @@ impl Rehearsal {
     pub async fn plan(&mut self, id: CommitId, start: Option<bool>) -> Result<Preview> {
         let commit = self.source.commit(id).await?;
         self.head.pins.reach(id);
-        self.destination = self
-            .destination
-            .with(Config { spec: self.source.spec_at(id).await?, ..Config::clone(&self.destination.config) })?;
+        let spec = self.source.spec_with(id, &self.head.pins.files).await?;
+        self.destination = self.destination.with(Config { spec, ..Config::clone(&self.destination.config) })?;
         let ground = Ground { head: &self.head, inventory: &self.inventory, previous: &self.previous };
         let wanted = ground.render(&self.destination, &mut self.source, id).await?;
         if wanted.desired.is_outage {
@@ -124,6 +123,17 @@ impl Rehearsal {
         let neighbours = Neighbours { destination: &self.destination, remote: self.source.remote.clone(), commit: id };
         let remember = |facts: &mut plan::Facts| facts.remembered.extend(self.finished.clone());
         let (facts, mut plan) = ground.plan(&neighbours, &mut self.source, &wanted, usize::MAX, remember).await?;
+        let charts = wanted
+            .desired
+            .tree
+            .build
+            .charts
+            .iter()
+            .filter(|it| self.head.charts.iter().all(|old| old.digest != it.digest));
+        plan.warnings.extend(charts.map(|it| format!("it takes version {} of the chart {}", it.version, it.chart)));
+        if self.destination.config.spec.manual && !plan.steps.is_empty() {
+            plan.warnings.push("it waits for approval, since it is suspended in Git or synced by hand".into());
+        }
         self.head.pins = wanted.pins;
         self.head.note_applied(id, wanted.rendering, &wanted.desired.tree.build.charts);
         let wanted = wanted.desired;

@@ -13,6 +13,7 @@ use std::sync::Arc;
 pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head) -> Result<Facts> {
     let destination = neighbours.destination;
     let dropped: Vec<_> = input.dropped().map(|(key, _)| key).filter(|key| !key.is_request()).collect();
+    let heirs = if dropped.is_empty() { Default::default() } else { neighbours.heirs(&dropped).await? };
     let held = head.holds.iter().map(|(key, held)| (key.clone(), (held.spec.clone(), held.restarted_by.clone())));
     // One that was skipped while it was expedited is settled, and has yet to be stopped.
     let begun = head.operations.keys().chain(head.holds.values().filter_map(|held| held.restarted_by.as_ref()));
@@ -25,7 +26,8 @@ pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head)
         order: head.open.iter().flat_map(|open| open.order.clone()).collect(),
         is_written: head.open.as_ref().is_some_and(|open| open.written),
         approved: head.open.iter().flat_map(|open| open.approved.clone()).collect(),
-        moving: if dropped.is_empty() { Default::default() } else { neighbours.moving(&dropped).await? },
+        moving: heirs.known,
+        may_be_moving: heirs.possible,
         vital: vital(destination),
         never_prunes: destination.config.spec.prune == Some(false),
         prune_limit: destination.config.spec.prune_limit.clone(),

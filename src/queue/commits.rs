@@ -59,14 +59,15 @@ pub(super) fn open(queue: &mut Queue, opening: Opening, now: Time) {
         }
         return;
     };
-    if queue.is_first_sync() && !opening.unfinished.is_empty() {
+    let is_doubted = queue.is_first_sync() && !queue.config.is_new_at(commit.id);
+    if is_doubted && !opening.unfinished.is_empty() {
         queue.block = Some(Block::FirstSync(commit.id, text::list(opening.unfinished.iter().map(Key::name))));
         return;
     }
     // Under other settings, the applied commit may hold operations that never had a turn here.
     let has_new_settings = queue.is_stale() && queue.head.settings.is_some();
     let is_new_ground = has_new_settings && (queue.head.applied == Some(commit.id) || !opening.unfinished.is_empty());
-    let stance = if queue.is_first_sync() || is_new_ground { Stance::Ask } else { Stance::Run };
+    let stance = if is_doubted || is_new_ground { Stance::Ask } else { Stance::Run };
     if queue.head.applied.is_none() {
         // The folder may move before the first commit has closed.
         queue.head.rendering.get_or_insert(queue.config.settings().into());
@@ -120,7 +121,7 @@ pub(super) fn look_at_windows(queue: &mut Queue, now: Time) {
     let (Some(attempt), Some(open)) = (&mut queue.attempt, &queue.head.open) else { return };
     let plan = &attempt.planned.plan;
     let is_due = !plan.steps.is_empty() && plan.problems.is_empty() && open.timing == Timing::Unchecked;
-    let by_hand = || Ok(windows::Closed { why: "it is synced by hand".into(), opens: None });
+    let by_hand = || Ok(windows::Closed { why: "it is suspended in Git, or synced by hand".into(), opens: None });
     let closed = windows::closed(&queue.config.spec.policy, now.0).transpose();
     let closed = closed.or(queue.config.spec.manual.then(by_hand)).filter(|_| is_due);
     if std::mem::replace(&mut attempt.closed, closed).is_some() != attempt.closed.is_some() {

@@ -1,13 +1,13 @@
 //! Does what the queue asks for, until it has to wait or a commit has ended.
 
-use super::checks::check_commit;
+use super::checks::{check_commit, take_fix};
 use super::reconciler::Reconciler;
 use super::status::show;
 use super::wake::Wake;
 use crate::destination;
 use crate::plan::Step;
-use crate::prepare::{find_opening, late_pull_request, seek_fix};
-use crate::queue::{Chore, Event, Fix, Report, Wait};
+use crate::prepare::{find_opening, late_pull_request};
+use crate::queue::{Chore, Event, Report, Wait};
 use crate::source::{Error, Result, git};
 use crate::steps::{self, stop_firing};
 use std::time::Duration;
@@ -100,15 +100,4 @@ async fn close(reconciler: &mut Reconciler) -> Result<()> {
     let pull_request = Box::pin(late_pull_request(&mut reconciler.reader())).await;
     reconciler.tell(Event::Closed(pull_request));
     Ok(())
-}
-
-/// Moves one later commit up, if one should. Returns whether it did.
-async fn take_fix(reconciler: &mut Reconciler) -> Result<bool> {
-    if !reconciler.queue().may_take_a_fix() {
-        return Ok(false);
-    }
-    let fix = seek_fix(&mut reconciler.reader()).await?;
-    let is_found = !matches!(fix, Fix::None(_));
-    reconciler.tell(Event::FixSought(fix));
-    Ok(is_found)
 }

@@ -70,6 +70,11 @@ impl Branch {
         }
     }
 
+    /// Whether a fetch has moved a branch since the last look.
+    pub fn has_news(&self) -> bool {
+        self.snapshots.borrow().refs.as_ref().is_some_and(|refs| refs.tips != self.refs.tips)
+    }
+
     /// Whether `refs` is of a fetch that began after the latest `refresh`.
     pub fn is_current(&self) -> bool {
         self.awaited.is_none()

@@ -1,4 +1,4 @@
-//! All that a commit must pass before it writes.
+//! All that a commit must pass before it writes, and the fixes that it takes in.
 
 use super::reconciler::Reconciler;
 use super::wake::Wake;
@@ -6,8 +6,8 @@ use crate::destination::{self, Resource};
 use crate::model::{CommitId, Key, Objects, Problem, ownership, text};
 use crate::plan::health::{self, Health};
 use crate::plan::{Deletion, Means, Step};
-use crate::prepare::{Checked, Checker, Neighbours, vet_open};
-use crate::queue::{Attempt, Event};
+use crate::prepare::{Checked, Checker, Neighbours, is_mended_ahead, seek_fix, vet_open};
+use crate::queue::{Attempt, Event, Fix};
 use crate::source::{Result, git};
 use crate::state::Stance;
 use serde_json::Value;
@@ -29,12 +29,18 @@ pub async fn check_commit(reconciler: &mut Reconciler) -> Result<Option<Wake>> {
     }
     // The checks may need what a dependency makes.
     if reconciler.queue().has_dependencies() {
-        let dependency = neighbours(reconciler, commit).dependency().await?;
+        let is_flawed = reconciler.queue().attempt().is_some_and(|it| !it.planned.plan.problems.is_empty());
+        let dependency = neighbours(reconciler, commit).dependency(is_flawed).await?;
         let is_behind = dependency.is_some();
         reconciler.watch_dependencies(is_behind);
         reconciler.tell(Event::DependenciesAsked(dependency));
         if is_behind || reconciler.queue().attempt().is_none() {
             return Ok(is_behind.then_some(Wake::OnNews(Some(LEASE_PERIOD))));
+        }
+        // They may have gone on only with a fix, which this queue has to have seen and to take as well.
+        let is_outrun = !reconciler.destination.config.dependencies().is_empty() && reconciler.branch.has_news();
+        if is_outrun || (is_mended_ahead(&mut reconciler.reader()).await? && Box::pin(take_fix(reconciler)).await?) {
+            return Ok(Some(Wake::Now));
         }
     }
     reconciler.tell(Event::WindowDue);
@@ -153,4 +159,15 @@ async fn remake_failed_work(reconciler: &mut Reconciler) -> Result<Option<Proble
         reconciler.tell(Event::Remade(&key));
     }
     Ok(None)
+}
+
+/// Moves one later commit up, if one should. Returns whether it did.
+pub async fn take_fix(reconciler: &mut Reconciler) -> Result<bool> {
+    if !reconciler.queue().may_take_a_fix() {
+        return Ok(false);
+    }
+    let fix = seek_fix(&mut reconciler.reader()).await?;
+    let is_found = !matches!(fix, Fix::None(_));
+    reconciler.tell(Event::FixSought(fix));
+    Ok(is_found)
 }

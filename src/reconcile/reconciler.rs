@@ -162,7 +162,7 @@ impl Reconciler {
 
     /// Has the GitSync be what a commit says of it. Its own spec is its parent's latest word, which may be a later commit's.
     pub async fn redefine(&mut self, commit: CommitId) -> Result<()> {
-        let mut spec = self.source.spec_at(commit).await?;
+        let mut spec = self.source.spec_with(commit, &self.queue().head().pins.files).await?;
         let declared = self.source.destination.config.clone();
         let last = self.queue().line().waiting().last().filter(|_| spec.manual && declared.spec.is_defined_in_git());
         if let Some(last) = last {

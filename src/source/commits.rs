@@ -134,11 +134,15 @@ impl Source {
 
     /// The GitSync's spec, with what this commit says of it: a child's definition, and what its releases need.
     pub async fn spec_at(&self, commit: CommitId) -> Result<GitSyncSpec> {
+        self.spec_with(commit, &FilePins::new()).await
+    }
+
+    pub async fn spec_with(&self, commit: CommitId, pins: &FilePins) -> Result<GitSyncSpec> {
         let config = &self.destination.config;
         if config.spec.layout == Layout::Plain {
             return Ok(config.spec.clone());
         }
-        let composed = Box::pin(self.composer(commit, &FilePins::new()).compose_git_sync(config)).await?;
+        let composed = Box::pin(self.composer(commit, pins).compose_git_sync(config)).await?;
         Ok(config.spec.redefined(&composed.unit.config.spec))
     }
 
@@ -343,7 +347,7 @@ impl Source {
         if config.spec.is_defined_in_git() {
             // Its charts look things up with the rights that this commit gives it.
             self.keeping.destination =
-                self.destination.with(Config { spec: self.spec_at(commit).await?, ..Config::clone(config) })?;
+                self.destination.with(Config { spec: self.spec_with(commit, pins).await?, ..Config::clone(config) })?;
         }
         let composer = Composer { keeping: Some(&self.keeping), ..self.composer(commit, pins) };
         let composed = composer.expand(composer.compose_git_sync(config).await?).await?;

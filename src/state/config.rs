@@ -39,7 +39,7 @@ impl Config {
             upstream: spec.upstream,
             helm: spec.helm.clone(),
             layout: spec.layout,
-            parent: spec.parent.clone().map(|parent| Parent { since: None, ..parent }),
+            parent: spec.parent.clone().map(|parent| Parent { since: None, is_new: false, ..parent }),
             heritage: None,
         };
         let mut heritage = (spec.layout != Layout::Plain).then(|| spec.heritage());
@@ -78,6 +78,11 @@ impl Config {
     /// The commit that brought it, if it is a child of the same branch.
     pub fn since(&self) -> Option<CommitId> {
         self.spec.parent.as_ref().filter(|it| it.top.is_some())?.since.clone()?.try_into().ok()
+    }
+
+    /// Whether a first sync at this commit knows that its operations are due.
+    pub fn is_new_at(&self, commit: CommitId) -> bool {
+        self.since() == Some(commit) && self.spec.parent.as_ref().is_some_and(|it| it.is_new)
     }
 
     /// The GitSyncs that go first: its parent, and those that it names.

@@ -61,14 +61,14 @@ impl Settings {
             .iter()
             .filter(|(_, old, new)| old != new)
             .map(|(name, old, new)| format!("{name} from {old:?} to {new:?}"));
+        let definition = |it: &Self| it.parent.as_ref().map(|parent| parent.definition.clone());
         let others = [
             ("upstream", old.upstream != self.upstream),
             ("helm", old.helm != self.helm),
             ("layout", old.layout != self.layout),
-            ("its definition", old.parent != self.parent),
-            ("what children take over", old.layout == self.layout && old.heritage != self.heritage),
+            ("its definition", definition(old) != definition(self)),
         ];
         let others = others.iter().filter(|(_, differs)| *differs).map(|(name, _)| name.to_string());
-        (self != old).then(|| crate::model::text::list(told.chain(others)))
+        Some(told.chain(others).collect::<Vec<_>>()).filter(|it| !it.is_empty()).map(crate::model::text::list)
     }
 }

@@ -93,7 +93,7 @@ fn a_project_is_enforced_or_refused_by_name_and_a_manual_application_waits() {
             ("web/a.yaml", &config("a", 1)),
         ],
     );
-    sync(&world).exits(3).says("it is synced by hand");
+    sync(&world).exits(3).says("synced by hand");
     world.lockstep(&["approve", "web", "--reason", "looked at it"]).ok();
     sync(&world).ok();
     assert_eq!(world.value("a"), "1");

@@ -67,7 +67,7 @@ fn three_levels_sync_and_a_commit_to_parent_and_child_is_one_change_in_order() {
         .says("red 0")
         .says("the other tool's own installation");
     let writes = world.watch("configmaps");
-    sync(&world).ok().says("with 3 of 3 GitSyncs");
+    sync(&world).ok().says("with 3 GitSyncs below it");
     world.ask("status", &[]).ok().says("\napps ").says("\n  web ");
 
     for (count, colour) in [(1, "green"), (2, "blue")] {
@@ -369,4 +369,140 @@ fn a_tree_keeps_its_order_wherever_the_daemon_is_killed() {
     assert_eq!(pages, (0..=6).map(|count| format!("web={count} of {count}")).collect::<Vec<_>>());
     let at = |write: String| writes.iter().position(|it| *it == write);
     assert!((0..=6).all(|count| at(format!("db={count}")) < at(format!("web={count} of {count}"))), "{writes:?}");
+}
+
+#[test]
+fn a_name_that_nothing_has_is_rejected_so_that_its_correction_moves_up() {
+    let world = World::new();
+    world.secret("vars", json!({"password": "hunter2"}));
+    let web = |needs: &str, vars: &str| {
+        kustomization(
+            "web",
+            &format!("dependsOn: [{{name: {needs}}}], postBuild: {{substituteFrom: [{{kind: Secret, name: {vars}}}]}}"),
+        )
+    };
+    let inner = kustomization("inner", "postBuild: {substitute: {passed: '${password}'}}");
+    world.commit(
+        "Files",
+        &[("db/a.yaml", &config("db", 0)), ("web/inner.yaml", &inner), ("inner/a.yaml", &config("inner", "${passed}"))],
+    );
+    world.push("Start", &[("cluster/db.yaml", &kustomization("db", "")), ("cluster/web.yaml", &web("db", "vars"))]);
+    world.plan(&["--layout", "Flux", "--path", "cluster"]).ok().hides("hunter2");
+    sync(&world).ok();
+    assert_eq!(world.value("inner"), "hunter2");
+    world.kubectl(&["get", "gitsyncs,commitrecords", "-o", "json"], "").ok().hides("hunter2");
+    for (count, typo, words) in [(1, web("bd", "vars"), "no Kustomization bd"), (2, web("db", "vras"), "has Secret")] {
+        world.push("Typo", &[("cluster/web.yaml", &typo), ("web/a.yaml", &config("web", count))]);
+        sync(&world).exits(1).says(words);
+        world.push("Corrected", &[("cluster/web.yaml", &web("db", "vars"))]);
+        sync(&world).ok();
+        assert_eq!(world.value("web"), count.to_string());
+    }
+}
+
+#[test]
+fn a_child_that_lags_goes_by_each_commits_own_definition() {
+    let world = World::new();
+    let all = |children: &[(&str, &str)]| {
+        children.iter().map(|(name, more)| kustomization(name, more)).collect::<Vec<_>>().join("---\n")
+    };
+    world.commit(
+        "Files",
+        &[("db/a.yaml", &config("db", 0)), ("web/a.yaml", &config("web", 0)), ("held/a.yaml", &config("held", 0))],
+    );
+    world.push("Start", &[("cluster/all.yaml", &all(&[("db", ""), ("web", "dependsOn: [{name: db}]"), ("held", "")]))]);
+    sync(&world).ok();
+    world.lockstep(&["suspend", "web"]).ok();
+    let suspended = all(&[("db", ""), ("web", "dependsOn: [{name: db}]"), ("held", "suspend: true")]);
+    world.push(
+        "Change",
+        &[("cluster/all.yaml", &suspended), ("web/a.yaml", &config("web", 1)), ("held/a.yaml", &config("held", 1))],
+    );
+    sync(&world).exits(3);
+    world.commit("Drop all", &[("cluster/all.yaml", "# none\n")]);
+    world.commit(
+        "Back, with prune",
+        &[("cluster/all.yaml", &all(&[("web", "prune: true")])), ("web/a.yaml", &config("other", 1))],
+    );
+    world.push("Drop again", &[("cluster/all.yaml", "# none\n")]);
+    sync(&world).exits(3);
+    assert!(world.get("gitsyncs", "db").is_null());
+    world.lockstep(&["resume", "web"]).ok();
+    sync(&world).ok();
+    assert_eq!(["web", "other", "held"].map(|it| world.value(it)), ["1", "", "0"]);
+}
+
+#[test]
+fn the_operation_of_a_child_that_a_commit_brings_runs_once_unasked() {
+    let world = World::new();
+    world.push("Start", &[("cluster/db.yaml", &db(1)), ("cluster/journal.yaml", JOURNAL), ("cluster/note.yaml", NOTE)]);
+    sync(&world).ok();
+    world.push(
+        "Migrate",
+        &[("cluster/job.yaml", &kustomization("job", "")), ("job/a.yaml", &note("name: migrate", "migrate"))],
+    );
+    world.plan(&[]).ok().hides("first sync halts");
+    sync(&world).ok();
+    assert_eq!(world.journal(), ["migrate"]);
+}
+
+#[test]
+fn a_commit_that_a_parent_or_a_dependency_had_only_with_its_revert_is_never_applied() {
+    let world = World::new();
+    let children = [kustomization("db", ""), kustomization("web", "prune: true, dependsOn: [{name: db}]")];
+    world.commit("Files", &[("db/a.yaml", &config("db", 0)), ("web/a.yaml", &config("web", 0))]);
+    world.push("Start", &[("cluster/all.yaml", &children.join("---\n"))]);
+    sync(&world).ok();
+    let events = world.watch("configmaps");
+    for (count, file, lags) in [(1, "cluster/b.yaml", false), (2, "db/b.yaml", false), (3, "cluster/b.yaml", true)] {
+        if lags {
+            world.lockstep(&["suspend", "web"]).ok();
+        }
+        let bad = world.push("Bad", &[(file, &config("Not_A_Name", 0)), ("web/a.yaml", &config("oops", 0))]);
+        sync(&world).exits(1);
+        world.repo.revert(&bad);
+        world.push("Good", &[("web/a.yaml", &config("web", count))]);
+        if lags {
+            sync(&world).exits(3);
+            world.lockstep(&["resume", "web"]).ok();
+        }
+        sync(&world).ok();
+    }
+    assert_eq!(events.writes_up_to("web=3").iter().filter(|it| it.starts_with("oops")).count(), 0);
+    assert!(events.events().iter().all(|it| it["type"] != "DELETED"), "{:?}", events.events());
+}
+
+#[test]
+fn an_object_that_moves_to_a_child_that_cannot_be_built_is_kept_until_that_is_mended() {
+    let world = World::new();
+    let children = [kustomization("old", "prune: true"), kustomization("new", "prune: true")];
+    let both = config("stays", 0) + "---\n" + &config("moves", 0);
+    world.commit("Files", &[("old/a.yaml", &both), ("new/a.yaml", &config("new", 0))]);
+    world.push("Start", &[("cluster/all.yaml", &children.join("---\n"))]);
+    sync(&world).ok();
+    let uid = world.get("configmaps", "moves").text("metadata.uid").to_string();
+    let (stays, moves) = (config("stays", 0), config("moves", 0));
+    let moved = [("old/a.yaml", &*stays), ("new/b.yaml", &moves), ("new/a.yaml", "a: [")];
+    let bad = world.push("Move", &moved);
+    sync(&world).exits(1).says("may be moving to GitSync new");
+    world.repo.revert(&bad);
+    world.repo.push();
+    sync(&world).ok();
+    world.push("Move again", &moved);
+    sync(&world).exits(1);
+    world.push("Corrected", &[("new/a.yaml", &config("new", 0))]);
+    sync(&world).ok();
+    assert_eq!(world.get("configmaps", "moves").text("metadata.uid"), uid);
+}
+
+#[test]
+fn a_new_top_path_removes_the_children_that_it_lacks() {
+    let world = World::new();
+    let (web, more) = (kustomization("web", "prune: true"), kustomization("more", "prune: true"));
+    world.commit("Files", &[("web/a.yaml", &config("web", 0)), ("more/a.yaml", &config("more", 0))]);
+    world.push("Start", &[("cluster/web.yaml", &web), ("cluster/more.yaml", &more), ("less/web.yaml", &web)]);
+    sync(&world).ok();
+    world.sync_with(&["--layout", "Flux", "--path", "less"]).ok();
+    assert!(world.get("gitsyncs", "more").is_null());
+    assert_eq!(["web", "more"].map(|it| world.value(it)), ["0", ""]);
 }

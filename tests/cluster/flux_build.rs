@@ -87,8 +87,9 @@ fn tree(rng: &mut Rng) -> Vec<(String, String)> {
         "part/kustomization.yaml",
         json!({"apiVersion": "kustomize.config.k8s.io/v1alpha1", "kind": "Component", "commonAnnotations": {"part": "in"}}),
     );
+    // Flux 2.8 drops the new name of an entry that is overridden without one. Later versions keep it, as lockstep does.
     let image = rng.choice([
-        json!({"name": "web", "newTag": "2"}),
+        json!({"name": "web", "newName": "other/web", "newTag": "2"}),
         json!({"name": "db", "newName": "other", "digest": "sha256:0c"}),
     ]);
     let patches = json!([{"target": {"kind": "Deployment"}, "patch": "- {op: add, path: /spec/paused, value: true}"}]);

@@ -309,3 +309,21 @@ fn keeping_stars(new: &Value, old: &Value) -> Value {
     let fields = new.as_object().into_iter().flatten();
     fields.map(|(field, it)| (field, if it == "*" { old[field].clone() } else { it.clone() })).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn an_image_keeps_what_an_override_leaves_out() {
+        let with = |image: Value, replaces_images| {
+            let mut kustomization = json!({"images": [{"name": "a", "newName": "b", "digest": "c"}]});
+            Edits { images: vec![image], replaces_images, ..Edits::default() }.make(&mut kustomization);
+            kustomization["images"][0].take()
+        };
+        let merged = json!({"name": "a", "newName": "b", "newTag": "2", "digest": ""});
+        assert_eq!(with(json!({"name": "a", "newTag": "2"}), false), merged);
+        assert_eq!(with(json!({"name": "a", "newName": "*", "newTag": "2", "digest": ""}), true), merged);
+    }
+}

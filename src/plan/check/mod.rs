@@ -87,6 +87,10 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
     found.problems.extend(
         input.dropped().filter(|(key, _)| !facts.keeps(key)).filter_map(|(key, _)| check_deletion(input, facts, key)),
     );
+    for (key, sibling) in facts.may_be_moving.iter().filter(|(key, _)| !facts.keeps(key) && !facts.is_written) {
+        let message = format!("it may be moving to GitSync {sibling}, which cannot be built at this commit");
+        found.problems.push(Problem::new(message, format!("Correct {sibling}, or revert the commit.")).about(key));
+    }
     found.problems.dedup_by(|a, b| a.object.is_none() && a == b);
     (found.problems, found.warnings)
 }

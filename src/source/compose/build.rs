@@ -84,6 +84,7 @@ impl Sight<'_> {
                 variables.values.insert(name, value);
             }
         }
+        variables.secret.extend(post_build.inline.keys().filter(|_| self.is_secretly_defined()).cloned());
         variables.values.extend(post_build.inline.clone());
         variables.values.values_mut().for_each(|value| value.retain(|it| it != '\n'));
         Ok((post_build.is_always || variables.are_incomplete || !variables.values.is_empty()).then_some(variables))
@@ -104,7 +105,9 @@ impl Sight<'_> {
                 parsed.listing.files = files;
                 Loaded::Files(parsed, programs)
             }
-            Job::Chart(order) => Loaded::Done(Built::Chart(order)),
+            Job::Chart(order) => {
+                Loaded::Done(Built::Chart(Order { has_secret_values: self.is_secretly_defined(), ..*order }.into()))
+            }
             Job::Flawed(flaws) => Loaded::Done(Built::Parsed(Parsed::broken(self.unit.stop(flaws).problems, false))),
         })
     }

@@ -6,8 +6,8 @@ use crate::api::foreign::project::Project;
 use crate::api::foreign::{
     Definition, FluxWay, Location, Part, Repo, Revision, Way, application, artifact, flux_source, kustomization,
 };
-use crate::api::{self, Dependency, GitSyncSpec, Layout, Parent, SecretRef, Top};
-use crate::model::{Flaw, Json, Key, Object, Role, View, to_json};
+use crate::api::{self, Dependency, GitSyncSpec, Layout, Parent, SecretRef};
+use crate::model::{Flaw, Json, Key, Object, Role, View};
 use crate::source::charts::login_for;
 use crate::source::failure::Failure;
 use crate::source::git::Endpoint;
@@ -15,6 +15,8 @@ use crate::state::Config;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
+/// Marks a stored definition into which a secret was substituted.
+pub const SECRET: &str = "holdsSecrets";
 const DEEPEST: usize = 12;
 
 /// All of it that lockstep reads.
@@ -148,6 +150,42 @@ impl Sight<'_> {
         Ok(project.ok())
     }
 
+    /// A name that nothing has would be waited for for ever, with its correction behind it.
+    pub async fn check_needs(&self, definition: &mut Definition) -> Result<(), Failure> {
+        let (Some(parent), Far::OnDemand) =
+            (self.unit.above.last().filter(|_| self.unit.definition.is_some()), self.far)
+        else {
+            return Ok(());
+        };
+        for (_, name) in &definition.needs {
+            let is_sibling = parent
+                .parsed()
+                .flat_map(|it| it.objects())
+                .any(|it| it.key.kind() == "Kustomization" && it.key.name() == name);
+            if is_sibling {
+                continue;
+            }
+            let catalog = self.catalog().await?;
+            let git_sync = Key::new(crate::model::GROUP, "GitSync", &self.config().namespace, name);
+            let is_known =
+                catalog.has_gap || catalog.units.iter().any(|it| it.name == *name || !it.spec.is_defined_in_git());
+            if !is_known && !self.is_live(&git_sync).await? {
+                definition.flaws.push(Flaw::new(
+                    "spec.dependsOn",
+                    format!("the tree has no Kustomization {name}"),
+                    "Correct the name.",
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether its definition may quote a secret.
+    pub fn is_secretly_defined(&self) -> bool {
+        let stored = || self.config().spec.parent.as_ref().is_some_and(|it| it.definition[SECRET] == true);
+        self.unit.definition.as_ref().map_or_else(stored, |it| it.has_secrets())
+    }
+
     /// Whether a definition stands for the very unit that holds it, as that of a bootstrap does.
     pub fn is_itself(&self, object: &Object, definition: &Definition) -> bool {
         let config = self.config();
@@ -179,8 +217,7 @@ impl Sight<'_> {
             None => (object.key.namespace().into(), Vec::new()),
         };
         names.push(config.name.clone());
-        let top = own.parent.as_ref().and_then(|it| it.top.clone());
-        let top = top.unwrap_or_else(|| Top { depth: names.len() - 1, spec: to_json(&self.declared.spec.as_top()) });
+        let top = self.declared.spec.top_of_children();
         let mut parent = Parent { names, definition: essence(object), home, top: Some(top), ..Parent::default() };
         let sources: Vec<_> = repos(&mut definition).map(|it| it.clone()).collect();
         let Definition { spec: mut defined, flaws, .. } = definition;
@@ -210,6 +247,16 @@ impl Sight<'_> {
             }
             spec.branch = if let Revision::Branch(branch) = &repo.revision { Some(branch.clone()) } else { None };
             (spec.up_to, parent.top, parent.context) = (None, None, self.context_for(object, &parent.home).await?);
+        }
+        if object.has_secrets() {
+            parent.definition[SECRET] = true.into();
+            // One that reads its definition from Git needs only what says how it ends.
+            let fields = parent.definition["spec"].as_object_mut().filter(|_| parent.top.is_some());
+            fields.into_iter().for_each(|it| {
+                it.retain(|field, _| {
+                    ["prune", "deletionPolicy", "suspend", "project", "syncPolicy"].contains(&&**field)
+                })
+            });
         }
         Ok(GitSyncSpec { parent: Some(parent), ..spec })
     }

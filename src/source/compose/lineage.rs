@@ -2,16 +2,20 @@
 
 use super::Composer;
 use super::checkout::Checkout;
+use super::definitions::essence;
+use super::overlay::Mounts;
 use super::sight::Far;
 use super::unit::{Catalog, Composed, Piece, Unit};
+use crate::api::Parent;
 use crate::api::foreign::{application, kustomization};
 use crate::model::{Digest, Files, Json, Problem, text};
 use crate::source::git;
 use crate::source::memo::{Life, Memo};
 use crate::source::render::Parsed;
+use crate::source::render::Tree;
 use crate::state::Config;
 use futures::future::BoxFuture;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::sync::Arc;
 
 static COMPOSED: Memo<Arc<Composed>> = Memo::keeping(4);
@@ -27,6 +31,21 @@ enum Search {
     Absent(Vec<Arc<Composed>>),
     /// This unit would hold it.
     Hidden(Arc<Composed>),
+}
+
+fn cascades(definition: &Value) -> bool {
+    match definition.kind() {
+        "Application" => application::read(definition).cascades,
+        _ => kustomization::read(definition, None).cascades,
+    }
+}
+
+/// A child with no objects. Its last definition says whether those that it had are deleted.
+fn gone(config: &Config, last: Option<&Value>) -> Composed {
+    let mut config = config.clone();
+    (config.spec.prune, config.spec.manual, config.spec.depends_on) =
+        (Some(last.is_some_and(cascades)), false, Vec::new());
+    Composed::empty(Unit::top(Arc::new(config)), Digest::of_text("removed"))
 }
 
 /// The highest GitSync of a child's branch, and the names of those between.
@@ -93,49 +112,64 @@ impl<'a> Composer<'a> {
         remote.read(|history| Ok(commit != since && history.has(since) && history.contains(since, commit)?)).await
     }
 
-    /// A child that Git no longer defines goes on as it last was, until its parent prunes it.
-    async fn compose_found(self, config: &Arc<Config>, search: Search) -> git::Result<Composed> {
-        let parent = config.spec.parent.as_ref();
-        let (is_removed, is_absent) = (
-            parent.is_some_and(|it| it.removed),
-            !matches!(search, Search::Found(_)) || !config.spec.is_defined_in_git(),
-        );
-        if is_absent && (is_removed || self.predates(config).await?) {
-            let cascades = parent.filter(|_| is_removed).is_some_and(|it| match it.definition.kind() {
-                "Application" => application::read(&it.definition).cascades,
-                _ => kustomization::read(&it.definition, None).cascades,
-            });
-            let mut config = Config::clone(config);
-            (config.spec.prune, config.spec.manual, config.spec.depends_on) = (Some(cascades), false, Vec::new());
-            return Ok(Composed::empty(Unit::top(Arc::new(config)), Digest::of_text("removed")));
+    /// The latest earlier commit whose search `is_it`, with that search.
+    async fn look_back(self, config: &Arc<Config>, is_it: fn(&Search) -> bool) -> git::Result<Option<(Self, Search)>> {
+        let mut earlier = self.blind();
+        for _ in 0..EARLIER_COMMITS {
+            let Some(checkout) = earlier.checkout.earlier().await? else { break };
+            earlier.checkout = checkout;
+            let search = Box::pin(earlier.search(config)).await?;
+            if is_it(&search) {
+                return Ok(Some((earlier, search)));
+            }
         }
-        let unit = match search {
-            Search::Found(unit) => unit,
-            Search::Absent(above) => Unit { config: config.clone(), definition: None, above },
-            Search::Hidden(_) => Unit::top(config.clone()),
+        Ok(None)
+    }
+
+    /// A child that Git no longer defines goes on as it last was, until its parent prunes it.
+    async fn compose_absent(self, config: &Arc<Config>, above: Vec<Arc<Composed>>) -> git::Result<Composed> {
+        let is_removed = config.spec.parent.as_ref().is_some_and(|it| it.removed);
+        if !is_removed && self.predates(config).await? {
+            return Ok(gone(config, None));
+        }
+        // Its own spec has the parent's latest word, which may be that of a later commit.
+        let Some((earlier, Search::Found(last))) = self.look_back(config, |it| matches!(it, Search::Found(_))).await?
+        else {
+            return match is_removed {
+                true => Ok(gone(config, config.spec.parent.as_ref().map(|it| &it.definition))),
+                false => self.compose(&Unit { config: config.clone(), definition: None, above }, Far::OnDemand).await,
+            };
         };
-        self.compose(&unit, Far::OnDemand).await
+        if is_removed {
+            return Ok(gone(config, last.definition.as_deref().map(essence).as_ref()));
+        }
+        let (path, mounts) = (last.config.path(), Mounts::new());
+        let (has_folder, _) = self.checkout.read(&mounts, |tree| Ok(!tree.list(&path)?.files.is_empty())).await?;
+        match (has_folder, earlier.checkout) {
+            (false, Checkout::Git { commit, .. }) => {
+                Ok(Composed { read_at: Some(commit), ..earlier.compose(&last, Far::OnDemand).await? })
+            }
+            _ => self.compose(&last, Far::OnDemand).await,
+        }
     }
 
     /// A GitSync as this commit defines it.
     pub async fn compose_git_sync(self, config: &Arc<Config>) -> git::Result<Composed> {
-        let broken = match self.search(config).await? {
+        // What was held back until its removal is never applied.
+        let is_over =
+            |it: &&Parent| it.removed && (it.top.is_none() || (config.spec.manual && !cascades(&it.definition)));
+        if let Some(parent) = config.spec.parent.as_ref().filter(is_over) {
+            return Ok(gone(config, Some(&parent.definition)));
+        }
+        let broken = match Box::pin(self.search(config)).await? {
+            Search::Found(unit) => return self.compose(&unit, Far::OnDemand).await,
+            Search::Absent(above) => return Box::pin(self.compose_absent(config, above)).await,
             Search::Hidden(broken) => broken,
-            search => return self.compose_found(config, search).await,
         };
         // A fault above is none of the child's, unless the commit changes the child too: that change may need the other.
-        let mut earlier = self.blind();
-        let mut search = Search::Hidden(broken.clone());
-        for _ in 0..EARLIER_COMMITS {
-            let Some(checkout) = earlier.checkout.earlier().await?.filter(|_| matches!(search, Search::Hidden(_)))
-            else {
-                break;
-            };
-            earlier.checkout = checkout;
-            search = earlier.search(config).await?;
-        }
+        let search = self.look_back(config, |it| !matches!(it, Search::Hidden(_))).await?;
         let mut now = match search {
-            Search::Found(unit) => {
+            Some((earlier, Search::Found(unit))) => {
                 let now = self.compose(&unit, Far::OnDemand).await?;
                 if now.inputs == earlier.compose(&unit, Far::OnDemand).await?.inputs {
                     return Ok(now);

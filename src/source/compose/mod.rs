@@ -67,7 +67,7 @@ impl Composer<'_> {
     }
 
     async fn compose(self, unit: &Unit, far: Far<'_>) -> git::Result<Composed> {
-        let (composed, itself) = self.compose_as(unit, far, &unit.config).await?;
+        let (composed, itself) = Box::pin(self.compose_as(unit, far, &unit.config)).await?;
         // The root takes its patches, variables and keys from the definition that stands for it.
         let Some(itself) = itself.filter(|_| unit.config.spec.parent.is_none()) else { return Ok(composed) };
         let mut config = Config::clone(&unit.config);
@@ -78,7 +78,7 @@ impl Composer<'_> {
             config.spec.target_namespace = config.spec.target_namespace.or(spec.target_namespace);
         }
         let defined = Unit { config: Arc::new(config), definition: Some(itself), above: vec![Arc::new(composed)] };
-        let (composed, _) = self.compose_as(&defined, far, &unit.config).await?;
+        let (composed, _) = Box::pin(self.compose_as(&defined, far, &unit.config)).await?;
         let config = Config {
             spec: crate::api::GitSyncSpec {
                 decryption: unit.config.spec.decryption.clone(),
@@ -108,8 +108,11 @@ impl Composer<'_> {
     }
 
     /// Builds the unit's charts.
-    pub async fn expand(self, composed: Composed) -> git::Result<Composed> {
-        self.expand_within(composed, Far::OnDemand).await
+    pub async fn expand(mut self, composed: Composed) -> git::Result<Composed> {
+        if let (Checkout::Git { remote, .. }, Some(commit)) = (self.checkout, composed.read_at) {
+            self.checkout = Checkout::of(remote, commit);
+        }
+        Box::pin(self.expand_within(composed, Far::OnDemand)).await
     }
 
     async fn expand_within(self, mut composed: Composed, far: Far<'_>) -> git::Result<Composed> {
@@ -150,13 +153,21 @@ async fn fill(sight: &Sight<'_>, composed: &mut Composed, found: &mut Found) -> 
     let mut definition = definitions::of_top(config);
     if let Some(object) = unit.definition.as_deref().map(definitions::essence).or(stored) {
         composed.id = Digest::of(&object["spec"]);
-        definition = match sight.read_definition(&object, true).await {
+        if unit.definition.is_none() && object[definitions::SECRET] == true && config.spec.is_defined_in_git() {
+            return failed(
+                "Git no longer has its definition, which held secrets and so was not stored".to_string().into(),
+            );
+        }
+        definition = match Box::pin(sight.read_definition(&object, true)).await {
             Ok(definition) => definition,
             Err(failure) => return failed(failure),
         };
-        match sight.admit(&object, &mut definition).await {
+        match Box::pin(sight.admit(&object, &mut definition)).await {
             Ok(project) => composed.project = project,
             Err(failure) => return failed(failure),
+        }
+        if let Err(failure) = Box::pin(sight.check_needs(&mut definition)).await {
+            return failed(failure);
         }
         if !definition.flaws.is_empty() {
             return Ok(Err(unit.stop(definition.flaws)));
@@ -169,7 +180,7 @@ async fn fill(sight: &Sight<'_>, composed: &mut Composed, found: &mut Found) -> 
         return Ok(Ok(()));
     }
     let work = async {
-        let (built, id) = sight.build(&definition, &survey).await?;
+        let (built, id) = Box::pin(sight.build(&definition, &survey)).await?;
         composed.id = Digest::of(&json!([id, definition.namespace_metadata, composed.project]));
         built.iter().for_each(|it| {
             if let Built::Parsed(parsed) = it {
@@ -198,7 +209,7 @@ async fn fill(sight: &Sight<'_>, composed: &mut Composed, found: &mut Found) -> 
         sight.add_children(composed, found).await?;
         if is_search { Ok(()) } else { sight.add_releases(composed, found).await }
     };
-    Ok(work.await)
+    Ok(Box::pin(work).await)
 }
 
 /// Argo CD's `managedNamespaceMetadata`.

@@ -152,6 +152,12 @@ impl<'a> Sight<'a> {
         }
     }
 
+    /// With lockstep's own rights.
+    pub async fn is_live(&self, git_sync: &Key) -> Result<bool, Failure> {
+        let Some(destination) = self.composer.destination else { return Ok(false) };
+        Ok(destination.own.get_metadata(&Resource::GIT_SYNC.of(git_sync)).await?.is_some())
+    }
+
     async fn live(&self, key: &Key) -> Result<Option<Value>, Failure> {
         let Some(destination) = self.destination()? else { return Ok(None) };
         self.rests_on(Life::UntilForgotten);
@@ -164,7 +170,7 @@ impl<'a> Sight<'a> {
         }))
     }
 
-    /// `None` if it is optional and absent, or if there is no cluster to ask. Another controller may be about to make it.
+    /// `None` if it is optional and absent, or if there is no cluster to ask.
     pub async fn entries(
         &self,
         Reference { key, is_optional }: &Reference,
@@ -175,7 +181,7 @@ impl<'a> Sight<'a> {
                 self.warnings.lock().push(format!("the tree has no {key}, so its values are missing"))
             }
             None if *is_optional => {}
-            None => return Err(Failure::Outage(format!("neither the tree nor the cluster has {key}"))),
+            None => return Err(format!("neither the tree nor the cluster has {key}").into()),
         }
         Ok(None)
     }

@@ -2,7 +2,7 @@
 
 use crate::api::foreign::Order;
 use crate::api::foreign::project::Project;
-use crate::model::{Digest, Flaw, Key, Object, Objects, Origin, Problem, Rendered};
+use crate::model::{CommitId, Digest, Flaw, Key, Object, Objects, Origin, Problem, Rendered};
 use crate::source::failure::Failure;
 use crate::source::memo::Life;
 use crate::source::render::{self, Content, Kinds, Parsed};
@@ -50,6 +50,8 @@ pub struct Composed {
     pub children: Vec<Child>,
     pub project: Option<Project>,
     pub life: Life,
+    /// Set if its files are those of an earlier commit.
+    pub read_at: Option<CommitId>,
 }
 
 #[derive(Clone)]
@@ -154,6 +156,7 @@ impl Composed {
             children: Vec::new(),
             project: None,
             life: Life::Lasting,
+            read_at: None,
         }
     }
 

@@ -2,9 +2,8 @@
 
 use super::next::{Move, Pruned, next};
 use crate::destination::{Clearance, Destination, Place, Result};
-use crate::model::{Json, Key, Object, directives};
+use crate::model::{Json, Key, Object, directives, to_json};
 use crate::steps::modules::Fleet;
-use serde_json::json;
 
 /// `reason` is one to keep it that the plan has found. `last` is what Git had of it.
 pub async fn prune_one(
@@ -61,8 +60,12 @@ async fn dismiss_child(
     let pruned = match next(&live, reason, &destination.manager) {
         Move::Keep(why) => Pruned::Kept(why),
         Move::Delete | Move::AwaitEnd => {
-            let patch = json!({"metadata": {"resourceVersion": live.version()}, "spec": {"parent": {"removed": true}}});
-            live = destination.own.merge(place, &patch).await?;
+            live.set("spec.parent.removed", true);
+            // It may be a new path that drops it, and under the old one it would still find itself.
+            if live.at("spec.parent.top").is_object() {
+                live.set("spec.parent.top", to_json(&destination.config.spec.top_of_children()));
+            }
+            live = destination.own.replace(place, &live).await?;
             Pruned::Gone
         }
     };

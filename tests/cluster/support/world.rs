@@ -256,7 +256,20 @@ impl Drop for World {
             eprintln!("{}{}", self.ask("status", &[]).text, self.ask("log", &[]).text);
             eprintln!("{}", self.kubectl(&["get", "pods,jobs"], "").text);
         }
-        drop(api::try_send("DELETE", &format!("/api/v1/namespaces/{}", self.namespace), &Value::Null));
+        let delete = |path: String| drop(api::try_send("DELETE", &path, &Value::Null));
+        if std::env::var_os("LOCKSTEP_TEST_THROWAWAY").is_none() {
+            return delete(format!("/api/v1/namespaces/{}", self.namespace));
+        }
+        // Deleting a namespace takes hundreds of requests. Only what runs or listens is in the way of other tests.
+        for (group, kinds) in [
+            ("apis/lockstep.dev/v1alpha1", &["gitsyncs"][..]),
+            ("apis/apps/v1", &["deployments", "statefulsets", "daemonsets", "replicasets"]),
+            ("apis/autoscaling/v2", &["horizontalpodautoscalers"]),
+            ("apis/batch/v1", &["cronjobs", "jobs"]),
+            ("api/v1", &["pods", "services", "persistentvolumeclaims"]),
+        ] {
+            kinds.iter().for_each(|kind| delete(format!("/{group}/namespaces/{}/{kind}", self.namespace)));
+        }
     }
 }
 
