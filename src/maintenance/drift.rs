@@ -200,6 +200,12 @@ impl Drift {
                 (Some(&Entry { print, .. }), Some(object), _) if may_repair(queue, &object) => {
                     async move { repair_one(&aside, &object, print).await }.boxed()
                 }
+                (Some(entry), Some(object), _) if is_outdated(queue, entry, &object) => {
+                    let why = "it has changed, and so has an input of it from outside Git, so only a commit repairs it";
+                    self.unrepaired.insert(key.clone(), why.into());
+                    self.spared.insert(key);
+                    continue;
+                }
                 _ => {
                     self.unrepaired.remove(&key);
                     self.spared.insert(key);
@@ -256,4 +262,10 @@ fn may_repair(queue: &Queue, object: &Object) -> bool {
         |request: &Arc<Object>| plan::native_request(request).is_some_and(|spec| acts_on(&request.key, &spec, object));
     let is_target = head.operations.keys().filter_map(|key| attempt.wanted().get(key)).any(acts_on_it);
     !(is_changing || is_target || head.holds.contains_key(key))
+}
+
+/// Whether the applied commit no longer renders as it was applied, as when a remote base's branch has moved.
+fn is_outdated(queue: &Queue, entry: &Entry, object: &Object) -> bool {
+    let is_at_rest = queue.open().is_none() && !queue.is_stale() && !entry.dirty;
+    is_at_rest && entry.digest.is_some_and(|digest| digest != object.digest)
 }

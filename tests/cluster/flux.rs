@@ -220,7 +220,7 @@ fn a_release_gets_its_source_values_and_secrets_from_elsewhere_in_the_tree() {
     let web = world.get("configmaps", "web");
     let writes = writes.writes_up_to(&format!("web={}", web.text("data.value")));
     assert_eq!(
-        writes.iter().filter(|it| it.starts_with("db=") || it.starts_with("web=")).next().unwrap(),
+        writes.iter().find(|it| it.starts_with("db=") || it.starts_with("web=")).unwrap(),
         "db=1.0.0 small swordfish"
     );
     assert!(web.text("data.value").starts_with("2.0.0+") && web.text("data.more") == "patched", "{web}");
@@ -505,4 +505,22 @@ fn a_new_top_path_removes_the_children_that_it_lacks() {
     world.sync_with(&["--layout", "Flux", "--path", "less"]).ok();
     assert!(world.get("gitsyncs", "more").is_null());
     assert_eq!(["web", "more"].map(|it| world.value(it)), ["0", ""]);
+}
+
+#[test]
+fn a_misspelt_kind_removes_no_child_and_drift_that_cannot_be_repaired_is_told() {
+    let world = World::new();
+    world.secret("vars", json!({"colour": "red"}));
+    let web = kustomization("web", "prune: true, postBuild: {substituteFrom: [{kind: Secret, name: vars}]}");
+    world.push("Start", &[("cluster/web.yaml", &web), ("web/a.yaml", &config("web", "${colour}"))]);
+    sync(&world).ok();
+    world.push("Typo", &[("cluster/web.yaml", &web.replace("kind: Kustomization", "kind: Kustomisation"))]);
+    sync(&world).exits(1).says("Check its spelling");
+    assert_eq!(world.value("web"), "red");
+    world.push("Corrected", &[("cluster/web.yaml", &web)]);
+    sync(&world).ok();
+    world.kubectl(&["patch", "secret", "vars", "-p", r#"{"stringData": {"colour": "blue"}}"#], "").ok();
+    world.kubectl(&["delete", "configmap", "web"], "").ok();
+    let _daemon = crate::support::Daemon::start(&mut world.daemon_command());
+    until("the drift is told", || world.lockstep(&["status", "web"]).text.contains("only a commit repairs it"));
 }

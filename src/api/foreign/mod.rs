@@ -45,8 +45,9 @@ pub fn meaning(layout: Layout, object: &Object) -> Meaning {
         (Layout::Flux, "helm.toolkit.fluxcd.io", "HelmRelease") => Meaning::Release,
         (Layout::Flux, flux_source::GROUP | artifact::GROUP, _) => Meaning::Source,
         (Layout::Flux, "fluxcd.controlplane.io", "FluxInstance") => Meaning::LeftOut(INSTALLATION),
-        (Layout::Flux, "fluxcd.controlplane.io", _) => Meaning::Unsupported,
-        (Layout::Flux, ..) if group.ends_with(".fluxcd.io") => Meaning::LeftOut(TOOL_ONLY),
+        (Layout::Flux, "notification.toolkit.fluxcd.io" | "image.toolkit.fluxcd.io", _) => Meaning::LeftOut(TOOL_ONLY),
+        // To leave out a misspelt Kustomization would be to prune it.
+        (Layout::Flux, ..) if group.contains("fluxcd.") => Meaning::Unsupported,
         (Layout::Flux, ..) if is_part_of("flux") => Meaning::LeftOut(INSTALLATION),
         (Layout::Argo, "argoproj.io", "Application") => Meaning::Child,
         (Layout::Argo, "argoproj.io", "AppProject") => Meaning::Source,

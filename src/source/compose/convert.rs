@@ -52,8 +52,7 @@ impl Sight<'_> {
                     Meaning::LeftOut(why) => why,
                     Meaning::Source => foreign::CONVERTED,
                     Meaning::Unsupported => {
-                        let hint =
-                            "Write out what it stands for, or give it the annotation lockstep.dev/reconcile: disabled.";
+                        let hint = "Check its spelling. Write out what it stands for, or annotate it lockstep.dev/reconcile: disabled.";
                         refused.extend(
                             Stop::flaws(object, vec![Flaw::new("kind", "lockstep does not run this kind", hint)])
                                 .problems,
