@@ -4,7 +4,7 @@ use super::client::Cluster;
 use super::error::{Error, Result};
 use super::resource::{Place, Resource};
 use crate::api::foreign::values::entries;
-use crate::api::{GitSyncSpec, SecretRef, local_path};
+use crate::api::{GitSync, GitSyncSpec, SecretRef, local_path};
 use crate::model::{Object, Role, Time, ownership};
 use crate::state::Config;
 use std::borrow::Cow;
@@ -80,6 +80,24 @@ impl Destination {
 
     pub fn git_sync(&self) -> Place {
         Resource::GIT_SYNC.at(&self.config.namespace, &self.config.name)
+    }
+
+    /// Whether any of these objects is in the cluster.
+    pub async fn has_any(&self, objects: Vec<Arc<Object>>) -> Result<bool> {
+        let exists = |object: Arc<Object>| async move {
+            let Some(place) = self.own.place_of(&object.key, object.api_version()).await? else { return Ok(false) };
+            Ok(self.own.get_metadata(&place).await?.is_some())
+        };
+        Ok(super::each(objects, exists).await.into_iter().collect::<Result<Vec<_>>>()?.contains(&true))
+    }
+
+    /// The GitSyncs of its namespace that have these labels, and that can be read.
+    pub async fn git_syncs(&self, selector: &str) -> Result<Vec<GitSync>> {
+        let listed = match self.own.list(&Resource::GIT_SYNC, &self.config.namespace, selector).await {
+            Err(error) if error.is_not_found() => Vec::new(),
+            listed => listed?,
+        };
+        Ok(listed.into_iter().filter_map(|it| serde_json::from_value(it).ok()).collect())
     }
 
     /// The values of a Secret, read with the GitSync's rights.

@@ -1,7 +1,7 @@
 //! Goes through a GitSync's tree in the order in which a commit would, for a plan or a diff of all of it.
 
 use crate::api::{self, GitSync, GitSyncSpec};
-use crate::destination::{Destination, Resource};
+use crate::destination::Destination;
 use crate::model::{CommitId, GROUP, Key, Objects, Role, directives, of_kind, to_json};
 use crate::source::{Result, Source};
 use crate::state::{Config, Inventory};
@@ -10,17 +10,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 /// The GitSyncs below this one in the cluster, each after its parent.
 pub async fn descendants(destination: &Destination) -> Result<Vec<GitSync>> {
-    let Config { namespace, name, spec, .. } = &*destination.config;
+    let Config { name, spec, .. } = &*destination.config;
     if spec.layout == api::Layout::Plain {
         return Ok(Vec::new());
     }
     let root = spec.parent.as_ref().and_then(|it| it.names.first()).unwrap_or(name);
-    let listed =
-        match destination.own.list(&Resource::GIT_SYNC, namespace, &format!("{}={root}", api::ROOT_LABEL)).await {
-            Err(error) if error.is_not_found() => Vec::new(),
-            listed => listed?,
-        };
-    let mut all: Vec<GitSync> = listed.into_iter().filter_map(|it| serde_json::from_value(it).ok()).collect();
+    let mut all = destination.git_syncs(&format!("{}={root}", api::ROOT_LABEL)).await?;
     all.retain(|it| it.spec.parent.as_ref().is_some_and(|parent| parent.names.contains(name)));
     all.sort_by_cached_key(|it| {
         it.spec.parent.iter().flat_map(|parent| parent.names.clone()).chain([it.name_any()]).collect::<Vec<_>>()

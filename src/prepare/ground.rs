@@ -2,8 +2,8 @@
 
 use super::neighbours::Neighbours;
 use super::survey::survey;
-use crate::destination::{Destination, each};
-use crate::model::{BuiltRelease, CommitId, Json, Key, Problem, Role};
+use crate::destination::Destination;
+use crate::model::{BuiltRelease, CommitId, Json, Problem, Role};
 use crate::plan::{self, BranchOrder, Desired, Facts, Input, Plan};
 use crate::source::{Result, Source};
 use crate::state::{Head, Inventory, Pins, Rendering, Stance};
@@ -25,11 +25,6 @@ pub struct Wanted {
     pub pins: Pins,
     installs: BTreeSet<String>,
     steady: BTreeSet<String>,
-}
-
-async fn exists(destination: &Destination, key: &Key, api_version: &str) -> Result<bool> {
-    let Some(place) = destination.own.place_of(key, api_version).await? else { return Ok(false) };
-    Ok(destination.own.get_metadata(&place).await?.is_some())
 }
 
 impl Ground<'_> {
@@ -60,18 +55,14 @@ impl Ground<'_> {
     /// Where Git holds what Helm printed, a release is installed if any of its objects was applied from here, or is in the cluster already.
     async fn installs(&self, destination: &Destination, desired: &Desired) -> Result<BTreeSet<String>> {
         let (head, mut installs) = (&self.head, BTreeSet::new());
-        let is_first_under_way = head.applied.is_none() && head.open.as_ref().is_some_and(|open| open.written);
         for release in desired.printed_releases() {
             let members = desired.members_of(&release);
-            let is_install = if head.installing.as_ref().map_or(is_first_under_way, |it| it.contains(&release)) {
+            let is_install = if head.installing.as_ref().map_or(head.is_first_under_way(), |it| it.contains(&release)) {
                 true
             } else if members.iter().any(|it| self.inventory.contains_key(&it.key)) {
                 false
             } else {
-                let members: Vec<_> = members.into_iter().cloned().collect();
-                let found =
-                    each(members, |it| async move { exists(destination, &it.key, it.api_version()).await }).await;
-                !found.into_iter().collect::<Result<Vec<_>>>()?.contains(&true)
+                !destination.has_any(members.into_iter().cloned().collect()).await?
             };
             installs.extend(is_install.then_some(release));
         }

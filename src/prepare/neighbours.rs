@@ -105,13 +105,7 @@ impl Neighbours<'_> {
     /// Where the dropped objects go.
     pub async fn heirs(&self, dropped: &[&Key]) -> Result<Heirs> {
         let mut heirs = Heirs::default();
-        let listed = match self.destination.own.list(&Resource::GIT_SYNC, &self.destination.config.namespace, "").await
-        {
-            Err(error) if error.is_not_found() => Vec::new(),
-            listed => listed?,
-        };
-        let mut others: Vec<_> =
-            listed.into_iter().filter_map(|it| serde_json::from_value::<GitSync>(it).ok()).collect();
+        let mut others = self.destination.git_syncs("").await?;
         // A child that this very commit brings may not have been made yet.
         for unit in Source::through(self.destination, self.remote.clone()).units(self.commit).await?.0 {
             if others.iter().all(|it| it.name_any() != unit.name) {

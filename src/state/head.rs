@@ -365,6 +365,11 @@ impl Head {
         (self.rendering, self.installing) = (Some(rendering), None);
     }
 
+    /// Whether the first sync has begun to write.
+    pub fn is_first_under_way(&self) -> bool {
+        self.applied.is_none() && self.open.as_ref().is_some_and(|open| open.written)
+    }
+
     /// From the folder of the applied commit to `new`, which is usually the same.
     pub fn folder_move(&self, new: String) -> FolderMove {
         FolderMove { old: self.rendering.as_ref().map_or(&new, |it| &it.settings.path).clone(), new }

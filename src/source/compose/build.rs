@@ -134,9 +134,7 @@ impl Sight<'_> {
                 }
             });
         }
-        let warnings = std::mem::take(&mut *self.warnings.lock());
-        let notes = Parsed { build: crate::model::Build { warnings, ..Default::default() }, ..Parsed::default() };
-        built.extend((!notes.build.warnings.is_empty()).then_some(Built::Parsed(notes)));
+        built.extend(Parsed::of_warnings(std::mem::take(&mut self.warnings.lock())).map(Built::Parsed));
         Ok(built)
     }
 

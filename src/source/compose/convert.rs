@@ -85,9 +85,8 @@ impl Sight<'_> {
     /// Returns the files and folders that the chart reads.
     pub async fn add_chart(&self, composed: &mut Composed, order: Order, origin: Origin) -> Result<Vec<String>, Stop> {
         if foreign::installs_tool(self.config().spec.layout, order.chart.name()) {
-            let mut note = Parsed::default();
-            note.build.warnings.push(format!("release {} is left out: {}", order.id(), foreign::INSTALLATION));
-            composed.pieces.push(Piece::Parsed(note));
+            let warning = format!("release {} is left out: {}", order.id(), foreign::INSTALLATION);
+            composed.pieces.extend(Parsed::of_warnings(vec![warning]).map(Piece::Parsed));
             return Ok(Vec::new());
         }
         if composed.charts().any(|it| it.order.id() == order.id() && it.order.wave.is_some()) {
@@ -105,10 +104,7 @@ impl Sight<'_> {
         if !objects.is_empty() {
             composed.id =
                 Digest::of(&json!([composed.id, objects.iter().map(|it| (it.digest, it.ignored)).collect::<Vec<_>>()]));
-            let content = Arc::new(Content::Objects(objects.into_iter().map(Arc::new).collect()));
-            composed
-                .pieces
-                .push(Piece::Parsed(Parsed { contents: vec![(Arc::default(), content)], ..Parsed::default() }));
+            composed.pieces.push(Piece::Parsed(Parsed::of_objects(objects.into_iter().map(Arc::new).collect())));
         }
         composed.children.extend(children.into_iter().filter(|it| it.definition.ignored.is_none()));
         Ok(())

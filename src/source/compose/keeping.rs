@@ -39,8 +39,7 @@ impl Keeping {
     }
 
     pub fn stand_at(&mut self, head: &Head) {
-        let is_first_under_way = head.applied.is_none() && head.open.as_ref().is_some_and(|open| open.written);
-        self.installing = head.installing.clone().or((!is_first_under_way).then(BTreeSet::new));
+        self.installing = head.installing.clone().or((!head.is_first_under_way()).then(BTreeSet::new));
         self.releases = head.rendering.as_ref().map(|it| it.releases.clone()).unwrap_or_default();
         self.charts.clone_from(&head.charts);
     }
@@ -101,20 +100,8 @@ impl Keeping {
 
     /// Whether any of a release's objects is in the cluster. Namespaces and CRDs outlast one, or come before it.
     pub(super) async fn is_installed(&self, built: &Parsed) -> destination::Result<bool> {
-        let lasting = || {
-            built.objects().filter(|it| crate::plan::tier(&it.key) > 0 && !it.key.is_request() && it.ignored.is_none())
-        };
-        let members: Vec<_> = lasting().filter(|it| it.hook.is_empty()).cloned().collect();
-        let exists = |object: Arc<crate::model::Object>| async move {
-            let Some(place) = self.destination.own.place_of(&object.key, object.api_version()).await? else {
-                return Ok(false);
-            };
-            Ok(self.destination.own.get_metadata(&place).await?.is_some())
-        };
-        Ok(destination::each(members, exists)
-            .await
-            .into_iter()
-            .collect::<destination::Result<Vec<_>>>()?
-            .contains(&true))
+        let lasting =
+            built.objects().filter(|it| crate::plan::tier(&it.key) > 0 && !it.key.is_request() && it.ignored.is_none());
+        self.destination.has_any(lasting.filter(|it| it.hook.is_empty()).cloned().collect()).await
     }
 }

@@ -24,7 +24,7 @@ pub use mentions::mentions;
 pub use unit::{Composed, Unit};
 
 use super::git::{self, Remotes};
-use super::render::{Content, Parsed};
+use super::render::Parsed;
 use crate::api::foreign::Definition;
 use crate::destination::Destination;
 use crate::model::{Digest, Object, Role};
@@ -101,8 +101,7 @@ impl Composer<'_> {
         if let Err(stop) = Box::pin(fill(&sight, &mut composed, &mut found)).await? {
             // What was built so far must not pass for all that there is.
             composed.id = Digest::of(&json!([composed.id, stop.problems]));
-            composed.pieces.retain(|piece| matches!(piece, Piece::Parsed(_)));
-            composed.pieces.push(stop.into());
+            composed.give_up(stop);
         }
         Ok((sight.finish(composed), found.itself))
     }
@@ -128,8 +127,7 @@ impl Composer<'_> {
                 false => Err(Stop::at(&unit.origin(), "its charts go on naming further charts".to_string().into())),
             };
             if let Err(stop) = expanded {
-                composed.pieces.retain(|piece| matches!(piece, Piece::Parsed(_)));
-                composed.pieces.push(stop.into());
+                composed.give_up(stop);
             }
         }
         Ok(sight.finish(composed))
@@ -138,9 +136,7 @@ impl Composer<'_> {
 
 impl Sight<'_> {
     fn finish(&self, mut composed: Composed) -> Composed {
-        let mut notes = Parsed::default();
-        notes.build.warnings = std::mem::take(&mut self.warnings.lock());
-        composed.pieces.extend((!notes.build.warnings.is_empty()).then_some(Piece::Parsed(notes)));
+        composed.pieces.extend(Parsed::of_warnings(std::mem::take(&mut self.warnings.lock())).map(Piece::Parsed));
         Composed { named: std::mem::take(&mut self.own.lock()), life: *self.life.lock(), ..composed }
     }
 }
@@ -219,8 +215,7 @@ fn managed_namespace(definition: &Definition, unit: &Unit) -> Option<Parsed> {
     metadata["name"] = unit.config.target_namespace().into();
     let namespace =
         Object::new(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}), "", unit.origin());
-    let content = Content::Objects(vec![Arc::new(Object { role: Role::NeverPruned, ..namespace })]);
-    Some(Parsed { contents: vec![(Arc::default(), Arc::new(content))], ..Parsed::default() })
+    Some(Parsed::of_objects(vec![Arc::new(Object { role: Role::NeverPruned, ..namespace })]))
 }
 
 async fn expand_once(sight: &Sight<'_>, composed: &mut Composed) -> Result<(), Stop> {

@@ -94,7 +94,8 @@ impl Sight<'_> {
             let order = Order::of_chart(&object.key, chart, folder_of(&object.origin.file), object.wave());
             return Ok(Order { has_secret_values: object.has_secrets(), ..order.map_err(|flaw| flawed(vec![flaw]))? });
         }
-        let (manifest, key) = (object.manifest(), helm_release::source_of(&object.manifest()));
+        let manifest = object.manifest();
+        let key = helm_release::source_of(&manifest);
         let source = self.source(&key, true).await.map_err(failed)?;
         let HelmRelease { mut order, mut flaws, values_from, values, account, ignored, health_checks, timeout, .. } =
             helm_release::read(&manifest, source.as_ref());

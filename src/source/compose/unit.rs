@@ -176,6 +176,12 @@ impl Composed {
         self.parsed().any(|it| it.build.is_outage)
     }
 
+    /// Its charts that are only ordered are not built after that.
+    pub fn give_up(&mut self, stop: Stop) {
+        self.pieces.retain(|piece| matches!(piece, Piece::Parsed(_)));
+        self.pieces.push(stop.into());
+    }
+
     pub fn life(&self) -> Life {
         match () {
             () if self.is_outage() => Life::Passing,

@@ -36,7 +36,8 @@ impl Sources {
     /// The programs among `files`, and all that they may import, which is added to `files`. An import's path is a literal.
     pub fn gather(tree: &dyn Tree, files: &mut Files, options: Jsonnet) -> git::Result<Self> {
         let mut unread: Vec<_> = files.keys().filter(|it| it.ends_with(".jsonnet")).map(|it| it.to_string()).collect();
-        let import = Regex::new(r#"\bimport(?:str|bin)?\s*@?["']([^"'\n]+)["']"#).ok().filter(|_| !unread.is_empty());
+        let import =
+            (!unread.is_empty()).then(|| Regex::new(r#"\bimport(?:str|bin)?\s*@?["']([^"'\n]+)["']"#).ok()).flatten();
         let mut sources = Self { texts: BTreeMap::new(), options };
         while let Some(file) = unread.pop().filter(|_| sources.texts.len() < MAX_FILES) {
             if sources.texts.contains_key(&file) {

@@ -200,6 +200,16 @@ impl Parsed {
         self.contents.iter().any(|(_, content)| matches!(**content, Content::Encrypted(_)))
     }
 
+    /// Objects that no file holds.
+    pub fn of_objects(objects: Vec<Arc<Object>>) -> Self {
+        Self { contents: vec![(Arc::default(), Arc::new(Content::Objects(objects)))], ..Self::default() }
+    }
+
+    /// `None` if there are none.
+    pub fn of_warnings(warnings: Vec<String>) -> Option<Self> {
+        (!warnings.is_empty()).then(|| Self { build: Build { warnings, ..Build::default() }, ..Self::default() })
+    }
+
     /// A tree that cannot be built, for these reasons.
     pub fn broken(problems: Vec<Problem>, is_outage: bool) -> Self {
         Self {
