@@ -255,6 +255,9 @@ fn a_probe_that_does_not_get_through_fails_nothing() {
     assert_eq!(world.journal(), ["switch db-0 boss db-1"]);
 
     proxy.rule(|request| if request.contains("db-1/exec?") { Fate::Refuse(503) } else { Fate::Pass });
+    // A probe that got through before this could still answer, and the pod would be labelled a follower.
+    proxy.requests();
+    until("a lost probe", || proxy.requests().iter().any(|request| request.contains("db-1/exec?")));
     world.exec("journal", "echo db-0 >/journal/leader");
     until("the old primary to lose its label", || {
         world.get("pods", "db-1")["metadata"]["labels"]["kubeblocks.io/role"].is_null()
