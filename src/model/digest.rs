@@ -38,8 +38,8 @@ impl fmt::Debug for Digest {
 }
 
 /// The whole SHA-256 of compact JSON with sorted keys, in hex.
-pub fn sha256(value: &Value) -> String {
-    hex::encode(Sha256::digest(value.to_string()))
+pub fn sha256(value: &impl Serialize) -> String {
+    hex::encode(Sha256::digest(serde_json::to_vec(value).unwrap_or_default()))
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use super::outside::Outside;
 use super::publish::Backlog;
+use super::turnstile::Turnstile;
 use crate::destination::{Cluster, Lease, Watches};
 use crate::ledger::Newcomers;
 use crate::source::git::Remotes;
@@ -17,5 +18,6 @@ pub struct Host {
     pub watches: Arc<Watches>,
     pub newcomers: Newcomers,
     pub backlog: Backlog,
+    pub turnstile: Turnstile,
     pub outside: Arc<dyn Outside>,
 }

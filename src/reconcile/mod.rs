@@ -14,6 +14,7 @@ mod status;
 mod supervisor;
 mod task;
 mod turn;
+mod turnstile;
 mod wake;
 
 pub use outside::{Outside, Subscription};

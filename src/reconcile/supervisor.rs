@@ -91,6 +91,7 @@ pub async fn serve(cluster: Cluster, settings: Settings, stop: CancellationToken
             watches,
             newcomers: Newcomers::default(),
             backlog: Backlog::default(),
+            turnstile: Default::default(),
             outside: settings.outside.clone(),
         });
         tokio::select! {

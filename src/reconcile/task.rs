@@ -100,8 +100,12 @@ async fn take_turns(reconciler: &mut Reconciler, syncs: &mut Syncs) {
             Some(since) => reconciler.steps.stopwatch.excuse(since..began),
             None => {}
         }
+        let (host, is_under_way) = (reconciler.host.clone(), reconciler.queue().open().is_some() || failures > 0);
         // Boxed, so that a task at rest does not keep the room of its deepest step.
-        let result = Box::pin(take_turn(reconciler)).await;
+        let result = match is_under_way {
+            true => Box::pin(take_turn(reconciler)).await,
+            false => host.turnstile.pass(|| take_turn(reconciler)).await,
+        };
         failures = if result.is_ok() { 0 } else { failures + 1 };
         let wake = match result {
             Ok(wake) => {

@@ -3,15 +3,15 @@
 use crate::model::{Json, sha256};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use std::collections::BTreeMap;
 
 pub fn sequence(spec: &Value) -> u64 {
     spec["sequence"].as_u64().unwrap_or(0)
 }
 
 pub fn hash(spec: &Value) -> String {
-    let mut spec = spec.clone();
-    spec.unset("hash");
-    sha256(&spec)
+    let fields = spec.as_object().into_iter().flatten().filter(|(name, _)| *name != "hash");
+    sha256(&fields.collect::<BTreeMap<_, _>>())
 }
 
 /// The chain may go on past `end`, since a writer may add to it while it is read.

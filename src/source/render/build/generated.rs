@@ -237,5 +237,5 @@ fn covered(workload: &Value, path: &str, documents: &[Value]) -> String {
     let counts = |kind: &str| kind == "Secret" || (kind == "ConfigMap" && !path.to_lowercase().contains("secret"));
     let is_used = |it: &&Value| pods.iter().flatten().any(|(kind, name)| it["kind"] == *kind && it.name() == *name);
     let used = documents.iter().filter(|it| counts(it.kind())).filter(is_used);
-    sha256(&used.map(|it| json!([it.name(), it["data"], it["stringData"], it["binaryData"]])).collect())
+    sha256(&used.map(|it| json!([it.name(), it["data"], it["stringData"], it["binaryData"]])).collect::<Value>())
 }
