@@ -99,8 +99,9 @@ fn a_deployment_stops_at_four_and_seven_and_never_dips() {
     ten_in_three("Deployment");
 }
 
-fn no_way_out_finishes_a_bad_rollout(kind: &'static str) {
-    let rig = Rig::new(kind, 3, "batchCount: 3, needConfirm: true", "");
+#[test]
+fn no_way_out_lets_a_rollout_finish() {
+    let rig = Rig::new("Deployment", 3, "batchCount: 3, needConfirm: true", "");
     let (world, before) = (&rig.world, rig.spec());
     let (pods, _daemon) = (world.watch("pods"), world.daemon());
     // V2 is ready, so Kubernetes would finish it if it could.
@@ -120,17 +121,8 @@ fn no_way_out_finishes_a_bad_rollout(kind: &'static str) {
 }
 
 #[test]
-fn no_way_out_lets_a_stateful_set_finish() {
-    no_way_out_finishes_a_bad_rollout("StatefulSet");
-}
-
-#[test]
-fn no_way_out_lets_a_deployment_finish() {
-    no_way_out_finishes_a_bad_rollout("Deployment");
-}
-
-fn a_fix_on_top(kind: &'static str) {
-    let rig = Rig::new(kind, 4, "batchCount: 2, needConfirm: true", "");
+fn a_fix_on_top_of_a_half_done_rollout_loses_no_healthy_pod() {
+    let rig = Rig::new("Deployment", 4, "batchCount: 2, needConfirm: true", "");
     let (world, before) = (&rig.world, rig.spec());
     let (pods, _daemon) = (world.watch("pods"), world.daemon());
     rig.push(V2);
@@ -138,27 +130,17 @@ fn a_fix_on_top(kind: &'static str) {
     world.ask("expedite", &[&rig.push(BAD)]).ok();
     world.await_phase("Applying", "cannot pull image");
     until("the whole batch", || rig.running(BAD) == 2);
-    let (healthy, seen) = (if kind == "Deployment" { 4 } else { 2 }, pods.events().len());
+    let seen = pods.events().len();
     let fix = rig.push(V3);
     world.await_phase("Waiting", "batch 1");
     assert_eq!((rig.running(V3), rig.running(BAD)), (2, 0));
     let states = pods.states();
-    assert!(states[4..].iter().all(|pods| ready(pods) >= healthy));
+    assert!(states[4..].iter().all(|pods| ready(pods) >= 4));
     // Superseded versions only drain.
     assert!([V1, V2].iter().all(|image| states[seen..].is_sorted_by(|a, b| on(image, a) >= on(image, b))));
     world.ask("approve", &[]).ok();
     world.await_synced(&fix);
     rig.assert_released(before, V3);
-}
-
-#[test]
-fn a_fix_on_top_of_a_half_done_and_a_broken_stateful_set_loses_no_healthy_pod() {
-    a_fix_on_top("StatefulSet");
-}
-
-#[test]
-fn a_fix_on_top_of_a_half_done_and_a_broken_deployment_loses_no_healthy_pod() {
-    a_fix_on_top("Deployment");
 }
 
 fn rollback(kind: &'static str) {

@@ -17,7 +17,7 @@ impl<'a> Client<'a> {
         let script = format!(
             "PATH=$PATH:/usr/lib/postgresql/15/bin; i=0; pod=0; touch /tmp/acks
             while :; do i=$((i + 1)); host={name}-$pod.{name}
-              if {write}; then read -r now _ </proc/uptime; echo $i $now >>/tmp/acks; sleep 0.02; else pod=$(((pod + 1) % 4)); fi
+              if {write}; then read -r now _ </proc/uptime; echo $i $now >>/tmp/acks; else pod=$(((pod + 1) % 4)); fi; sleep 0.05
             done 2>/dev/null"
         );
         let spec = json!({"terminationGracePeriodSeconds": 0, "containers": [{"name": "a", "image": image, "command": ["sh", "-c", script]}]});
@@ -147,6 +147,7 @@ fn redis_starts_no_second_primary_whoever_is_silent_or_comes_back_first() {
 
 /// The same upgrade without lockstep's help, for the docs to compare with.
 #[test]
+#[ignore = "it measures Kubernetes without lockstep, for the manual"]
 fn a_plain_rolling_update_takes_the_primary_away() {
     let redis = read("examples/redis/redis.yaml").replace("lockstep.dev/", "example.com/");
     let world = World::with(&[("redis.yaml", &redis)]);

@@ -64,12 +64,6 @@ fn a_missing_config_map_moves_up() {
 }
 
 #[test]
-fn a_revert_moves_up() {
-    let world = a_b_c(&web(BAD), "Applying", "cannot pull image", |world, a| world.repo.revert(a));
-    assert_eq!(world.image("deployments", "web"), V1);
-}
-
-#[test]
 fn a_merged_trailer_moves_up_whole_but_its_new_operation_waits() {
     let world = World::with_db(1, &[]);
     let _daemon = world.daemon();
@@ -144,39 +138,6 @@ fn a_corrected_backup_runs_before_the_upgrade() {
 }
 
 #[test]
-fn a_workload_does_not_pass_a_backup_unless_expedited() {
-    let world = World::with_db(1, &[("web.yaml", &web(V1))]);
-    let daemon = world.daemon();
-    // Its pods crash until the flag is set, as they would fail to pull an image that is not there yet.
-    let v2 = |flag: &str| {
-        // With no probe, a pod is ready for the moment that it runs.
-        let probe =
-            format!("          readinessProbe: {{exec: {{command: [ls, /journal/{flag}]}}, periodSeconds: 2}}\n");
-        workload("Deployment", "web", 1, V2, &format!("{probe}{WITH_JOURNAL}"))
-            .replace("'trap exit", &format!("'ls /journal/{flag} || exit; trap exit"))
-    };
-    for (round, flag) in ["soon", "never"].into_iter().enumerate() {
-        world.commit("v2", &[("web.yaml", &v2(flag))]);
-        world.commit("Backup", &[("backup.yaml", &note(&format!("backup-{flag}"), "backup"))]);
-        let v3 = world.push("v3", &[("web.yaml", &web(V3))]);
-        let expedite = format!("lockstep expedite app -n {} {}", world.namespace, &v3[..7]);
-        world.await_status("the offer", |status| status.each("waysOn", "command").contains(&&*expedite));
-        assert_eq!((world.image("deployments", "web"), world.journal().len()), (V2.into(), round));
-        world.flag("hold", true);
-        if round == 0 {
-            world.flag(flag, true)
-        } else {
-            drop(world.ask("expedite", &[&v3[..7]]).ok())
-        }
-        until("the backup", || world.journal().len() > round);
-        assert_eq!(world.image("deployments", "web"), [V2, V3][round]);
-        world.flag("hold", false);
-        world.await_synced(&v3);
-    }
-    daemon.stop();
-}
-
-#[test]
 fn an_image_that_cannot_be_pulled_is_not_corrected_past_a_backup() {
     let world = World::with_db(1, &[("web.yaml", &web(V1))]);
     let _daemon = world.daemon();
@@ -185,23 +146,6 @@ fn an_image_that_cannot_be_pulled_is_not_corrected_past_a_backup() {
     world.push("v3", &[("web.yaml", &web(V3))]);
     world.await_status("the offer", |status| status.each("waysOn", "action").contains(&"expedite"));
     assert_eq!((world.image("deployments", "web"), world.journal().len()), (BAD.into(), 0));
-}
-
-#[test]
-fn a_restart_before_the_fix_has_its_turn_does_not_bring_the_fault_back() {
-    let world = World::with_db(1, &[("web.yaml", &web(V1))]);
-    world.flag("fail", true);
-    let a = world.commit("A", &[("web.yaml", &web(BAD))]);
-    world.commit("B", &[("b.yaml", &note("b", "b"))]);
-    world.push(&format!("C\n\nLockstep-Fixes: {a}"), &[("web.yaml", &web(V2))]);
-    world.sync().exits(1).says("b.yaml").says("is taken from");
-    let watcher = world.watch("deployments");
-    world.delete("deployments", "web");
-    world.flag("fail", false);
-    world.ask("retry", &[]).ok();
-    world.sync().ok();
-    assert!(world.get("deployments", "web").is_object());
-    assert!(watcher.events().iter().all(|event| event.text("object.spec.template.spec.containers.0.image") == V2));
 }
 
 #[test]

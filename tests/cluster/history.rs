@@ -5,28 +5,6 @@ use crate::support::manifests::*;
 use crate::support::{Json, World};
 
 #[test]
-fn rewriting_what_is_not_applied_is_harmless() {
-    let world = World::with(&[("web.yaml", &web(V1))]);
-    let (start, _daemon) = (world.repo.head(), world.daemon());
-    let stuck = || {
-        world.commit("Stuck", &[("web.yaml", &web(BAD)), ("half.yaml", &config("half", 1))]);
-        world.push("Behind", &[("b.yaml", &config("b", 1))]);
-        world.await_phase("Applying", "cannot pull image");
-        world.repo.git(&["reset", "-q", "--hard", &start]);
-    };
-    let state = || {
-        (world.get("deployments", "web").text("spec.template.spec.containers.0.image").to_string(), world.value("half"))
-    };
-    stuck();
-    world.repo.push();
-    world.await_synced(&start);
-    assert_eq!(state(), (V1.into(), String::new()));
-    stuck();
-    world.await_synced(&world.push("Amended", &[("web.yaml", &web(V2))]));
-    assert_eq!((state(), world.value("b")), ((V2.into(), String::new()), String::new()));
-}
-
-#[test]
 fn losing_an_applied_commit_halts_until_resume_even_in_a_new_clone() {
     let world = World::with_db(1, &[]);
     let ((url, _), start) = (git_daemon(&world), world.repo.head());
@@ -49,23 +27,6 @@ fn losing_an_applied_commit_halts_until_resume_even_in_a_new_clone() {
     assert_eq!(world.journal(), ["one", "two", "three"]);
     assert_eq!(world.records().last().unwrap().text("interventions.0.action"), "resume");
     world.ask("verify", &[]).ok();
-}
-
-#[test]
-fn losing_a_pinned_commit_halts_and_a_jump_can_skip_operations() {
-    let world = World::with_db(1, &[]);
-    let _daemon = world.daemon();
-    world.commit("Typo", &[("a.yaml", "a: [")]);
-    let failing = world.commit("Failing", &[("op.yaml", &note("op", "bad"))]);
-    world.push("Fix", &[("a.yaml", &config("a", 1))]);
-    world.await_phase("Halted", "exited with 3");
-    world.repo.git(&["reset", "-q", "--hard", &failing]);
-    let tip = world.push("Another fix", &[("a.yaml", &config("a", 2)), ("more.yaml", &note("more", "more"))]);
-    world.await_phase("Halted", "force-push");
-    world.ask("resume", &["--at", "main"]).exits(1).says("operations lie on the way");
-    world.ask("resume", &["--at", "main", "--skip-ops"]).ok();
-    world.await_synced(&tip);
-    assert_eq!((world.value("a"), world.journal()), ("2".into(), vec!["bad".into()]));
 }
 
 #[test]

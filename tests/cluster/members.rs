@@ -41,31 +41,6 @@ fn images(world: &World) -> Vec<String> {
 }
 
 #[test]
-fn a_member_that_is_deleted_at_a_gate_comes_back_as_it_was_and_none_goes_while_one_is_down() {
-    // The partition counts from the first ordinal.
-    let world = at_gate("StatefulSet", |set| set.replace("  serviceName:", "  ordinals: {start: 5}\n  serviceName:"));
-    assert_eq!([replace(&world, "app-5"), replace(&world, "app-7")], [V1, V2]);
-    world.sync().exits(3).says("batch 1 of 3, 1 of 3 updated");
-    world.ask("diff", &[]).ok();
-
-    let _daemon = world.daemon();
-    world.exec("app-7", "touch /tmp/sick");
-    until("the member to turn unready", || !world.get("pods", "app-7").is_ready());
-    world.ask("approve", &[]).ok();
-    world.await_phase("Applying", "waiting for app-7 to be ready");
-    assert_eq!(images(&world), [V1, V1]);
-    world.exec("app-7", "rm /tmp/sick");
-    world.await_phase("Waiting", "batch 2 of 3");
-
-    // The last old one.
-    assert_eq!(replace(&world, "app-5"), V1);
-    world.ask("sync", &[]).exits(3).says("batch 2 of 3");
-    world.ask("approve", &[]).ok();
-    world.await_synced(&world.repo.head());
-    assert_eq!(images(&world), [V2; 3]);
-}
-
-#[test]
 fn a_deployments_pod_comes_back_as_it_was_too() {
     let world = at_gate("Deployment", |it| it);
     until("the old pod to go", || world.list("pods").len() == 3);

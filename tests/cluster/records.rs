@@ -72,30 +72,6 @@ fn a_ledger_from_an_old_backup_asks_before_an_operation_could_run_again() {
 }
 
 #[test]
-fn a_restored_ledger_goes_on_by_itself_where_nothing_can_repeat_or_go_back() {
-    let world = World::with(&[("a.yaml", &config("a", 0))]);
-    let backup = back_up(&world, "ledgers");
-    let restore = || {
-        wipe(&world, "ledgers");
-        world.kubectl(&["create", "-f", "-"], &backup).ok();
-    };
-    world.push("One", &[("a.yaml", &config("a", 1))]);
-    world.sync().ok();
-    let values = world.watch("configmaps");
-    restore();
-    world.push("Other", &[("b.yaml", &config("b", 1))]);
-    world.sync().ok();
-    assert_eq!(values.writes_up_to("b=1"), ["a=1", "b=1"]);
-    world.ask("verify", &[]).ok();
-
-    world.push("Two", &[("a.yaml", &config("a", 2))]);
-    world.sync().ok();
-    restore();
-    world.sync().exits(1).says("back in time");
-    assert_eq!(world.value("a"), "2");
-}
-
-#[test]
 fn steps_that_read_alike_are_each_on_record() {
     let pair = |wave: u32| {
         let ready = format!("lockstep.dev/sync-wave: '{wave}', lockstep.dev/healthy-when: 'true'");

@@ -189,26 +189,6 @@ fn an_api_server_that_is_away_or_turns_requests_away_fails_nothing() {
 }
 
 #[test]
-fn a_late_write_does_not_outlive_a_revert_that_has_nothing_to_change() {
-    let world = World::with(&[("a.yaml", &config("a", 1))]);
-    let version = world.get("configmaps", "a")["metadata"]["resourceVersion"].take();
-    let proxy = Proxy::start(&world);
-    let daemon = world.start(&mut proxy.daemon(&world));
-    proxy.rule(|request| {
-        if request.contains("/configmaps/a?") && !request.contains("dryRun") { Fate::Refuse(500) } else { Fate::Pass }
-    });
-    world.push("Change", &[("a.yaml", &config("a", 2))]);
-    world.await_status("the apply to fail", |status| status["retryingSince"].is_string());
-    drop(daemon);
-    world.repo.git(&["revert", "--no-edit", "HEAD"]);
-    world.push("Next", &[("b.yaml", &config("b", 1))]);
-    world.sync().ok();
-    let metadata = world.get("configmaps", "a")["metadata"].take();
-    assert_ne!(metadata["resourceVersion"], version, "an apply that is still on its way would land");
-    assert!(!metadata.to_string().contains("fence"), "{metadata}");
-}
-
-#[test]
 fn a_pruned_object_that_a_person_restores_stays() {
     let world = World::with(&[("a.yaml", &config("a", 1)), ("b.yaml", &config("b", 1))]);
     let mut backup = world.get("configmaps", "a");

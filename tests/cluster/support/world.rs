@@ -56,6 +56,8 @@ impl World {
         if arguments[0] == "sync" && !arguments.contains(&"--timeout") {
             command.arg(format!("--timeout={}s", super::patience().as_secs()));
         }
+        // Reading the machine's certificates takes longer than most commands do.
+        command.env("SSL_CERT_FILE", "/dev/null");
         command.env("KUBECONFIG", api::kubeconfig()).env("LOCKSTEP_CACHE_DIR", self.folder.path().join("cache"));
         command
     }
