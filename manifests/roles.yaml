@@ -14,7 +14,7 @@ metadata:
   name: lockstep-approver
 rules:
   - {apiGroups: [lockstep.dev], resources: ["*"], verbs: [get, list, watch]}
-  - {apiGroups: [lockstep.dev], resources: [gitsyncs/status], verbs: [patch]}
+  - {apiGroups: [lockstep.dev], resources: [gitsyncs/status, gitsyncsets/status], verbs: [patch]}
 ---
 # For the ServiceAccount that a GitSync acts as: Kubernetes' own edit role, and what operations, batches and modules need.
 # It cannot write GitSyncs or the ledger, so a commit cannot change the policy that judges it.
@@ -48,5 +48,5 @@ metadata:
   name: lockstep-aggregate-to-admin
   labels: {rbac.authorization.k8s.io/aggregate-to-admin: "true"}
 rules:
-  - {apiGroups: [lockstep.dev], resources: [gitsyncs], verbs: [create, update, patch, delete]}
-  - {apiGroups: [lockstep.dev], resources: [gitsyncs/status], verbs: [patch]}
+  - {apiGroups: [lockstep.dev], resources: [gitsyncs, gitsyncsets], verbs: [create, update, patch, delete]}
+  - {apiGroups: [lockstep.dev], resources: [gitsyncs/status, gitsyncsets/status], verbs: [patch]}

@@ -1,4 +1,4 @@
-use super::{Amount, Condition, Parameter};
+use super::{Amount, Check, Condition, Parameter};
 use crate::model::is_default;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -24,6 +24,9 @@ pub struct BatchRolloutSpec {
     /// An operation that must succeed after each batch.
     #[serde(default, skip_serializing_if = "is_default")]
     pub after_batch: Option<AfterBatch>,
+    /// Metrics that must stay within their bounds after each batch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checks: Vec<Check>,
     /// Seconds that one batch may take. Default: 600.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress_deadline_seconds: Option<u64>,
@@ -40,6 +43,7 @@ impl BatchRolloutSpec {
             operation_strategy: OperationStrategy { batch_count, ..OperationStrategy::default() },
             confirm_batch_num: 0,
             after_batch: None,
+            checks: Vec::new(),
             progress_deadline_seconds: None,
             on_failure: OnFailure::Halt,
         }

@@ -68,12 +68,14 @@ pub enum Outcome {
     Resumed,
     /// Drift was put back.
     Repaired,
+    /// A stage of a set let the commit go on to the next.
+    Passed,
 }
 
 impl Outcome {
     /// Whether it tells what became of a commit, and not what happened between two.
     pub fn is_of_commit(self) -> bool {
-        !matches!(self, Self::Suspended | Self::Resumed | Self::Repaired)
+        !matches!(self, Self::Suspended | Self::Resumed | Self::Repaired | Self::Passed)
     }
 
     pub fn is_final(self) -> bool {
@@ -229,4 +231,6 @@ pub enum MoveCause {
     Correction,
     Expedite,
     Confirmation,
+    /// An earlier stage was healthy, or passed its checks, only with it.
+    Stage,
 }

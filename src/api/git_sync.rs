@@ -1,6 +1,6 @@
 use super::{
-    Amount, Awaited, Condition, ForgeSpec, Intervention, Layout, Notifications, Parent, Policy, Reports, START, Step,
-    Verb, any_object,
+    Amount, Awaited, ClusterRef, Condition, FleetStatus, ForgeSpec, Intervention, Layout, MemberStatus, Membership,
+    Notifications, Parent, Policy, Reports, START, Step, Verb, any_object,
 };
 use crate::model::{Digest, Key, Problem, Time, is_default, to_json};
 use kube::CustomResource;
@@ -28,6 +28,9 @@ pub struct GitSyncSpec {
     /// The folder of manifests. Default: the root.
     #[serde(default, skip_serializing_if = "is_default")]
     pub path: Option<String>,
+    /// The cluster to apply it to, which also holds its ledger. Default: this one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cluster: Option<Box<ClusterRef>>,
     /// For objects that name no namespace. Default: the GitSync's own.
     #[serde(default, skip_serializing_if = "is_default")]
     pub target_namespace: Option<String>,
@@ -51,6 +54,8 @@ pub struct GitSyncSpec {
     pub layout: Layout,
     #[serde(default, skip_serializing_if = "is_default")]
     pub parent: Option<Parent>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub member: Option<Box<Membership>>,
     /// What to do with files in upstream's groups where the cluster itself serves their kind.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upstream: Option<Upstream>,
@@ -281,6 +286,12 @@ pub struct GitSyncStatus {
     pub requests: BTreeMap<String, Request>,
     /// The latest requests that the writer turned down.
     pub refusals: Vec<Refusal>,
+    /// Of a member of a set with stages.
+    #[serde(skip_serializing_if = "is_default")]
+    pub member: Option<Box<MemberStatus>>,
+    /// Of a set.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fleet: Option<Box<FleetStatus>>,
 }
 
 impl GitSyncStatus {
@@ -328,11 +339,15 @@ impl Request {
     }
 }
 
+/// What `sync --from` asked of a GitSync or a set.
+pub fn start_request(metadata: &kube::api::ObjectMeta) -> Option<(String, Request)> {
+    let request: Request = serde_json::from_str(metadata.annotations.as_ref()?.get(START)?).ok()?;
+    (request.intervention.action == Verb::Start).then(|| (request.id(), request))
+}
+
 impl GitSync {
-    /// What `sync --from` asked for.
     pub fn start_request(&self) -> Option<(String, Request)> {
-        let request: Request = serde_json::from_str(self.metadata.annotations.as_ref()?.get(START)?).ok()?;
-        (request.intervention.action == Verb::Start).then(|| (request.id(), request))
+        start_request(&self.metadata)
     }
 }
 

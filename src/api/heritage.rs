@@ -1,6 +1,6 @@
 //! Which fields of a GitSync come from its parent, and which from its definition.
 
-use super::{GitSyncSpec, Parent, Top};
+use super::{GitSyncSpec, Membership, Parent, Top};
 use serde_json::json;
 
 impl GitSyncSpec {
@@ -26,6 +26,7 @@ impl GitSyncSpec {
             notify: all.notify,
             notes: all.notes,
             keep_records: all.keep_records,
+            member: all.member.map(|it| Box::new(Membership { start: None, ..*it })),
             ..self.access()
         }
     }
@@ -38,6 +39,7 @@ impl GitSyncSpec {
             target_namespace: all.target_namespace,
             helm: all.helm,
             decryption: all.decryption,
+            member: self.heritage().member,
             parent: all.parent.map(|parent| Parent { since: None, is_new: false, ..parent }),
             ..self.access()
         }
@@ -54,12 +56,41 @@ impl GitSyncSpec {
         Self {
             repo: all.repo,
             branch: all.branch,
+            cluster: all.cluster,
             secret_ref: all.secret_ref,
             service_account_name: all.service_account_name,
             service_account_namespace: all.service_account_namespace,
             layout: all.layout,
             upstream: all.upstream,
             ..Self::default()
+        }
+    }
+
+    /// What a member's set reads the branch and reports to the forge with. The top of a tree reports for all of it.
+    pub fn for_its_set(&self) -> Self {
+        let all = self.clone();
+        let (forge, policy) = (all.forge.filter(|_| all.parent.is_none()), all.policy);
+        Self {
+            poll_seconds: all.poll_seconds,
+            forge,
+            policy,
+            cluster: None,
+            layout: Default::default(),
+            ..self.access()
+        }
+    }
+
+    /// The spec of a child with this definition. `argo` is the namespace of Argo CD's Secrets.
+    pub fn child(&self, defined: &Self, argo: &str) -> Self {
+        let mut cluster = defined.cluster.clone();
+        cluster.iter_mut().flat_map(|it| &mut it.argo).for_each(|it| it.namespace = argo.into());
+        Self {
+            cluster: cluster.or(self.cluster.clone()),
+            awaits: defined.awaits.clone(),
+            awaits_children: defined.awaits_children,
+            prune_limit: defined.prune_limit.clone().or(self.prune_limit.clone()),
+            decryption: defined.decryption.clone().or(self.decryption.clone()),
+            ..self.heritage().redefined(defined)
         }
     }
 

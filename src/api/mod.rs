@@ -2,14 +2,18 @@
 
 mod batch_rollout;
 mod chart;
+mod check;
+mod cluster;
 mod commit_record;
 mod component;
 pub mod foreign;
 mod git_sync;
+mod git_sync_set;
 mod heritage;
 mod identity;
 mod layout;
 mod ledger;
+mod member;
 mod module;
 mod ops_definition;
 mod ops_request;
@@ -18,12 +22,16 @@ pub mod upstream;
 
 pub use batch_rollout::*;
 pub use chart::*;
+pub use check::*;
+pub use cluster::*;
 pub use commit_record::*;
 pub use component::*;
 pub use git_sync::*;
+pub use git_sync_set::*;
 pub use identity::*;
 pub use layout::*;
 pub use ledger::*;
+pub use member::*;
 pub use module::*;
 pub use ops_definition::*;
 pub use ops_request::*;
@@ -44,15 +52,38 @@ pub const START: &str = "lockstep.dev/start";
 /// Labels records and ledger objects with their GitSync.
 pub const GIT_SYNC_LABEL: &str = "lockstep.dev/gitsync";
 
+/// Those that have a CRD, in the order of [`crds`].
+pub const KINDS: [&str; 12] = [
+    "GitSync",
+    "GitSyncSet",
+    "CommitRecord",
+    "Ledger",
+    "OpsDefinition",
+    "OpsRequest",
+    "BatchRollout",
+    "ModuleDeployment",
+    "ModuleReplicaSet",
+    "Module",
+    "ComponentDefinition",
+    "ComponentVersion",
+];
+
 pub fn crds() -> Vec<Value> {
     let mut git_sync = to_json(&GitSync::crd());
     for version in entries_mut(&mut git_sync, "spec.versions") {
         // A GitSync's name is also a label value.
         let name = json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}});
         version.set("schema.openAPIV3Schema.properties.metadata", name);
+        version.unset("schema.openAPIV3Schema.properties.status.properties.fleet");
         let limit = "schema.openAPIV3Schema.properties.spec.properties.pruneLimit";
         version.put(limit, "minimum", 0.0);
         version.put(limit, "pattern", "^([0-9]+|(100|[0-9]{1,2})%)$");
+    }
+    let mut set = to_json(&GitSyncSet::crd());
+    for version in entries_mut(&mut set, "spec.versions") {
+        let name =
+            json!({"type": "object", "properties": {"name": {"type": "string", "maxLength": 63 - SET_PREFIX.len()}}});
+        version.set("schema.openAPIV3Schema.properties.metadata", name);
     }
     let others = [
         CommitRecord::crd(),
@@ -66,7 +97,7 @@ pub fn crds() -> Vec<Value> {
         ComponentDefinition::crd(),
         ComponentVersion::crd(),
     ];
-    [git_sync].into_iter().chain(others.iter().map(to_json)).collect()
+    [git_sync, set].into_iter().chain(others.iter().map(to_json)).collect()
 }
 
 /// A standard Kubernetes condition.
@@ -114,6 +145,15 @@ impl Amount {
             }
         }
     }
+
+    /// The same rounded down, but to no less than one unless it is 0.
+    pub fn of_rounded_down(&self, total: u32) -> Option<u32> {
+        let hundredfold = self.of(total.saturating_mul(100))?;
+        match self {
+            Self::Percent(text) if text.ends_with('%') => Some((hundredfold / 100).max(hundredfold.min(1))),
+            _ => Some(hundredfold),
+        }
+    }
 }
 
 impl JsonSchema for Amount {
@@ -128,6 +168,10 @@ impl JsonSchema for Amount {
 
 fn any_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+fn any_objects(generator: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "array", "items": any_object(generator)})
 }
 
 fn any_value(_: &mut SchemaGenerator) -> Schema {

@@ -1,5 +1,5 @@
 use super::{
-    AfterBatch, Amount, BatchRolloutSpec, OnFailure, OperationStrategy, RolloutStatus, WorkloadKind, WorkloadRef,
+    AfterBatch, Amount, BatchRolloutSpec, Check, OnFailure, OperationStrategy, RolloutStatus, WorkloadKind, WorkloadRef,
 };
 use crate::model::{Time, is_default};
 use kube::CustomResource;
@@ -32,6 +32,9 @@ pub struct ModuleDeploymentSpec {
     /// An operation on the base that must succeed after each batch.
     #[serde(default, skip_serializing_if = "is_default")]
     pub after_batch: Option<AfterBatch>,
+    /// Metrics that must stay within their bounds after each batch.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checks: Vec<Check>,
     /// Seconds that one batch may take. Default: 600.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress_deadline_seconds: Option<u64>,
@@ -68,6 +71,7 @@ impl ModuleDeploymentSpec {
             },
             confirm_batch_num: self.confirm_batch_num,
             after_batch: self.after_batch.clone(),
+            checks: self.checks.clone(),
             progress_deadline_seconds: self.progress_deadline_seconds.filter(|seconds| *seconds > 0),
             on_failure: self.on_failure,
         }

@@ -37,6 +37,9 @@ pub struct Global {
     /// Where clones are kept [default: the user's cache folder]
     #[arg(long, global = true, env = "LOCKSTEP_CACHE_DIR", value_name = "DIR")]
     pub cache_dir: Option<PathBuf>,
+    /// Let a cluster's kubeconfig run a program and name files, for GitSyncs with this process's own rights
+    #[arg(long, global = true, env = "LOCKSTEP_ALLOW_KUBECONFIG_PROGRAMS")]
+    pub allow_kubeconfig_programs: bool,
     /// How to write logs
     #[arg(long, global = true, env = "LOCKSTEP_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
     pub log_format: Format,

@@ -3,7 +3,7 @@
 use super::args::{Filter, Global, Output, Trail};
 use super::session::{self, Session};
 use super::{Exit, Result, Stop, print, report};
-use crate::api::Record;
+use crate::api::{Record, SET_PREFIX};
 use crate::ledger::Stored;
 use crate::ledger::audit::{self, Verdict, Whole};
 use crate::ledger::notes::{self, Notes};
@@ -97,7 +97,9 @@ pub async fn log(global: &Global, name: &str, trail: &Trail, filter: &Filter, ou
         let culprits: std::collections::BTreeSet<_> =
             record.changes.iter().filter(|it| !it.by.is_empty()).map(|it| format!("changed by {}", it.by)).collect();
         let pull = record.pull_request.iter().map(|pull| format!("pull request {}", pull.number));
-        let notes: String = pull.chain(people).chain(fixes).chain(culprits).map(|note| format!(" ({note})")).collect();
+        let stage = record.steps.iter().filter(|_| record.git_sync.starts_with(SET_PREFIX)).map(|it| it.title.clone());
+        let notes: String =
+            pull.chain(stage).chain(people).chain(fixes).chain(culprits).map(|note| format!(" ({note})")).collect();
         rows.push(vec![
             record.sequence.to_string(),
             record.finished_at.to_string(),
@@ -111,8 +113,10 @@ pub async fn log(global: &Global, name: &str, trail: &Trail, filter: &Filter, ou
 }
 
 async fn verify_in_cluster(session: &Session, name: &str) -> Result<Verdict> {
-    let read_head =
-        async || Result::Ok(Stored::read_head(&session.cluster, &session.namespace, name).await?.head().clone());
+    let ledger = session.ledger(name).await?;
+    let read_head = async || {
+        Result::Ok(Stored::read_head(&ledger.own, &session.namespace, &ledger.config.name).await?.head().clone())
+    };
     loop {
         let (sync, head) = (session.find(name).await?, read_head().await?);
         let verdict = match sync {
@@ -134,8 +138,7 @@ async fn verify_in_cluster(session: &Session, name: &str) -> Result<Verdict> {
             // Without its GitSync there is no repository to ask.
             None => {
                 report::records(session, name).await?;
-                let records = Records { cluster: &session.cluster, namespace: &session.namespace, git_sync: name };
-                records.verify(&head, 0).await?.map(|_| Whole { records: head.sequence, noted: 0 })
+                Records::of(&ledger).verify(&head, 0).await?.map(|_| Whole { records: head.sequence, noted: 0 })
             }
         };
         // Records that expired meanwhile would look removed.

@@ -1,6 +1,6 @@
 //! `run` and `ui`: the engine and the servers, joined up.
 
-use super::args::{Daemon, Lease, Source};
+use super::args::{Daemon, Global, Lease, Source};
 use super::declare::declare;
 use super::session::Session;
 use super::{Exit, Result, Stop, print};
@@ -16,6 +16,7 @@ use crate::source::private;
 use crate::web::{self, Dashboard, Endpoints, Metrics};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use kube::ResourceExt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use tokio::net::TcpListener;
@@ -55,6 +56,8 @@ impl Outside for Surroundings {
             .as_ref()
             // The root's plans cover its tree. A child has a forge only to ask it about approvals.
             .filter(|_| subscription.destination.config.spec.parent.is_none())
+            // A set reports for its members.
+            .filter(|_| subscription.destination.config.spec.member.as_ref().is_none_or(|it| it.reports_itself))
             .map(|_| forge::report(self.forges.clone(), subscription.clone()).boxed());
         let notifier = subscription
             .destination
@@ -98,7 +101,9 @@ async fn listen(
     Ok(address)
 }
 
-pub async fn run(session: &Session, name: Option<String>, source: &Source, flags: Daemon) -> Result<Exit> {
+pub async fn run(global: &Global, name: Option<String>, source: &Source, flags: Daemon) -> Result<Exit> {
+    let network = Arc::new(Network::allowing(flags.tenants.allow_host));
+    let session = &Session::within(global, network.clone()).await?;
     let given_token = std::env::var("LOCKSTEP_DASHBOARD_TOKEN")
         .ok()
         .map(|token| token.trim().to_string())
@@ -108,31 +113,35 @@ pub async fn run(session: &Session, name: Option<String>, source: &Source, flags
     }
     let (stop, cluster, metrics) =
         (on_signal()?, session.cluster.clone(), flags.listen.map(|_| Metrics::new()).transpose()?.map(Arc::new));
-    let network = Arc::new(Network::allowing(flags.tenants.allow_host));
     if name.is_none() {
         tokio::spawn(network::keep_ranges_current(network.clone(), cluster.clone()));
     }
-    let (forges, serving) = (
-        Arc::new(Forges::new(network.clone())),
-        name.clone().map_or(Serving::All(flags.selector.unwrap_or_default()), Serving::One),
-    );
+    let set = match name.as_ref().filter(|_| source.repo.is_none()) {
+        Some(name) => session.find_set(name).await.ok().flatten(),
+        None => None,
+    };
+    let (forges, name) = (Arc::new(Forges::new(network.clone())), name.filter(|_| set.is_none()));
+    let serving = match (&set, name.clone()) {
+        (Some(set), _) => Serving::Set(set.name_any()),
+        (_, name) => name.map_or(Serving::All(flags.selector.unwrap_or_default()), Serving::One),
+    };
     let surroundings = Surroundings { network, forges: forges.clone(), metrics: metrics.clone(), is_daemon: true };
     let settings = surroundings.settings(session, serving.clone(), &flags.lease);
     if let Some((address, metrics)) = flags.listen.zip(metrics) {
         let address = listen(
             address,
-            Endpoints { cluster: cluster.clone(), settings: settings.clone(), forges, metrics }.routes(),
+            Endpoints { home: session.home.clone(), settings: settings.clone(), forges, metrics }.routes(),
         )
         .await?;
         tracing::info!("probes, metrics and webhooks are at http://{address}/");
     }
     if !flags.no_dashboard {
-        let namespace = if name.is_some() { session.namespace.clone() } else { String::new() };
+        let namespace = if name.is_some() || set.is_some() { session.namespace.clone() } else { String::new() };
         let token = given_token.clone().map_or_else(private::token, Ok)?;
         // A token that the operator chose outlives this process, so it stays out of the log.
         let user = if given_token.is_some() { String::new() } else { user_with(&token) };
         let routes =
-            Dashboard { cluster: cluster.clone(), namespace, serving, home: Some(session.namespace.clone()), token }
+            Dashboard { here: session.home.clone(), namespace, serving, home: Some(session.namespace.clone()), token }
                 .routes();
         match listen(flags.dashboard.map_or(DASHBOARD.into(), |address| address.to_string()), routes).await {
             Ok(address) => tracing::info!("the dashboard is at http://{user}{address}/"),
@@ -145,7 +154,7 @@ pub async fn run(session: &Session, name: Option<String>, source: &Source, flags
         .await
         .transpose()?;
     tracing::info!(namespace = session.namespace, gitsync = name.as_deref().unwrap_or("all"), "serving");
-    reconcile::serve(cluster, settings, stop).await?;
+    reconcile::serve(session.home.clone(), settings, stop).await?;
     Ok(Exit::Done)
 }
 
@@ -157,13 +166,18 @@ pub async fn ui(session: &Session, name: Option<String>, has_namespace: bool, po
         listed => listed.is_ok() && !has_namespace,
     };
     let path = match &name {
+        Some(name) if let Some(set) = session.find_set(name).await? => {
+            format!("gitsyncsets/{}/{}", session.namespace, set.name_any())
+        }
         Some(name) => session.git_sync(name).await.map(|_| format!("gitsyncs/{}/{name}", session.namespace))?,
         None => String::new(),
     };
     let namespace = if sees_all { String::new() } else { session.namespace.clone() };
     let token = private::token()?;
     let user = user_with(&token);
-    let routes = Dashboard { cluster, namespace, serving: Serving::All(String::new()), home: None, token }.routes();
+    let routes =
+        Dashboard { here: session.home.clone(), namespace, serving: Serving::All(String::new()), home: None, token }
+            .routes();
     let url = format!("http://{user}{}/{path}", listen(SocketAddr::from(([127, 0, 0, 1], port)), routes).await?);
     print::line(format!("The dashboard is at {url}\nPress Ctrl-C to stop."));
     let opened = opens.then(|| open_in_browser(&url));

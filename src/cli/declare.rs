@@ -3,7 +3,7 @@
 use super::args::Source;
 use super::session::Session;
 use super::{Exit, Result, Stop, install, intervene};
-use crate::api::{self, GitSync, Verb};
+use crate::api::{self, GitSync, GitSyncSpec, Verb};
 use crate::destination::{self, Ambient, Resource};
 use crate::ledger::Stored;
 use crate::model::{Json, to_json};
@@ -52,8 +52,17 @@ pub async fn declare(
         patiently(&mut say, async || cluster.create_or_adopt(&namespace, &namespace.manifest()).await).await?;
     }
     let Some(spec) = spec else { return Ok(None) };
-    let stored =
-        patiently(&mut say, async || Stored::read_head(cluster, &session.namespace, &place.name).await).await?;
+    let ledger =
+        session.destination(&place.name, GitSyncSpec { cluster: spec.cluster.clone(), ..Default::default() })?;
+    let read = async || Stored::read_head(&ledger.own, &session.namespace, &place.name).await;
+    let stored = match (&spec.cluster, existing.and_then(|it| it.status)) {
+        (None, _) => patiently(&mut say, read).await?,
+        // Its status is to say what is wrong with the other cluster, and its writer refuses a late start.
+        (Some(_), status) => match read().await {
+            Ok(stored) => stored,
+            Err(_) => Stored::ending_at(status.map_or(0, |it| it.records)),
+        },
+    };
     let head = stored.head();
     let is_first = head.applied.is_none() && !head.from_root && head.open.as_ref().is_none_or(|open| !open.written);
     let start = source.from.clone().filter(|_| is_first || source.is_restore());

@@ -7,7 +7,8 @@ use crate::api::{GitSyncStatus, Intervention, OnTheWay, Request, StepState, Verb
 use crate::destination::{Ambient, Lease, Resource};
 use crate::model::{Json, text};
 use futures::StreamExt;
-use serde_json::json;
+use kube::ResourceExt;
+use serde_json::{Value, json};
 use std::time::Duration;
 
 /// How long a writer is given to answer before the request is left to it.
@@ -46,6 +47,8 @@ fn objection(verb: Verb, jumps: bool, status: &GitSyncStatus) -> Option<&'static
         status.ways_on.iter().any(|way| way.action == verb && (verb != Verb::Resume || !way.command.contains("--at")));
     match verb {
         _ if is_offered || jumps => None,
+        Verb::Skip if status.fleet.is_some() => Some("no member that is stopped holds a later stage"),
+        Verb::Retry if status.fleet.is_some() => Some("no check has stopped a stage"),
         Verb::Approve => Some("it is not at a gate"),
         Verb::Skip if status.ways_on.iter().any(|way| way.action == Verb::Retry) => Some(crate::api::UNSKIPPABLE),
         Verb::Retry | Verb::Skip => Some("no step has failed"),
@@ -64,7 +67,16 @@ pub async fn ask(
     with_earlier: bool,
 ) -> Result<Exit> {
     let name = &target.name;
-    let status = session.git_sync(name).await?.status.unwrap_or_default();
+    let (place, status) = match session.find_set(name).await? {
+        Some(_) if rev.is_some() || verb == Verb::Cancel => {
+            return Err(Stop::failed(format!("cannot {verb}: {name} is a set, so ask that of a member")));
+        }
+        Some(set) => (session.of_set(&set.name_any())?.git_sync(), set.status),
+        None => (session.place(name), session.git_sync(name).await?.status),
+    };
+    let mut status = status.unwrap_or_default();
+    // A set also shows the ways on of the member that it waits for.
+    status.ways_on.retain(|way| status.fleet.is_none() || way.command.split(' ').nth(2) == Some(&place.name));
     if let Some(objection) = objection(verb, rev.is_some(), &status) {
         return Err(Stop::failed(format!(
             "cannot {verb}: {objection}. {name} is {:?}: {}",
@@ -85,14 +97,15 @@ pub async fn ask(
     }
     let mut request = request(session, verb, target.reason, rev, operations, status.ticket).await?;
     request.intervention.with_earlier = with_earlier;
-    let (id, place) = (request.id(), session.place(name));
+    let id = request.id();
     if request.intervention.rev.is_some() {
         session.cluster.merge(&place, &json!({"metadata": {"annotations": {crate::api::REFRESH: id}}})).await.ok();
     }
     session.cluster.merge_status(&place, &json!({"status": {"requests": {&id: request}}})).await?;
 
-    let mut answers = session.follow(name).filter_map(|sync| {
-        std::future::ready(sync.and_then(|sync| sync.status).filter(|it| !it.requests.contains_key(&id)))
+    let mut answers = session.follow(&place).filter_map(|object: Option<Value>| {
+        let status = object.and_then(|mut it| serde_json::from_value::<GitSyncStatus>(it["status"].take()).ok());
+        std::future::ready(status.filter(|it| !it.requests.contains_key(&id)))
     });
     let answer = if is_served { tokio::time::timeout(PATIENCE, answers.next()).await.ok().flatten() } else { None };
     if let Some(refusal) = answer.iter().flat_map(|answer| &answer.refusals).find(|refusal| refusal.request == id) {
@@ -105,7 +118,7 @@ pub async fn ask(
             session.namespace
         ),
     });
-    if verb == Verb::Skip {
+    if verb == Verb::Skip && status.fleet.is_none() {
         print::lines(what_runs_next(&print::tame(status)));
     }
     Ok(Exit::Done)

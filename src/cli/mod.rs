@@ -4,6 +4,8 @@ mod args;
 mod audit;
 mod daemon;
 mod declare;
+mod ending;
+mod fleet;
 mod import;
 mod install;
 mod intervene;
@@ -110,9 +112,14 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
     };
     match command {
         Command::Sync { name, source, timeout, lease, output } => {
-            sync::sync(&session().await?, &name, &source, timeout, &lease, &output).await
+            let session = session().await?;
+            // If the API server is away, the sync of a GitSync waits for it.
+            match session.find_set(&name).await.ok().flatten() {
+                Some(set) => fleet::sync(&session, set, &source, timeout, &lease, &output).await,
+                None => sync::sync(&session, &name, &source, timeout, &lease, &output).await,
+            }
         }
-        Command::Run { name, source, daemon } => daemon::run(&session().await?, name, &source, daemon).await,
+        Command::Run { name, source, daemon } => daemon::run(global, name, &source, daemon).await,
         Command::Ui { name, port, no_open } => {
             daemon::ui(&session().await?, name, global.namespace.is_some(), port.unwrap_or(0), !no_open).await
         }
@@ -126,7 +133,13 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         Command::Render { path, chart, child, output } => {
             offline::render(&path, &chart, child.as_deref(), global, output).await
         }
-        Command::Status { name: Some(name), output, .. } => report::status(&session().await?, &name, &output).await,
+        Command::Status { name: Some(name), output, .. } => {
+            let session = session().await?;
+            match session.find_set(&name).await? {
+                Some(set) => fleet::status(&session, set, &output).await,
+                None => report::status(&session, &name, &output).await,
+            }
+        }
         Command::Status { name: None, all_namespaces, output } => {
             report::overview(&session().await?, all_namespaces, &output).await
         }

@@ -8,6 +8,7 @@ use crate::forge::markdown::{Page, REJECTED, code};
 use crate::model::text;
 use crate::prepare::{self, Preview};
 use crate::source::git::Remotes;
+use kube::ResourceExt;
 
 pub async fn plan(
     session: &Session,
@@ -20,12 +21,23 @@ pub async fn plan(
     if source.is_restore() {
         return Err(Stop(Exit::Usage, "a restore has no plan; `lockstep log --repo` shows what the notes hold".into()));
     }
-    let spec = session.spec(name, session.find(name).await?.as_ref(), source)?;
-    let destination = session.destination(name, spec)?;
-    let remotes = Remotes::new(session.cache.clone());
-    let previews = match expedite {
-        Some(rev) => vec![prepare::preview_expedite(&destination, &remotes, rev).await?.0],
-        None => prepare::preview(&destination, &remotes, rev, source.from.as_deref()).await?,
+    let (remotes, from) = (Remotes::new(session.cache.clone()), source.from.as_deref());
+    let previews = match session.find_set(name).await? {
+        Some(_) if expedite.is_some() => {
+            return Err(Stop(Exit::Usage, format!("{name} is a set, so ask that of a member")));
+        }
+        Some(set) => {
+            super::fleet::refuse_source_flags(&set, source)?;
+            prepare::preview_set(&session.of_set(&set.name_any())?, &remotes, rev, from).await?
+        }
+        None => {
+            let destination =
+                session.destination(name, session.spec(name, session.find(name).await?.as_ref(), source)?)?;
+            match expedite {
+                Some(rev) => vec![prepare::preview_expedite(&destination, &remotes, rev).await?.0],
+                None => prepare::preview(&destination, &remotes, rev, from).await?,
+            }
+        }
     };
     let exit = if previews.iter().all(|preview| preview.problems.is_empty()) { Exit::Done } else { Exit::Failed };
     match format {
@@ -79,7 +91,8 @@ pub async fn check_expedite(session: &Session, name: &str, rev: &str) -> Result<
 }
 
 fn in_child(preview: &Preview) -> String {
-    preview.child.iter().map(|child| format!(" (in {child})")).collect()
+    let members = Some(preview.members.join(", ")).filter(|it| !it.is_empty());
+    members.iter().chain(&preview.child).map(|name| format!(" (in {name})")).collect()
 }
 
 fn as_text(preview: &Preview) -> String {

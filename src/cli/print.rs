@@ -84,7 +84,7 @@ pub fn phase(phase: Phase) -> StyledObject<String> {
 pub fn outcome(outcome: Outcome) -> StyledObject<String> {
     let text = style(format!("{:<9}", format!("{outcome:?}")));
     match outcome {
-        Outcome::Applied | Outcome::Resumed => text.green(),
+        Outcome::Applied | Outcome::Passed | Outcome::Resumed => text.green(),
         Outcome::Skipped | Outcome::Suspended | Outcome::Repaired => text.yellow(),
         Outcome::Rejected | Outcome::Failed => text.red(),
     }
@@ -140,6 +140,7 @@ pub fn change(change: &Change) -> Vec<String> {
 pub fn influences(record: &Record) -> Vec<String> {
     let moves = record.moved_up.iter().map(|moved| {
         let cause = match moved.cause {
+            MoveCause::Stage => "what an earlier stage needed",
             MoveCause::Revert => "a revert",
             MoveCause::Trailer => "a declared fix",
             MoveCause::Correction => "a correction",

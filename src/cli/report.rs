@@ -3,7 +3,7 @@
 use super::args::Output;
 use super::session::Session;
 use super::{Exit, Result, Stop, print};
-use crate::api::{GitSync, Outcome, Record, StepState};
+use crate::api::{GitSync, GitSyncSet, Outcome, Record, StepState};
 use crate::destination::{Lease, Resource};
 use crate::ledger::records::Records;
 use crate::model::{Json, text, to_json};
@@ -32,15 +32,24 @@ fn row(name: String, sync: &GitSync) -> Vec<String> {
 }
 
 pub async fn overview(session: &Session, all_namespaces: bool, output: &Output) -> Result<Exit> {
-    let listed =
-        match session.cluster.list(&Resource::GIT_SYNC, if all_namespaces { "" } else { &session.namespace }, "").await
-        {
-            Err(error) if error.is_not_found() => Vec::new(),
-            listed => listed?,
-        };
-    let syncs: Vec<GitSync> = serde_json::from_value(listed.into())?;
+    let list = async |resource| match session
+        .cluster
+        .list(&resource, if all_namespaces { "" } else { &session.namespace }, "")
+        .await
+    {
+        Err(error) if error.is_not_found() || (error.is_refusal() && resource == Resource::GIT_SYNC_SET) => {
+            Ok(Vec::new())
+        }
+        listed => listed,
+    };
+    let mut syncs: Vec<GitSync> = serde_json::from_value(list(Resource::GIT_SYNC).await?.into())?;
     if output.is_json() {
         return print::json(&syncs.iter().map(summary).collect::<Vec<_>>());
+    }
+    let sets: Vec<GitSyncSet> = serde_json::from_value(list(Resource::GIT_SYNC_SET).await?.into())?;
+    for (place, GitSyncSet { mut metadata, status, .. }) in sets.into_iter().enumerate() {
+        metadata.name = metadata.name.map(|name| format!("{name} (set)"));
+        syncs.insert(place, GitSync { metadata, status, spec: Default::default() });
     }
     if syncs.is_empty() {
         print::aside(format!("No GitSync in {}.", if all_namespaces { "any namespace" } else { &session.namespace }));
@@ -68,6 +77,8 @@ pub async fn status(session: &Session, name: &str, output: &Output) -> Result<Ex
     let settings: String =
         settings.iter().filter_map(|(what, value)| Some(format!(", {what} {}", value.as_ref()?))).collect();
     print::line(format!("  source   {}{settings}", git::redact(&spec.repo)));
+    spec.cluster.iter().for_each(|cluster| print::line(format!("  in       {cluster}")));
+    spec.member.iter().for_each(|member| print::line(format!("  set      {}", member.set)));
     print::line(format!("  applied  {}", text::short(status.applied_commit.as_deref().unwrap_or("nothing"))));
     if !Lease::is_live(&session.cluster, &status.holder).await {
         print::line("  daemon   none, so this is as of the last sync");
@@ -99,12 +110,12 @@ pub async fn status(session: &Session, name: &str, output: &Output) -> Result<Ex
 
 /// Records outlive their GitSync, so it need exist only where there are none.
 pub async fn records(session: &Session, name: &str) -> Result<Vec<Record>> {
-    let records =
-        match (Records { cluster: &session.cluster, namespace: &session.namespace, git_sync: name }).all().await {
-            Err(error) if error.is_not_found() => Vec::new(),
-            records => records?,
-        };
-    if records.is_empty() {
+    let ledger = session.ledger(name).await?;
+    let records = match Records::of(&ledger).all().await {
+        Err(error) if error.is_not_found() => Vec::new(),
+        records => records?,
+    };
+    if records.is_empty() && ledger.config.set_name().is_none() {
         session.git_sync(name).await?;
     }
     Ok(records)
@@ -120,7 +131,7 @@ pub async fn show(session: &Session, name: &str, rev: &str, output: &Output) -> 
     };
     records.retain(|record| record.commit.starts_with(&prefix));
 
-    let Some(last) = records.iter().rfind(|record| record.outcome.is_of_commit()) else {
+    let Some(last) = records.iter().rfind(|it| it.outcome.is_of_commit() || it.outcome == Outcome::Passed) else {
         let gone = if first > 1 {
             format!(", or it is among the {} that have left the cluster", text::count(first as usize - 1, "record"))
         } else {

@@ -2,16 +2,22 @@
 
 use super::args::{Global, Source};
 use super::{Exit, Result, Stop};
-use crate::api::{GitSync, GitSyncSpec};
-use crate::destination::{Cluster, Destination, Place, Resource};
+use crate::api::{GitSync, GitSyncSet, GitSyncSpec, SET_PREFIX};
+use crate::destination::{Cluster, Destination, Home, Place, Resource};
 use crate::model::{Json, text, to_json};
+use crate::source::network::{self, Network};
+use crate::state::Config;
 use futures::stream::{BoxStream, StreamExt};
+use kube::ResourceExt;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::runtime::{WatchStreamExt, watcher};
+use serde::de::DeserializeOwned;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub struct Session {
     pub cluster: Cluster,
+    pub home: Home,
     pub namespace: String,
     pub cache: PathBuf,
 }
@@ -33,14 +39,20 @@ pub fn cache(global: &Global) -> PathBuf {
 
 impl Session {
     pub async fn open(global: &Global) -> Result<Self> {
+        Self::within(global, Arc::default()).await
+    }
+
+    /// `network` says where tenants may go.
+    pub async fn within(global: &Global, network: Arc<Network>) -> Result<Self> {
         let cluster = Cluster::new(config(global).await?)?;
         let namespace = global.namespace.clone().unwrap_or_else(|| cluster.default_namespace().into());
-        Ok(Self { cluster, namespace, cache: cache(global) })
+        let home = Home::new(cluster.clone(), network::permissions(network, global.allow_kubeconfig_programs));
+        Ok(Self { cluster, home, namespace, cache: cache(global) })
     }
 
     /// A GitSync as a process in its own namespace would run it.
     pub fn destination(&self, name: &str, spec: GitSyncSpec) -> Result<Destination> {
-        Ok(Destination::new(self.cluster.clone(), &self.namespace, &self.namespace, name, spec)?)
+        Ok(Destination::new(&self.home, &self.namespace, &self.namespace, name, spec)?)
     }
 
     pub fn place(&self, name: &str) -> Place {
@@ -49,6 +61,33 @@ impl Session {
 
     pub async fn find(&self, name: &str) -> Result<Option<GitSync>> {
         Ok(self.cluster.get(&self.place(name)).await?.map(serde_json::from_value).transpose()?)
+    }
+
+    /// A name is a set's only if no GitSync has it, or if it is written as that set's ledger is.
+    pub async fn find_set(&self, name: &str) -> Result<Option<GitSyncSet>> {
+        let place = Resource::GIT_SYNC_SET.at(&self.namespace, name.strip_prefix(SET_PREFIX).unwrap_or(name));
+        let found = match self.cluster.get(&place).await {
+            // Whoever may not read sets has none.
+            Err(error) if error.is_refusal() => None,
+            found => found?,
+        };
+        match found {
+            Some(set) if self.find(name).await?.is_none() => Ok(Some(serde_json::from_value(set)?)),
+            _ => Ok(None),
+        }
+    }
+
+    pub fn of_set(&self, set: &str) -> Result<Destination> {
+        Ok(Destination::of(&self.home, Config::of_set(&self.namespace, &self.namespace, set, Default::default()))?)
+    }
+
+    /// Where the ledger of a GitSync or a set is. One that is gone is looked for in this cluster.
+    pub async fn ledger(&self, name: &str) -> Result<Destination> {
+        if let Some(set) = self.find_set(name).await? {
+            return self.of_set(&set.name_any());
+        }
+        let spec = self.find(name).await?.map(|it| GitSyncSpec { cluster: it.spec.cluster, ..Default::default() });
+        self.destination(name, spec.unwrap_or_default())
     }
 
     pub async fn git_sync(&self, name: &str) -> Result<GitSync> {
@@ -75,10 +114,10 @@ impl Session {
         Ok(spec)
     }
 
-    /// The GitSync now and after each change; `None` while there is none.
-    pub fn follow(&self, name: &str) -> BoxStream<'static, Option<GitSync>> {
-        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        let events = watcher::watcher(self.cluster.api(&Resource::GIT_SYNC, &self.namespace), config)
+    /// A GitSync or a set, now and after each change; `None` while there is none.
+    pub fn follow<T: DeserializeOwned + Send + 'static>(&self, place: &Place) -> BoxStream<'static, Option<T>> {
+        let config = watcher::Config::default().fields(&format!("metadata.name={}", place.name));
+        let events = watcher::watcher(self.cluster.api(&place.resource, &self.namespace), config)
             .backoff(self.cluster.ambient.backoff_for_watches());
         let mut is_listed = false;
         let mut read = move |event| match event {

@@ -3,10 +3,12 @@
 use super::args::{Lease, Output, Source};
 use super::daemon::{Surroundings, on_signal};
 use super::declare::{declare, new_refresh, patiently};
+use super::ending::conclude;
+use super::fleet::await_sets;
 use super::progress::Progress;
 use super::session::Session;
 use super::{Exit, Result, Stop, print};
-use crate::api::{self, GitSync, GitSyncStatus, Phase, Record};
+use crate::api::{self, GitSync, GitSyncSpec, GitSyncStatus, Phase, Record};
 use crate::ledger::records::Records;
 use crate::model::{Json, text};
 use crate::prepare;
@@ -41,7 +43,7 @@ pub async fn sync(
         let Some((declared, recorded)) = declared else { return Ok(()) };
         let earlier = descendants(session, &declared).await?;
         let settings = Surroundings::default().settings(session, Serving::One(name.into()), lease);
-        let serving = writer.insert(tokio::spawn(reconcile::serve(session.cluster.clone(), settings, stop.clone())));
+        let serving = writer.insert(tokio::spawn(reconcile::serve(session.home.clone(), settings, stop.clone())));
         tokio::select! {
             followed = async {
                 follow(session, &declared, recorded, &mut seen, &mut progress, output).await?;
@@ -72,7 +74,7 @@ pub async fn sync(
     }
     let mut exits = Vec::new();
     for (name, child) in children.iter().filter(|(_, it)| it.status.phase != Phase::Synced && unfinished.is_none()) {
-        exits.push(conclude(name, print::tame(child.status.clone()), None, output)?);
+        exits.push(conclude(name, print::tame(child.status.clone()), None, output));
     }
     let mut status = print::tame(seen.status);
     if status.phase == Phase::Synced && !children.is_empty() {
@@ -81,7 +83,7 @@ pub async fn sync(
             others => format!(", but not {} below it", text::count(others, "GitSync")),
         };
     }
-    exits.push(conclude(name, status, unfinished.map(|why| format!("{why}: {last_said}")), output)?);
+    exits.push(conclude(name, status, unfinished.map(|why| format!("{why}: {last_said}")), output));
     Ok([Exit::Failed, Exit::Waiting].into_iter().find(|it| exits.contains(it)).unwrap_or(Exit::Done))
 }
 
@@ -98,9 +100,15 @@ async fn follow_children(
     progress: &mut Progress,
     output: &Output,
 ) -> Result<()> {
-    let mut was_calm = false;
+    let (mut was_calm, mut sets) = (false, BTreeMap::<String, Seen>::new());
     loop {
-        let (now, mut is_calm) = (descendants(session, root).await?, true);
+        let (mut now, mut is_calm) = (descendants(session, root).await?, true);
+        // A member comes to rest with its set, which speaks for it.
+        now.retain(|it| it.spec.member.is_none() || root.spec.member.is_some());
+        for (name, status) in await_sets(session, root, progress).await? {
+            let seen = sets.entry(name).or_default();
+            is_calm &= std::mem::replace(&mut seen.status, status).message == seen.status.message;
+        }
         children.retain(|name, _| now.iter().any(|it| it.name_any() == *name));
         let is_due = |it: &&GitSync| {
             let status = it.status.clone().unwrap_or_default();
@@ -130,26 +138,11 @@ async fn follow_children(
             is_calm &= (&was.message, was.records) == (&seen.status.message, seen.status.records);
         }
         if is_calm && (was_calm || children.values().all(|it| it.status.phase != Phase::Waiting)) {
+            children.append(&mut sets);
             return Ok(());
         }
         was_calm = is_calm;
     }
-}
-
-fn conclude(name: &str, status: GitSyncStatus, unfinished: Option<String>, output: &Output) -> Result<Exit> {
-    let exit = match status.phase {
-        _ if unfinished.is_some() => Exit::Failed,
-        Phase::Synced => Exit::Done,
-        Phase::Waiting | Phase::Suspended => Exit::Waiting,
-        Phase::Halted | Phase::Applying => Exit::Failed,
-    };
-    let headline = match &unfinished {
-        Some(why) => format!("{name} is not done; the next sync goes on from here. It {why}"),
-        None => print::headline(name, &status),
-    };
-    let say = if exit == Exit::Failed || output.is_json() { print::aside } else { print::line };
-    [headline].into_iter().chain(print::standing(&status)).for_each(say);
-    Ok(exit)
 }
 
 /// Whether the status takes into account all that was asked of the GitSync.
@@ -174,8 +167,9 @@ async fn follow(
     output: &Output,
 ) -> Result<()> {
     let name = declared.name_any();
-    let (mut changes, records) =
-        (session.follow(&name), Records { cluster: &session.cluster, namespace: &session.namespace, git_sync: &name });
+    let ledger =
+        session.destination(&name, GitSyncSpec { cluster: declared.spec.cluster.clone(), ..Default::default() })?;
+    let (mut changes, records) = (session.follow::<GitSync>(&session.place(&name)), Records::of(&ledger));
     let start = declared.start_request().map(|(_, request)| request.intervention);
     let restored = start.filter(|it| it.rev.as_deref() == Some("notes")).map(|it| it.at);
     // A child that comes back has the ledger of its earlier life.
@@ -208,6 +202,11 @@ async fn follow(
         let is_over = is_current(&sync, &status) && !awaits_notes(&sync, &status);
         let was_shown = std::mem::replace(&mut seen.status, status) == seen.status;
         match seen.status.phase {
+            // Its set is not served here, so the stages before it may never pass.
+            Phase::Applying if is_over && seen.status.member.as_ref().is_some_and(|it| it.rests_at.is_some()) => {
+                seen.status.phase = Phase::Waiting;
+                return Ok(());
+            }
             Phase::Applying if was_shown || declared.status == sync.status => {}
             Phase::Applying => progress.show(&print::tame(seen.status.clone())),
             _ if is_over => return Ok(()),

@@ -5,7 +5,7 @@ use super::error::{Error, Result};
 use super::refusal::Refusal;
 use super::resource::{Place, Resource};
 use super::sync::Destination;
-use crate::api::IgnoredFields;
+use crate::api::{IgnoredFields, ROOT_LABEL};
 use crate::model::{Digest, Flaw, Json, Key, Object, Role, View, directives, fields, ownership};
 use crate::plan::manifest::{self, as_sent, with_kept};
 use crate::plan::{self, Deletion, Means};
@@ -193,19 +193,29 @@ impl Destination {
     /// What to send in place of Git's values, where the live object has a say.
     async fn kept(&self, place: &Place, object: &Object, live: &Value) -> Result<Vec<(String, Value)>> {
         let (written, owned) = (as_sent(object), ownership::owned_fields(live, &self.manager).unwrap_or(&Value::Null));
-        let mut ignored = Vec::new();
+        let (mut ignored, mut moved) = (Vec::new(), None);
         for rule in self.ignoring(object) {
             ignored.extend(rule.json_pointers.iter().flat_map(|pattern| fields::matching(pattern, &written)));
             ignored.extend(rule.managed_fields_managers.iter().flat_map(|it| fields::owned_by(it, live, &written)));
         }
         if object.role == Role::Child {
-            if live.at("spec.parent.names")[0] != written.at("spec.parent.names")[0] {
-                return Err(Error::refusal("a GitSync of this name exists, and is no child in this tree"));
+            if live.label(ROOT_LABEL) != written.label(ROOT_LABEL) {
+                return Err(Error::refusal(&format!(
+                    "a {} of this name exists, and is no child in this tree",
+                    object.key.kind()
+                )));
             }
-            ignored.extend(["since", "isNew"].map(|field| format!("/spec/parent/{field}")));
+            // In another cluster it begins anew, and cannot tell whether its operations have run there.
+            match live.at("spec.cluster") == written.at("spec.cluster") {
+                true => ignored.extend(
+                    ["since", "isNew"].map(|it| format!("/spec/parent/{it}")).into_iter().filter(|_| object.is_child()),
+                ),
+                false => moved = Some(("/spec/parent/isNew".to_string(), Value::Null)),
+            }
         }
         let mut kept: Vec<_> =
             ignored.into_iter().map(|it| (it.clone(), live.pointer(&it).cloned().unwrap_or_default())).collect();
+        kept.extend(moved);
         let is_filled = |name: &String| {
             !manifest::is_placeholder(&live["data"][name]) && owned["f:data"][format!("f:{name}")].is_null()
         };

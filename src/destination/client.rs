@@ -132,6 +132,18 @@ impl Cluster {
         Ok(Self { client: kube::Client::new(service, namespace), ..self.clone() })
     }
 
+    /// Sends what is about GitSyncs and their sets to `home`, where a tree's children are.
+    pub(super) fn keeping_git_syncs_in(&self, home: &Self) -> Self {
+        let (there, here) = (self.client.clone(), home.client.clone());
+        let service = tower::service_fn(move |request: http::Request<kube::client::Body>| {
+            let rest = request.uri().path().strip_prefix("/apis/lockstep.dev/v1alpha1/").unwrap_or_default();
+            let plural = rest.split('/').nth(if rest.starts_with("namespaces/") { 2 } else { 0 });
+            let client = if matches!(plural, Some("gitsyncs" | "gitsyncsets")) { here.clone() } else { there.clone() };
+            async move { client.send(request).await }
+        });
+        Self { client: kube::Client::new(service, self.default_namespace()), ..self.clone() }
+    }
+
     pub async fn check_fence(&self) -> Result<()> {
         match &self.fence {
             Some(fence) => fence.check().await,
@@ -193,6 +205,16 @@ impl Cluster {
     /// Whatever the API server has at this path.
     pub async fn read_path(&self, path: &str) -> Result<Value> {
         self.send(Call::get(path.into())).await
+    }
+
+    /// The same as text, with one attempt.
+    pub async fn read_once(&self, path: &str) -> Result<String> {
+        self.attempt(&Call::get(path.into()), TIMEOUT).await
+    }
+
+    /// Reads from a Service's own HTTP server, through the API server, once.
+    pub async fn get_from(&self, service: &Place, port: u16, path: &str) -> Result<String> {
+        self.read_once(&format!("{}:{port}/proxy/{path}", service.path())).await
     }
 
     pub async fn get_metadata(&self, place: &Place) -> Result<Option<Value>> {

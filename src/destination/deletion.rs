@@ -110,7 +110,7 @@ impl Destination {
         let Some(place) = self.own.place_of(&deletion.key, &deletion.api_version).await? else { return Ok(None) };
         let place = Place { name: deletion.name.clone(), ..place };
         let is_set = deletion.key.is("apps", "StatefulSet");
-        let cluster = if deletion.key.is_ours("GitSync") { &self.own } else { &self.cluster };
+        let cluster = if deletion.key.is_git_sync_or_set() { &self.own } else { &self.cluster };
         let live = if is_set { cluster.get(&place).await? } else { cluster.get_metadata(&place).await? };
         Ok(live.filter(|live| {
             !live.is_terminating() && (deletion.means != Means::Prune || reason_to_keep(live, &self.manager).is_none())

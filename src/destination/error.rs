@@ -40,12 +40,15 @@ impl From<kube::Error> for Error {
                 Self::Unavailable(format!("the API server answers {}: {}", status.code, status.message.trim()))
             }
             kube::Error::Api(status) => Self::Refused(Veto::Server(status)),
-            other => {
-                let cause = std::iter::successors(other.source(), |cause| (*cause).source()).last();
-                Self::Unavailable(format!("cannot reach the API server: {}", cause.unwrap_or(&other)))
-            }
+            // A link to another cluster has said what is wrong already.
+            kube::Error::Service(ref cause) if let Some(own) = cause.downcast_ref::<Self>() => own.clone(),
+            other => Self::Unavailable(format!("cannot reach the API server: {}", cause_of(&other))),
         }
     }
+}
+
+pub(super) fn cause_of(error: &kube::Error) -> String {
+    std::iter::successors(error.source(), |cause| (*cause).source()).last().unwrap_or(error).to_string()
 }
 
 fn is_transient(status: &Status) -> bool {

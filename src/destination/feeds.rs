@@ -11,6 +11,8 @@ use tokio::time::Instant;
 
 pub struct Feeds {
     watches: Arc<Watches>,
+    /// Those of the cluster that has its children.
+    of_children: Arc<Watches>,
     pub inbox: Arc<Inbox>,
     /// By group, kind and namespace: a key with no name.
     watched: BTreeMap<Key, Arc<Feed>>,
@@ -27,9 +29,10 @@ fn kind_of(key: &Key) -> Key {
 }
 
 impl Feeds {
-    pub fn new(watches: Arc<Watches>, manager: &str, inventory: &Inventory) -> Self {
-        let (inbox, (watched, unwatched, failing, unread)) = (watches.inbox(manager), Default::default());
-        let mut feeds = Self { watches, inbox, watched, unwatched, failing, unread };
+    pub fn new(watches: Arc<Watches>, of_children: Arc<Watches>, manager: &str, inventory: &Inventory) -> Self {
+        let (inbox, watched, unwatched, failing, unread) = Default::default();
+        [&watches, &of_children].iter().for_each(|it| it.deliver_to(manager, &inbox));
+        let mut feeds = Self { watches, of_children, inbox, watched, unwatched, failing, unread };
         inventory.iter().for_each(|(key, entry)| feeds.note_kind(key, &entry.api_version));
         feeds
     }
@@ -60,7 +63,8 @@ impl Feeds {
             self.failing.remove(&kind);
             self.unwatched.remove(&kind);
             if let Some(place) = place {
-                self.watched.insert(kind.clone(), self.watches.feed(&place.resource, kind.namespace()));
+                let watches = if kind.is_git_sync_or_set() { &self.of_children } else { &self.watches };
+                self.watched.insert(kind.clone(), watches.feed(&place.resource, kind.namespace()));
                 self.unread.insert(kind);
                 self.inbox.wake.notify_one();
             }

@@ -42,6 +42,7 @@ impl Resource {
         Self::known("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
             .cluster_scoped();
     pub const GIT_SYNC: Self = Self::known(api::API_VERSION, "GitSync", "gitsyncs");
+    pub const GIT_SYNC_SET: Self = Self::known(api::API_VERSION, "GitSyncSet", "gitsyncsets");
     pub const LEDGER: Self = Self::known(api::API_VERSION, "Ledger", "ledgers");
     pub const COMMIT_RECORD: Self = Self::known(api::API_VERSION, "CommitRecord", "commitrecords");
     pub const OPS_DEFINITION: Self = Self::known(api::API_VERSION, "OpsDefinition", "opsdefinitions");

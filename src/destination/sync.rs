@@ -2,33 +2,47 @@
 
 use super::client::Cluster;
 use super::error::{Error, Result};
+use super::fence::Fence;
+use super::link::{Home, Link};
 use super::resource::{Place, Resource};
 use crate::api::foreign::values::entries;
-use crate::api::{GitSync, GitSyncSpec, SecretRef, local_path};
+use crate::api::{GitSync, GitSyncSpec, Layout, SecretRef, local_path};
 use crate::model::{Object, Role, Time, ownership};
 use crate::state::Config;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+fn acting(cluster: &Cluster, account: Option<(&str, &str)>) -> Result<Cluster> {
+    account.map_or(Ok(cluster.clone()), |(namespace, name)| cluster.acting_as(namespace, name))
+}
+
 #[derive(Clone)]
 pub struct Destination {
     pub config: Arc<Config>,
     /// The field manager of what it applies.
     pub manager: String,
-    /// With lockstep's own rights, for the ledger and for status.
+    /// With lockstep's own rights, for the ledger.
     pub own: Cluster,
     /// With the GitSync's rights, for all that Git asks for.
     pub cluster: Cluster,
+    /// The cluster that the GitSync itself is in, with lockstep's own rights.
+    pub home: Arc<Home>,
+    /// Set if the two are not the same, with the fence of the Lease there.
+    remote: Option<(Arc<Link>, Option<Fence>)>,
 }
 
 impl Destination {
-    pub fn new(own: Cluster, home: &str, namespace: &str, name: &str, spec: GitSyncSpec) -> Result<Self> {
+    pub fn new(home: &Home, daemons: &str, namespace: &str, name: &str, spec: GitSyncSpec) -> Result<Self> {
         let labels = Default::default();
-        Self::of(own, Config { namespace: namespace.into(), name: name.into(), home: home.into(), spec, labels })
+        Self::of(home, Config { namespace: namespace.into(), name: name.into(), home: daemons.into(), spec, labels })
     }
 
-    pub fn of(own: Cluster, config: Config) -> Result<Self> {
+    pub fn of(home: &Home, config: Config) -> Result<Self> {
+        Self::through(home, home.link(&config)?.map(|link| (link, None)), config)
+    }
+
+    pub fn through(here: &Home, remote: Option<(Arc<Link>, Option<Fence>)>, config: Config) -> Result<Self> {
         let Config { home, namespace, name, .. } = &config;
         if config.is_tenant() && config.account().is_some_and(|(there, _)| there != namespace) {
             return Err(Error::refusal(&format!(
@@ -41,18 +55,33 @@ impl Destination {
         if config.spec.prune_limit.as_ref().is_some_and(|limit| limit.of(1).is_none()) {
             return Err(Error::refusal("pruneLimit is neither a number from 0 nor a percentage; 100% lifts the limit"));
         }
-        let own = own.apart();
-        let cluster = match config.account() {
-            Some((namespace, account)) => own.acting_as(namespace, account)?,
-            None => own.clone(),
-        };
-        Ok(Self { manager: ownership::manager(namespace, name), config: Arc::new(config), own, cluster })
+        let home = here.with(here.cluster.apart());
+        let (mut own, mut cluster) = (home.cluster.clone(), acting(&home.cluster, config.account())?);
+        if let Some((link, fence)) = &remote {
+            let there = fence.iter().fold(link.cluster.apart(), |it, fence| it.fenced(fence.clone()));
+            // A tenant has the rights of its kubeconfig there, unless it names an account.
+            let theirs = acting(&there, config.account().filter(|_| config.spec.service_account_name.is_some()))?;
+            (own, cluster) = match config.spec.layout {
+                Layout::Plain => (there, theirs),
+                _ => (there.keeping_git_syncs_in(&own), theirs.keeping_git_syncs_in(&cluster)),
+            };
+        }
+        let manager = ownership::manager(namespace, name);
+        Ok(Self { manager, config: Arc::new(config), own, cluster, home: Arc::new(home), remote })
     }
 
-    /// The same cluster, for another spec or another GitSync.
+    /// The cluster that the GitSync itself is in, with its rights. Its Secrets are there.
+    pub fn beside(&self) -> Result<Cluster> {
+        if self.remote.is_some() { acting(&self.home.cluster, self.config.account()) } else { Ok(self.cluster.clone()) }
+    }
+
+    /// For another spec or another GitSync.
     pub fn with(&self, config: Config) -> Result<Self> {
-        if (config.account(), &config.namespace) != (self.config.account(), &self.config.namespace) {
-            return Self::of(self.own.clone(), config);
+        if (&config.spec.cluster, &config.namespace) != (&self.config.spec.cluster, &self.config.namespace) {
+            return Self::of(&self.home, config);
+        }
+        if config.account() != self.config.account() {
+            return Self::through(&self.home, self.remote.clone(), config);
         }
         Ok(Self {
             manager: ownership::manager(&config.namespace, &config.name),
@@ -78,8 +107,12 @@ impl Destination {
         self.own.now()
     }
 
+    /// In the cluster of [`Self::home`].
     pub fn git_sync(&self) -> Place {
-        Resource::GIT_SYNC.at(&self.config.namespace, &self.config.name)
+        match self.config.set_name() {
+            Some(name) => Resource::GIT_SYNC_SET.at(&self.config.namespace, name),
+            None => Resource::GIT_SYNC.at(&self.config.namespace, &self.config.name),
+        }
     }
 
     /// Whether any of these objects is in the cluster.
@@ -93,7 +126,7 @@ impl Destination {
 
     /// The GitSyncs of its namespace that have these labels, and that can be read.
     pub async fn git_syncs(&self, selector: &str) -> Result<Vec<GitSync>> {
-        let listed = match self.own.list(&Resource::GIT_SYNC, &self.config.namespace, selector).await {
+        let listed = match self.home.cluster.list(&Resource::GIT_SYNC, &self.config.namespace, selector).await {
             Err(error) if error.is_not_found() => Vec::new(),
             listed => listed?,
         };
@@ -104,6 +137,6 @@ impl Destination {
     pub async fn secret(&self, secret: &SecretRef) -> Result<BTreeMap<String, String>> {
         let (namespace, name) = (secret.namespace.as_ref().unwrap_or(&self.config.namespace), &secret.name);
         let missing = || Error::refusal(&format!("namespace {namespace} has no Secret {name}"));
-        Ok(entries(&self.cluster.get(&Resource::SECRET.at(namespace, name)).await?.ok_or_else(missing)?))
+        Ok(entries(&self.beside()?.get(&Resource::SECRET.at(namespace, name)).await?.ok_or_else(missing)?))
     }
 }

@@ -97,10 +97,8 @@ impl Watches {
         Self { cluster, cluster_wide, feeds: Locked::default(), inboxes: Arc::default() }
     }
 
-    pub fn inbox(&self, manager: &str) -> Arc<Inbox> {
-        let inbox = Arc::default();
-        self.inboxes.lock().insert(manager.into(), Arc::downgrade(&inbox));
-        inbox
+    pub fn deliver_to(&self, manager: &str, inbox: &Arc<Inbox>) {
+        self.inboxes.lock().insert(manager.into(), Arc::downgrade(inbox));
     }
 
     /// The watch lasts as long as someone keeps the feed.

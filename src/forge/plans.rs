@@ -44,6 +44,14 @@ fn describe(name: &str, proposal: &Proposal, queue: &GitSyncStatus) -> (Status, 
             .problems
             .first()
             .map_or((State::Success, markdown::tally(plan)), |problem| (State::Failure, problem.to_string())),
+        Proposal::Grouped(groups) => {
+            let count: usize = groups.iter().map(|it| it.members.len()).sum();
+            let summary =
+                format!("it changes {}, in {}", text::count(count, "member"), text::count(groups.len(), "way"));
+            let failure =
+                groups.iter().find_map(|it| Some(format!("{}: {}", text::list(&it.members), it.problems.first()?)));
+            failure.map_or((State::Success, summary), |it| (State::Failure, it))
+        }
     };
     match proposal {
         Proposal::Planned { plan, closed } => {
@@ -60,6 +68,19 @@ fn describe(name: &str, proposal: &Proposal, queue: &GitSyncStatus) -> (Status, 
             }
             page.queue("Ahead of it in the queue", &queue.queue, queue.queued);
             page.plan(plan)
+        }
+        Proposal::Grouped(groups) => {
+            page.paragraph(format!(
+                "### Plan for {}: {}",
+                code(name),
+                if state == State::Success { &description } else { "it fails" }
+            ));
+            page.queue("Ahead of it on the way through the stages", &queue.queue, queue.queued);
+            for group in groups {
+                page.paragraph(format!("#### {}: {}", code(&text::list(&group.members)), markdown::tally(group)))
+                    .plan(group);
+            }
+            &mut page
         }
         _ => page.paragraph(format!("### Plan for {}: {}", code(name), code(&description))),
     };
@@ -122,8 +143,10 @@ impl Plans {
                 return Ok(());
             }
             let proposal = prepare::propose(destination, &subscription.remotes, tip, head).await?;
-            let ((verdict, page), is_affected) =
-                (describe(&destination.config.name, &proposal, queue), !matches!(proposal, Proposal::Unaffected));
+            let ((verdict, page), is_affected) = (
+                describe(destination.config.set_name().unwrap_or(&destination.config.name), &proposal, queue),
+                !matches!(proposal, Proposal::Unaffected),
+            );
             // A squash leaves nothing to tell from a change that was taken back, so the plan stays unless the head has moved.
             let is_same_head = self.planned.get(&pull.number).is_some_and(|old| old.basis.0 == head);
             if is_affected || !is_same_head {

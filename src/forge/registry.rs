@@ -5,7 +5,7 @@ use super::dialect::Dialect;
 use super::http::Http;
 use super::{Error, Result, gitea, github, gitlab};
 use crate::api::{self, ForgeKind, ForgeSpec, GitSync, PullRequest};
-use crate::destination::{Ambient, Cluster, Destination, Resource};
+use crate::destination::{Ambient, Destination, Home, Resource};
 use crate::model::{CommitId, Digest};
 use crate::source::git::{Endpoint, Remote};
 use crate::source::network::Network;
@@ -116,13 +116,7 @@ impl Forges {
     }
 
     /// Has each GitSync whose secret signs the delivery look at Git and the forge. Nothing else in it is believed. Returns how many did.
-    pub async fn deliver(
-        &self,
-        delivery: Delivery<'_>,
-        syncs: &[Arc<GitSync>],
-        cluster: &Cluster,
-        home: &str,
-    ) -> usize {
+    pub async fn deliver(&self, delivery: Delivery<'_>, syncs: &[Arc<GitSync>], cluster: &Home, home: &str) -> usize {
         let form = form_urlencoded::parse(delivery.body)
             .find(|(name, _)| name == "payload")
             .filter(|_| delivery.body.starts_with(b"payload="));
@@ -134,8 +128,7 @@ impl Forges {
             if !dialect.webhook_project(&payload).eq_ignore_ascii_case(&project(forge, &sync.spec.repo)) {
                 continue;
             }
-            let Ok(destination) =
-                Destination::new(cluster.clone(), home, &namespace, &sync.name_any(), sync.spec.clone())
+            let Ok(destination) = Destination::new(cluster, home, &namespace, &sync.name_any(), sync.spec.clone())
             else {
                 continue;
             };
@@ -152,7 +145,12 @@ impl Forges {
                 None => {
                     let patch =
                         json!({"metadata": {"annotations": {api::REFRESH: Ambient::system().now().0.to_string()}}});
-                    drop(cluster.merge(&Resource::GIT_SYNC.at(&namespace, &destination.config.name), &patch).await);
+                    drop(
+                        cluster
+                            .cluster
+                            .merge(&Resource::GIT_SYNC.at(&namespace, &destination.config.name), &patch)
+                            .await,
+                    );
                 }
             }
         }

@@ -99,6 +99,11 @@ impl Stored {
         Ok(stored)
     }
 
+    /// Stands in for one that cannot be read, of which only the number of its records is known.
+    pub fn ending_at(sequence: u64) -> Self {
+        Self { root: Root { head: Head { sequence, ..Head::default() }, ..Root::default() }, ..Self::default() }
+    }
+
     pub fn holder(&self) -> &str {
         &self.root.holder
     }

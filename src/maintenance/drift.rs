@@ -88,8 +88,6 @@ impl Drift {
 
     /// Returns how soon a repair that was put off is due, and what was put back.
     pub(super) async fn repair(&mut self, cx: &mut Context<'_>) -> (Option<Duration>, Vec<Key>) {
-        cx.feeds.start(&cx.destination.own).await;
-        self.gather_suspects(cx);
         let (began, is_put_off) = (cx.destination.now(), !self.suspects.is_empty() && !self.start_repairs(cx).await);
         let (patience, mut repairs) = (Instant::now() + BRIEF, Vec::new());
         for (key, mut repair) in std::mem::take(&mut self.running) {
@@ -124,7 +122,9 @@ impl Drift {
         self.suspects.insert(key);
     }
 
-    fn gather_suspects(&mut self, cx: &mut Context) {
+    /// Returns the objects that a watch has seen change.
+    pub(super) async fn gather_suspects(&mut self, cx: &mut Context<'_>) -> BTreeSet<Key> {
+        cx.feeds.start(&cx.destination.own).await;
         let mut news = cx.feeds.inbox.take();
         if cx.ledger.queue().attempt().is_some() {
             cx.touched.extend(news.iter().cloned());
@@ -148,6 +148,7 @@ impl Drift {
             differs
         });
         news.iter().for_each(|key| self.note_hand_work(cx, key));
+        news
     }
 
     /// It shows in status, and breaking the glass is on record.

@@ -3,6 +3,7 @@
 
 mod context;
 mod drift;
+mod health;
 mod modules;
 mod probes;
 mod pusher;
@@ -16,12 +17,13 @@ pub use retention::Retention;
 use crate::model::Key;
 
 use drift::Drift;
+use health::Vigil;
 use modules::ModuleUpkeep;
 use probes::Probes;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-/// How soon to look again at role probes that could not be started.
+/// How soon to look again at role probes that could not be started, and at what is not healthy.
 const SOON: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -29,6 +31,7 @@ pub struct Maintenance {
     pub drift: Drift,
     pub modules: ModuleUpkeep,
     pub probes: Probes,
+    pub vigil: Vigil,
     pub notes: Option<NotePusher>,
     /// What failed in the last turn.
     pub warnings: Vec<String>,
@@ -40,17 +43,25 @@ impl Maintenance {
         let failure = self.probes.keep_going(cx).await.err();
         self.warnings = Vec::from_iter(failure.map(|error| format!("cannot probe the roles: {error}")));
         let probes_in = Some(SOON).filter(|_| !self.warnings.is_empty());
-        if cx.ledger.head().suspended.is_some() {
+        if cx.ledger.queue().suspension().is_some() {
             self.drift.interrupt(|_| true);
+            self.vigil.forget();
             return probes_in;
         }
         let modules_in = if cx.ledger.head().restored.is_none() { self.modules.keep_up(cx).await } else { None };
+        let changed = self.drift.gather_suspects(cx).await;
         let (drift_in, repaired) = self.drift.repair(cx).await;
+        let is_staged = cx.destination.config.is_staged();
+        if is_staged {
+            Box::pin(self.vigil.keep(cx, &changed)).await;
+        }
+        // No watch tells of a pod that has come to crash, or of a request that would get through now.
+        let health_in = Some(SOON).filter(|_| is_staged && self.vigil.is_troubled());
         if repaired.iter().any(|key| key.is_ours("ModuleDeployment")) {
             // One that was made again has no Modules, and a rollout would have no version to fall back on.
             self.modules.hurry();
         }
-        [probes_in, modules_in, drift_in].into_iter().flatten().min()
+        [probes_in, modules_in, drift_in, health_in].into_iter().flatten().min()
     }
 
     /// Has the notes follow the ledger, once its records are objects.

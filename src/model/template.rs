@@ -1,37 +1,72 @@
-//! Conditions written as Go templates.
+//! Go templates: conditions, queries and the members of a set.
 
-use gtmpl_ng::{Context, Template, Value as Go};
+mod functions;
+
+use gtmpl_ng::{Context, Limits, Template, Value as Go};
 use serde_json::Value;
 
 /// The parser recurses, so nesting is bounded by bounding what can nest.
 const MAX_OPENINGS: usize = 100;
+const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
-pub fn parse(expression: &str) -> Result<Template, String> {
-    if expression.matches('(').count() + expression.matches("{{").count() > MAX_OPENINGS {
+fn parse_into(mut template: Template, text: &str) -> Result<Template, String> {
+    if text.matches('(').count() + text.matches("{{").count() > MAX_OPENINGS {
         return Err(format!("the template has more than {MAX_OPENINGS} actions and parentheses"));
     }
+    template.parse(text).map_err(first_line)?;
+    Ok(template)
+}
+
+fn first_line(error: impl ToString) -> String {
+    super::text::head(error.to_string().lines().next().unwrap_or_default(), 200)
+}
+
+pub fn parse(expression: &str) -> Result<Template, String> {
     // The braces may be left out around a single call.
     let is_bare = !expression.contains("{{") && expression.contains(" .");
     let expression = if is_bare { &format!("{{{{ {expression} }}}}") } else { expression };
-    let mut template = Template::default();
-    template.parse(expression).map_err(|error| error.to_string().lines().next().unwrap_or_default().to_string())?;
-    Ok(template)
+    parse_into(Template::default(), expression)
+}
+
+/// What a key that the data lacks comes to.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Missing {
+    Error,
+    /// Go's `<no value>`.
+    Nothing,
+}
+
+pub fn render(text: &str, data: &Value, missing: Missing) -> Result<String, String> {
+    if !text.contains("{{") {
+        return Ok(text.into());
+    }
+    let mut template = Template::with_limits(Limits::DEFAULT.with_output_bytes(MAX_OUTPUT_BYTES));
+    template.add_funcs(functions::ALL);
+    parse_into(template, text)?.render(&Context::from(convert(data, missing))).map_err(|error| match error {
+        gtmpl_ng::ExecError::NoFieldFor(field, _) => format!("there is no value for .{field}"),
+        other => first_line(other),
+    })
 }
 
 /// Whether the template prints `true`.
 pub fn holds(expression: &str, data: &Value) -> Result<bool, String> {
-    let output = parse(expression)?.render(&Context::from(convert(data))).map_err(|error| error.to_string())?;
+    let output = parse(expression)?
+        .render(&Context::from(convert(data, Missing::Nothing)))
+        .map_err(|error| error.to_string())?;
     Ok(output.trim() == "true")
 }
 
-fn convert(value: &Value) -> Go {
+fn convert(value: &Value, missing: Missing) -> Go {
     match value {
         Value::Null => Go::Nil,
         Value::Bool(flag) => Go::Bool(*flag),
         Value::Number(number) => number.as_i64().map_or_else(|| number.as_f64().unwrap_or(0.0).into(), Go::from),
         Value::String(text) => Go::String(text.clone()),
-        Value::Array(items) => Go::Array(items.iter().map(convert).collect()),
-        Value::Object(fields) => Go::Map(fields.iter().map(|(key, value)| (key.clone(), convert(value))).collect()),
+        Value::Array(items) => Go::Array(items.iter().map(|it| convert(it, missing)).collect()),
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(key, value)| (key.clone(), convert(value, missing))).collect();
+            if missing == Missing::Error { Go::Object(fields) } else { Go::Map(fields) }
+        }
     }
 }
 
@@ -39,6 +74,23 @@ fn convert(value: &Value) -> Go {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn a_template_has_the_usual_functions_and_names_a_missing_key() {
+        let data = json!({"env": "Prod_EU", "labels": {"a/b": "c"}, "parts": ["x", "y"], "none": ""});
+        let render = |text| render(text, &data, Missing::Error);
+        for (text, expected) in [
+            ("{{ .env | normalize }} {{ .env | lower | replace \"_\" \".\" | trunc 6 }}", "prod-eu prod.e"),
+            (r#"{{ index .labels "a/b" }}{{ index .parts 1 }}{{ range $k, $v := .labels }}{{ $k }}{{ end }}"#, "cya/b"),
+            (r#"{{ .none | default "d" }} {{ dig "labels" "z" "e" . }} {{ hasKey . "z" }}"#, "d e false"),
+            (r#"{{ join "-" .parts }} {{ splitList "_" .env | last }} {{ toJson .labels }}"#, r#"x-y EU {"a/b":"c"}"#),
+        ] {
+            assert_eq!(render(text).as_deref(), Ok(expected));
+        }
+        assert_eq!(render("a-{{ .evn }}"), Err("there is no value for .evn".into()));
+        assert!(render("{{ env \"HOME\" }}").is_err());
+        assert!(render("{{ define \"a\" }}{{ template \"a\" }}{{ end }}{{ template \"a\" }}").is_err());
+    }
 
     #[test]
     fn only_true_passes() {

@@ -61,6 +61,13 @@ pub fn slug(name: &str, limit: usize) -> String {
     letters.take(limit).collect::<String>().trim_matches('-').into()
 }
 
+/// Argo CD's `normalize`: a name in the characters of a DNS subdomain.
+pub fn normal_name(name: &str) -> String {
+    let letters =
+        name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '.' { c.to_ascii_lowercase() } else { '-' });
+    letters.take(253).collect::<String>().trim_matches(['-', '.']).into()
+}
+
 pub fn duration(duration: Duration) -> String {
     match duration.as_secs() {
         0 => format!("{} ms", duration.as_millis()),

@@ -13,7 +13,9 @@ const MASK: &str = "(secret)";
 /// The manifest with a Secret's values hidden. A value that differs from the one in `before` is marked as changed.
 pub fn masked(object: &Object, before: Option<&Object>) -> Value {
     let mut manifest = object.manifest();
-    if object.role == Role::Child {
+    if object.role == Role::Child && !object.is_child() {
+        manifest.unset("spec.applicationSet.heritage");
+    } else if object.is_child() {
         // The rest follows from this, or from the parent's own spec, which may have a password in its URL.
         manifest.set("spec", object.body.at("spec.parent.definition.spec").clone());
     }

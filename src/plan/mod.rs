@@ -12,6 +12,7 @@ mod hooks;
 mod images;
 mod lifecycle;
 pub mod manifest;
+pub mod members;
 mod merge;
 mod order;
 pub mod parameters;
@@ -20,7 +21,9 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-pub use check::{check_offline, check_request_spec, check_request_type, left_out, pending_need};
+pub use check::{
+    batch_variables, check_offline, check_request_spec, check_request_type, left_out, pending_need, stage_variables,
+};
 pub use component::Component;
 pub use deletion::{Deletion, Holder, Limit, Means, Objection, Stake, holds_data, objection};
 pub use desired::Desired;

@@ -8,6 +8,7 @@ use crate::model::{CommitId, Key, Object, Origin, Problem, group_of};
 use crate::plan::health::{self, Health};
 use crate::queue::Dependency;
 use crate::source::Result;
+use crate::state::Config;
 use std::collections::{BTreeSet, VecDeque};
 
 type Name = (String, String);
@@ -54,7 +55,8 @@ impl Neighbours<'_> {
             if other.spec.awaits_children {
                 let children = self
                     .destination
-                    .own
+                    .home
+                    .cluster
                     .list_metadata(&Resource::GIT_SYNC, &name.0, &format!("{PARENT_LABEL}={}", name.1))
                     .await?;
                 unread.extend(children.iter().map(|it| (name.0.clone(), crate::model::Json::name(it).into())));
@@ -75,7 +77,7 @@ impl Neighbours<'_> {
 
     /// Whether one that goes before has taken any of these later commits up into this one.
     pub async fn have_moved_up(&self, later: &[CommitId]) -> Result<bool> {
-        let (config, cluster, commit) = (&self.destination.config, &self.destination.own, self.commit.to_string());
+        let (config, commit) = (&self.destination.config, self.commit.to_string());
         let above = config.spec.parent.iter().flat_map(|it| &it.names);
         let mut unread: Vec<Name> = above.map(|name| (config.namespace.clone(), name.clone())).collect();
         unread.extend(config.dependencies());
@@ -84,6 +86,8 @@ impl Neighbours<'_> {
             if !seen.insert((namespace.clone(), name.clone())) {
                 continue;
             }
+            let other = self.get(&namespace, &name).await?;
+            let cluster = &self.ledger_of(other.as_ref())?;
             // A move passes from the head to a record, so they are read in that order.
             let stored = Stored::read_head(cluster, &namespace, &name).await?;
             let records = Records { cluster, namespace: &namespace, git_sync: &name }.of_commit(&commit).await?;
@@ -92,7 +96,7 @@ impl Neighbours<'_> {
             if moves.any(|it| it.into == commit && later.iter().any(|id| id.to_string() == it.commit)) {
                 return Ok(true);
             }
-            unread.extend(self.get(&namespace, &name).await?.iter().flat_map(dependencies_of));
+            unread.extend(other.iter().flat_map(dependencies_of));
         }
         Ok(false)
     }
@@ -107,6 +111,8 @@ impl Neighbours<'_> {
     async fn is_there(&self, other: &GitSync, is_above: bool) -> Result<bool> {
         let status = other.status.as_ref().filter(|status| status.observed_generation == other.metadata.generation);
         let applied = status.and_then(|status| CommitId::try_from(status.applied_commit.clone()?).ok());
+        // A member that waits for its stage is not Synced, and says how far it has come.
+        let applied = status.and_then(|status| status.member.as_ref()?.reached).or(applied);
         let phase = status.map(|status| status.phase);
         Ok(match self.source(other).zip(applied) {
             _ if is_above && phase == Some(Phase::Suspended) => false,
@@ -127,9 +133,11 @@ impl Neighbours<'_> {
     /// It is read with this GitSync's rights.
     async fn obstacle(&self, other: &GitSync, awaited: &Awaited) -> Result<Option<String>> {
         let key = Key::new(group_of(&awaited.api_version), &awaited.kind, &awaited.namespace, &awaited.name);
-        let cluster = &self.destination.cluster;
-        let live = match self.destination.own.place_of(&key, &awaited.api_version).await? {
-            Some(place) => cluster.get(&place).await?,
+        let mut config = Config::clone(&self.destination.config);
+        config.spec.cluster.clone_from(&other.spec.cluster);
+        let there = self.destination.with(config)?;
+        let live = match there.own.place_of(&key, &awaited.api_version).await? {
+            Some(place) => there.cluster.get(&place).await?,
             None => None,
         };
         let Some(live) = live else { return Ok(Some(format!("whose {key} does not exist"))) };
@@ -149,7 +157,7 @@ impl Neighbours<'_> {
         let config = &self.destination.config;
         let is_moving = match standing.as_ref().filter(|status| matches!(status.phase, Phase::Applying | Phase::Synced))
         {
-            Some(status) => Lease::is_live(&self.destination.own, &status.holder).await,
+            Some(status) => Lease::is_live(&self.destination.home.cluster, &status.holder).await,
             None => false,
         };
         let why = standing.map_or("which does not exist".into(), |status| {

@@ -2,7 +2,7 @@
 
 use crate::api::{self, GitSync, GitSyncSpec};
 use crate::destination::Destination;
-use crate::model::{CommitId, GROUP, Key, Objects, Role, directives, of_kind, to_json};
+use crate::model::{CommitId, GROUP, Key, Objects, directives, of_kind, to_json};
 use crate::source::{Result, Source};
 use crate::state::{Config, Inventory};
 use kube::ResourceExt;
@@ -66,7 +66,7 @@ impl Family {
                     parent.removed = prunes && !spared.contains(&name) && !tree.ignored.contains_key(&key(&name));
                 }
             }
-            for object in tree.objects.values().filter(|it| it.role == Role::Child) {
+            for object in tree.objects.values().filter(|it| it.is_child()) {
                 let (name, mut spec) = (object.key.name(), object.spec::<GitSyncSpec>().unwrap_or_default());
                 let before = children.get(name).or(self.live.get(name)).and_then(|it| it.parent.as_ref());
                 let is_new = index > 0 || has_applied || parent.is_new_at(commit);

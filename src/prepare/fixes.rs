@@ -31,6 +31,24 @@ pub async fn is_mended_ahead(reader: &mut Reader<'_>) -> Result<bool> {
     Ok(!fixes.is_empty() && neighbours.have_moved_up(&fixes).await?)
 }
 
+/// The next fix that an earlier stage needed for the open commit, or its id if it cannot move up here.
+pub async fn seek_mend(reader: &mut Reader<'_>) -> Result<Option<std::result::Result<Promotion, CommitId>>> {
+    let queue = reader.queue;
+    for (index, mend) in queue.due_mends() {
+        let (Some(situation), Some(attempt)) = (queue.situation(), queue.attempt()) else { break };
+        let (later, moved) = (reader.later(index + 1).await?, queue.moved_up());
+        let mut own = reader.source.with_deltas(queue.open_commit().as_slice()).await?;
+        own.extend(later.iter().filter(|it| moved.contains(&it.commit.id.to_string())).cloned());
+        let broken = attempt.planned.desired.problems.iter().filter_map(|it| it.file.clone()).collect();
+        return Ok(Some(match situation.lift_for(&mend, &own, broken, &later, index) {
+            Some(lift) if lift.is_empty() && !later[index].delta.is_unknown => continue,
+            Some(lift) => promote(reader, &later, index, lift, mend.cause).await?.map_err(|_| mend.fix),
+            None => Err(mend.fix),
+        }));
+    }
+    Ok(None)
+}
+
 pub async fn seek_fix(reader: &mut Reader<'_>) -> Result<Fix> {
     let (queue, mut no_fix) = (reader.queue, NoFix::default());
     let (Some(open), Some(situation)) = (queue.open_commit(), queue.situation()) else { return Ok(Fix::None(no_fix)) };

@@ -150,7 +150,7 @@ pub async fn reorderings(
 
 /// This is no part of a child's digest, and one that exists keeps its own.
 fn date_children(desired: &mut Desired, commit: CommitId, are_new: bool) {
-    for child in Arc::make_mut(&mut desired.objects).values_mut().filter(|it| it.role == Role::Child) {
+    for child in Arc::make_mut(&mut desired.objects).values_mut().filter(|it| it.is_child()) {
         let body = Arc::make_mut(&mut Arc::make_mut(child).body);
         body.set("spec.parent.since", commit.to_string());
         body.set("spec.parent.isNew", are_new);

@@ -1,7 +1,7 @@
 //! Other GitSyncs: those that claim the same object, and those that an object moves to.
 
 use crate::api::{GitSync, GitSyncSpec, Phase};
-use crate::destination::{self, Destination, Resource};
+use crate::destination::{self, Cluster, Destination, Resource};
 use crate::ledger::Stored;
 use crate::model::{CommitId, Key, Rendered, ownership};
 use crate::source::git::Remote;
@@ -39,8 +39,18 @@ impl Neighbours<'_> {
     pub(super) async fn get(&self, namespace: &str, name: &str) -> Result<Option<GitSync>> {
         let unreadable =
             |error| destination::Error::refusal(&format!("cannot read GitSync {namespace}/{name}: {error}"));
-        let found = self.destination.own.get(&Resource::GIT_SYNC.at(namespace, name)).await?;
+        let found = self.destination.home.cluster.get(&Resource::GIT_SYNC.at(namespace, name)).await?;
         Ok(found.map(serde_json::from_value).transpose().map_err(unreadable)?)
+    }
+
+    /// The cluster that it applies to. One that is gone is taken to have been in this GitSync's.
+    pub(super) fn ledger_of(&self, other: Option<&GitSync>) -> Result<Cluster> {
+        let config = &self.destination.config;
+        let Some(other) = other.filter(|it| it.spec.cluster.is_some() || config.spec.cluster.is_some()) else {
+            return Ok(self.destination.own.clone());
+        };
+        let (namespace, name) = (other.namespace().unwrap_or_default(), other.name_any());
+        Ok(self.destination.with(Config { namespace, name, spec: other.spec.clone(), ..Config::clone(config) })?.own)
     }
 
     /// Its view of the repository through our clone, if it reads the same branch, however the two spell that.
@@ -114,7 +124,8 @@ impl Neighbours<'_> {
                 others.push(coming);
             }
         }
-        others.retain(|it| it.name_any() != self.destination.config.name);
+        let config = &self.destination.config;
+        others.retain(|it| it.name_any() != config.name && it.spec.cluster == config.spec.cluster);
         for other in others {
             let Some(mut source) = self.source(&other) else { continue };
             // One that is at rest has all that its folder held before this commit.

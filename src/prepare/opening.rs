@@ -24,6 +24,13 @@ pub async fn find_opening(reader: &mut Reader<'_>, is_watched: bool) -> Result<O
     for commit in queue.line().waiting().collect::<Vec<_>>() {
         // A path that leads nowhere must be told, so the last commit has its turn.
         let is_last = opening.outside.len() + 1 == count;
+        // A later stage's member may be made before the commit that brings its folder is cleared for it.
+        let may_come =
+            applied.is_none() && destination.config.is_staged() && queue.line().commits.back() != Some(&commit);
+        if may_come && source.folder(commit).await?.is_none() {
+            opening.outside.push(commit);
+            continue;
+        }
         if !queue.may_pass_over(commit) || source.folder(commit).await? != folder || (folder.is_none() && is_last) {
             next = Some(commit);
             break;

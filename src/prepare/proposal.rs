@@ -1,11 +1,12 @@
 //! What merging a pull request would do.
 
 use super::family::Family;
+use super::fleet::for_members;
 use super::rehearsal::{Preview, Rehearsal};
 use crate::api::Layout;
 use crate::destination::Destination;
 use crate::ledger::Stored;
-use crate::model::CommitId;
+use crate::model::{CommitId, Problem, text};
 use crate::queue::windows;
 use crate::source::git::Remotes;
 use crate::source::{Result, Source};
@@ -18,10 +19,34 @@ pub enum Proposal {
         plan: Box<Preview>,
         closed: Option<String>,
     },
+    /// Of a set: a plan for each group of members.
+    Grouped(Vec<Preview>),
 }
 
 /// `head` must be in the clone.
 pub async fn propose(destination: &Destination, remotes: &Remotes, tip: CommitId, head: CommitId) -> Result<Proposal> {
+    if destination.config.set_name().is_none() {
+        return propose_to_one(destination, remotes, tip, head).await;
+    }
+    let groups = for_members(destination, |member| async move {
+        Ok(match Box::pin(propose_to_one(&member, remotes, tip, head)).await? {
+            Proposal::Planned { plan, .. } => vec![Preview { commit: String::new(), ..*plan }],
+            Proposal::Conflicts(files) => {
+                let problems = vec![Problem::new(format!("it conflicts with the branch in {}", text::list(files)), "")];
+                vec![Preview { problems, ..Preview::default() }]
+            }
+            Proposal::Unaffected | Proposal::Grouped(_) => Vec::new(),
+        })
+    });
+    Ok(Some(groups.await?).filter(|it| !it.is_empty()).map_or(Proposal::Unaffected, Proposal::Grouped))
+}
+
+async fn propose_to_one(
+    destination: &Destination,
+    remotes: &Remotes,
+    tip: CommitId,
+    head: CommitId,
+) -> Result<Proposal> {
     let source = Source::new(destination, remotes);
     let (merged, base) =
         source.remote.read(|history| Ok((history.merge(tip, head)?, history.merge_base(tip, head)))).await?;

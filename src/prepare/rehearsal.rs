@@ -14,11 +14,14 @@ use crate::steps::Driver;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Preview {
     /// Set for a child of the GitSync that was asked about.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub child: Option<String>,
+    /// The members of a set that have this very plan. The names and files in it are the first one's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<String>,
     pub commit: String,
     pub subject: String,
     pub steps: Vec<api::Step>,
@@ -191,6 +194,7 @@ impl Rehearsal {
         (self.previous, self.head.holds, self.head.operations) = (wanted, BTreeMap::new(), BTreeMap::new());
         let plan::Plan { changes, warnings, problems, .. } = plan;
         Ok(Preview {
+            members: Vec::new(),
             child: self.destination.config.spec.parent.as_ref().map(|_| self.destination.config.name.clone()),
             commit: id.to_string(),
             subject: commit.subject,

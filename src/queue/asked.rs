@@ -38,7 +38,7 @@ pub struct Skip {
 
 type Answer = Result<(), String>;
 
-fn require(holds: bool, otherwise: &str) -> Answer {
+pub(super) fn require(holds: bool, otherwise: &str) -> Answer {
     if holds { Ok(()) } else { Err(otherwise.into()) }
 }
 
@@ -61,6 +61,9 @@ impl Queue {
         )?;
         match (action, rev.as_deref()) {
             (Verb::Suspend, _) => require(self.head.suspended.is_none(), "it is suspended already"),
+            (Verb::Resume, None) if self.head.suspended.is_none() && self.suspension().is_some() => {
+                Err("its set is suspended; resume that".into())
+            }
             (Verb::Resume, None) => {
                 require(self.head.suspended.is_some(), "it is not suspended; to jump to a commit, add --at")
             }
@@ -94,17 +97,19 @@ impl Queue {
 
 pub(super) fn answer(queue: &mut Queue, id: String, intervention: Intervention, act: Result<Act, String>, now: Time) {
     let (action, is_idle) = (intervention.action, matches!(act, Ok(Act::Nothing)));
-    match act.and_then(|act| perform(queue, act, &intervention, now)) {
-        Ok(()) if is_idle => {}
-        Ok(()) => {
-            tracing::info!(gitsync = queue.config.name, %action, by = intervention.by, "intervention");
-            record(queue, intervention, now);
-        }
-        Err(message) => {
-            let refusals = &mut queue.head.refusals;
-            refusals.push(Refusal { request: id.clone(), message: format!("cannot {action}: {message}") });
-            refusals.drain(..refusals.len().saturating_sub(SHOWN_REFUSALS));
-        }
+    let done = act.and_then(|act| perform(queue, act, &intervention, now));
+    if done.is_ok() && !is_idle {
+        tracing::info!(gitsync = queue.config.name, %action, by = intervention.by, "intervention");
+        record(queue, intervention, now);
+    }
+    note_answer(queue, id, action, done);
+}
+
+pub(super) fn note_answer(queue: &mut Queue, id: String, action: Verb, answer: Answer) {
+    if let Err(message) = answer {
+        let refusals = &mut queue.head.refusals;
+        refusals.push(Refusal { request: id.clone(), message: format!("cannot {action}: {message}") });
+        refusals.drain(..refusals.len().saturating_sub(SHOWN_REFUSALS));
     }
     let handled = &mut queue.head.handled;
     handled.push(id);
@@ -115,9 +120,7 @@ fn perform(queue: &mut Queue, act: Act, intervention: &Intervention, now: Time) 
     match act {
         Act::Suspend => queue.head.suspended = Some(intervention.clone()),
         Act::Resume => {
-            // The time spent suspended does not count against a batch or a step.
-            queue.head.releases.values_mut().for_each(|rolling| rolling.release.since = now);
-            queue.begin_step(now);
+            queue.restart_clocks(now);
             queue.head.suspended = None;
         }
         Act::Approve => return approve(queue, intervention, now),

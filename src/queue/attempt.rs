@@ -39,6 +39,8 @@ pub struct Attempt {
     /// Why the policy's windows hold the commit.
     pub(super) closed: Option<Result<Closed, Box<Problem>>>,
     pub(super) no_fix: NoFix,
+    /// A fix that an earlier stage needed, and that cannot move up here.
+    pub(super) unmended: Option<CommitId>,
 }
 
 /// Why no later commit moves up.
@@ -102,6 +104,7 @@ impl Attempt {
             wait: None,
             dependency: None,
             closed: None,
+            unmended: None,
             no_fix: NoFix::default(),
         }
     }

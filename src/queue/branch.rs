@@ -1,8 +1,8 @@
 //! A queue takes in where its branch is.
 
-use super::commits;
 use super::line::{Block, Line, Location, Position};
 use super::machine::{Effect, Queue};
+use super::{commits, member};
 use crate::model::{Problem, Time};
 use crate::state::{Config, Restored};
 use std::sync::Arc;
@@ -12,6 +12,9 @@ pub(super) fn configure(queue: &mut Queue, config: Arc<Config>) {
     if queue.head.settings == Some(settings.digest()) {
         // Format 1 began with only the digest, and built each chart as an install.
         queue.head.rendering.get_or_insert(settings.into());
+    }
+    if config.start().is_some_and(|it| it.rev == "root") && queue.head.applied.is_none() && queue.open().is_none() {
+        queue.head.from_root = true;
     }
     (queue.config, queue.line, queue.applied, queue.noted) = (config, Line::default(), None, 0);
     queue.drop_plan();
@@ -45,6 +48,7 @@ pub(super) fn locate(queue: &mut Queue, location: Location, now: Time) {
     let open = usize::from(queue.open().is_some() && !is_reapplied);
     queue.line.held_back = commits.len().saturating_sub(reach.unwrap_or(0).max(open));
     queue.line.commits = commits;
+    member::hold_back(queue);
 }
 
 pub(super) fn judge_restore(queue: &mut Queue, doubt: Option<Problem>) {

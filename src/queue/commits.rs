@@ -5,7 +5,7 @@ use super::line::Block;
 use super::machine::{Effect, Queue};
 use super::policy::Provenance;
 use super::windows;
-use crate::api::{Outcome, PullRequest};
+use crate::api::{MoveCause, OnTheWay, Outcome, PullRequest};
 use crate::model::directives::HookPhase;
 use crate::model::{Commit, CommitId, Key, Problem, Time, text};
 use crate::plan::Plan;
@@ -54,12 +54,15 @@ pub(super) fn open(queue: &mut Queue, opening: Opening, now: Time) {
         queue.line.passed = Some(commit);
     }
     let Some(commit) = opening.next else {
-        if opening.is_watched {
+        if opening.is_watched && queue.head.applied.is_some() {
             queue.head.applied = queue.line.passed.take().or(queue.head.applied);
         }
         return;
     };
-    let is_doubted = queue.is_first_sync() && !queue.config.is_new_at(commit.id);
+    // A member's folder that comes after its start brings operations that are due.
+    let start = queue.config.start().filter(|_| queue.is_first_sync()).map(|it| it.operations);
+    let is_skipped = start == Some(OnTheWay::Skip) && !queue.line.has_passed_any();
+    let is_doubted = queue.is_first_sync() && start.is_none() && !queue.config.is_new_at(commit.id);
     if is_doubted && !opening.unfinished.is_empty() {
         queue.block = Some(Block::FirstSync(commit.id, text::list(opening.unfinished.iter().map(Key::name))));
         return;
@@ -67,7 +70,11 @@ pub(super) fn open(queue: &mut Queue, opening: Opening, now: Time) {
     // Under other settings, the applied commit may hold operations that never had a turn here.
     let has_new_settings = queue.is_stale() && queue.head.settings.is_some();
     let is_new_ground = has_new_settings && (queue.head.applied == Some(commit.id) || !opening.unfinished.is_empty());
-    let stance = if is_doubted || is_new_ground { Stance::Ask } else { Stance::Run };
+    let stance = match () {
+        () if is_skipped => Stance::Skip,
+        () if is_doubted || is_new_ground => Stance::Ask,
+        () => Stance::Run,
+    };
     if queue.head.applied.is_none() {
         // The folder may move before the first commit has closed.
         queue.head.rendering.get_or_insert(queue.config.settings().into());
@@ -123,7 +130,15 @@ pub(super) fn look_at_windows(queue: &mut Queue, now: Time) {
     let is_due = !plan.steps.is_empty() && plan.problems.is_empty() && open.timing == Timing::Unchecked;
     let by_hand = || Ok(windows::Closed { why: "it is suspended in Git, or synced by hand".into(), opens: None });
     let closed = windows::closed(&queue.config.spec.policy, now.0).transpose();
-    let closed = closed.or(queue.config.spec.manual.then(by_hand)).filter(|_| is_due);
+    let unmended = |fix: CommitId| {
+        let why = format!(
+            "an earlier stage needed {} for it, which an operation or policy keeps from moving up",
+            fix.short()
+        );
+        Ok(windows::Closed { why, opens: None })
+    };
+    let closed =
+        attempt.unmended.map(unmended).or(closed).or(queue.config.spec.manual.then(by_hand)).filter(|_| is_due);
     if std::mem::replace(&mut attempt.closed, closed).is_some() != attempt.closed.is_some() {
         queue.move_on();
     }
@@ -215,6 +230,10 @@ pub(super) fn close(queue: &mut Queue, pull_request: Option<PullRequest>, now: T
     }
     // A jump's own pins end here, so what it wanted is not quite what goes with the commit.
     queue.applied = Some(desired).filter(|_| open.order.is_empty());
+    if let Some(trail) = queue.trail() {
+        trail.changed = open.written.then_some(open.commit).or(trail.changed);
+        trail.given_up = open.story.skipped.then_some(open.commit).or(trail.given_up);
+    }
     queue.pass(open.commit);
     queue.line.passed = None;
     queue.move_on();
@@ -231,6 +250,10 @@ pub(super) fn abandon(queue: &mut Queue, why: &str, now: Time) {
         head.settings = None;
     }
     head.moved.retain(|moved| moved.into != open.commit.to_string());
+    queue
+        .trail()
+        .into_iter()
+        .for_each(|trail| trail.mends.retain(|it| it.first != open.commit || it.cause == MoveCause::Stage));
     queue.applied = None;
     queue.drop_plan();
     queue.move_on();

@@ -2,7 +2,7 @@
 
 use super::asked::{self, Act};
 use super::attempt::{Dependency, Planned, Report};
-use super::branch;
+use super::clearance::Clearance;
 use super::commits::{self, Opening};
 use super::fixes::{self, Fix};
 use super::line::{Block, Location};
@@ -10,8 +10,9 @@ use super::machine::{Effect, Queue};
 use super::policy::Provenance;
 use super::records::{self, Link, SideWork};
 use super::steps::{self, Progress};
+use super::{branch, fleet, member};
 use crate::api::{Intervention, Member, PullRequest};
-use crate::model::{Key, Problem, Time};
+use crate::model::{CommitId, Key, Problem, Time};
 use crate::plan::{Desired, Plan, Step};
 use crate::state::Config;
 use std::sync::Arc;
@@ -24,6 +25,8 @@ pub enum Event<'a> {
     /// A fetch that a person asked for has ended.
     Refreshed,
     Located(Location),
+    /// Its set lets it go so far.
+    Cleared(Clearance),
     /// The line cannot be made, for this reason if it is the GitSync's fault.
     Unlocated(Option<Problem>),
     /// The GitSync's new path leads nowhere.
@@ -58,10 +61,14 @@ pub enum Event<'a> {
     Closed(Option<PullRequest>),
 
     FixSought(Fix),
+    /// An earlier stage needed this fix for the open commit, and it cannot move up here.
+    Unmended(Option<CommitId>),
     /// What a person has asked for, by the request's id, or why it cannot be done.
     Asked(String, Intervention, Result<Act, String>),
     Side(SideWork<'a>),
     Chain(Link),
+    /// It is a set's queue.
+    Fleet(fleet::News<'a>),
 }
 
 impl Queue {
@@ -71,6 +78,9 @@ impl Queue {
             Event::Redefined(config) => self.config = config,
             Event::Refreshed => self.attempt.iter_mut().for_each(|attempt| attempt.is_recheck_due = true),
             Event::Located(location) => branch::locate(self, location, now),
+            Event::Cleared(clearance) => member::clear(self, clearance, now),
+            Event::Fleet(news) => fleet::handle(self, news, now),
+            Event::Unmended(fix) => self.attempt.iter_mut().for_each(|attempt| attempt.unmended = fix),
             Event::Unlocated(problem) => branch::unlocate(self, problem),
             Event::Misconfigured(problem) => self.block = Some(Block::Setting(problem)),
             Event::NotesRead(noted) => self.noted = noted,

@@ -30,6 +30,7 @@ pub enum Correction {
 }
 
 /// The open commit.
+#[derive(Clone)]
 pub struct Situation<'a> {
     pub applied: &'a Objects,
     pub wanted: &'a Objects,
@@ -205,7 +206,7 @@ impl Situation<'_> {
     }
 
     /// What is pinned to a commit at or behind this one stays so.
-    fn without_regress(&self, mut lift: Lift, queue: &[Later], index: usize) -> Lift {
+    pub(super) fn without_regress(&self, mut lift: Lift, queue: &[Later], index: usize) -> Lift {
         let is_behind = |commit: CommitId| !queue[..index].iter().any(|later| later.commit.id == commit);
         let is_file_ahead = |file: &str| self.pins.file_pin(file).is_some_and(is_behind);
         lift.files =
@@ -237,7 +238,7 @@ impl Situation<'_> {
             || self.applied.keys().any(|key| !key.is_request() && !self.wanted.contains_key(key))
     }
 
-    fn passes_operation(&self, lift: &Lift, queue: &[Later], index: usize) -> bool {
+    pub(super) fn passes_operation(&self, lift: &Lift, queue: &[Later], index: usize) -> bool {
         let delta = &queue[index].delta;
         let is_lifted = |object: &Object| {
             lift.objects.contains_key(&object.key) || lift.files.iter().any(|path| is_within(&object.origin.file, path))

@@ -6,7 +6,7 @@ use super::delta::Later;
 use super::fix::{self, Lift, Situation};
 use super::machine::Queue;
 use super::policy::Provenance;
-use crate::api::{Move, MoveCause};
+use crate::api::{Mend, Move, MoveCause};
 use crate::model::{Commit, CommitId, GROUP, Key, Objects, Time, of_kind};
 use crate::plan::{self, Step};
 use crate::state::{Content, Head, HookState, Operation, Pin, Run, Stage, Timing, Until};
@@ -189,6 +189,10 @@ pub(super) fn move_up(queue: &mut Queue, promotion: Promotion, now: Time) {
         }
     }
     if bears_on_fault {
+        queue
+            .trail()
+            .into_iter()
+            .for_each(|trail| trail.note_mend(Mend { first: into, last: into, fix: commit, cause }));
         try_again(queue, false, now);
     }
     go_on_with(queue, commit, &lift);
@@ -241,7 +245,7 @@ pub(super) fn try_again(queue: &mut Queue, by_person: bool, now: Time) {
         if !(at_fault.contains(key) || restarts.contains(&key)) || !rolling.release.is_stopped() || !check_may_repeat {
             return true;
         }
-        rolling.check = None;
+        (rolling.check, rolling.tallies) = (None, None);
         rolling.release.enter(Stage::Updating, now);
         // After a rollback it starts from the first batch.
         rolling.release.abandoned.is_none()

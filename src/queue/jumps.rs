@@ -37,6 +37,9 @@ pub(super) fn start_from_root(queue: &mut Queue, now: Time) {
 pub(super) fn jump(queue: &mut Queue, jump: Jump, now: Time) {
     let Jump { target, is_vetted, requests, choice, is_applied_kept } = jump;
     commits::abandon(queue, &format!("the queue jumped to {}", target.id.short()), now);
+    if queue.head.applied.is_some() {
+        queue.trail().into_iter().for_each(|trail| trail.given_up = Some(target.id));
+    }
     // The cluster may have had anything since the backup.
     for key in queue.inventory.keys().filter(|_| queue.head.restored.is_some()).cloned().collect::<Vec<_>>() {
         queue.edit_entry(&key, |entry| entry.dirty = true);

@@ -44,6 +44,8 @@ pub struct Line {
     pub commits: VecDeque<CommitId>,
     /// How many at its end lie past `upTo`.
     pub(super) held_back: usize,
+    /// How many at its end its set has not cleared.
+    pub(super) uncleared: usize,
     /// The last commit that was passed because it is outside the folder. That costs no write, so it is not stored.
     pub(super) passed: Option<CommitId>,
 }
@@ -55,6 +57,19 @@ impl Line {
 
     /// The commits that wait, the open one first.
     pub fn waiting(&self) -> impl ExactSizeIterator<Item = CommitId> + use<'_> {
-        self.commits.iter().copied().take(self.commits.len().saturating_sub(self.held_back))
+        self.commits.iter().copied().take(self.commits.len().saturating_sub(self.held_back.max(self.uncleared)))
+    }
+
+    /// The next commit, if only its set holds it.
+    pub(super) fn first_uncleared(&self) -> Option<CommitId> {
+        self.commits
+            .front()
+            .copied()
+            .filter(|_| self.uncleared >= self.commits.len() && self.held_back < self.commits.len())
+    }
+
+    /// Whether a first sync has passed commits that lack its folder.
+    pub fn has_passed_any(&self) -> bool {
+        self.passed.is_some()
     }
 }

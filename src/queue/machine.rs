@@ -1,11 +1,12 @@
 //! What a queue knows, and the phase that follows from it.
 
 use super::attempt::Attempt;
+use super::clearance::Clearance;
 use super::line::{Block, Line};
 use crate::api::Intervention;
 use crate::model::{CommitId, Key, Time};
 use crate::plan::Desired;
-use crate::state::{Config, Entry, Failure, Head, Inventory, Open, Restored};
+use crate::state::{Config, Entry, Failure, Head, Inventory, Open, Restored, Trail};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ pub struct Queue {
     /// The applied commit with its pins, once it has been read.
     pub(super) applied: Option<Arc<Desired>>,
     pub(super) attempt: Option<Attempt>,
-
+    pub(super) clearance: Clearance,
     pub(super) effects: Vec<Effect>,
 }
 
@@ -77,6 +78,7 @@ impl Queue {
             noted: 0,
             applied: None,
             attempt: None,
+            clearance: Clearance::default(),
             effects: Vec::new(),
         }
     }
@@ -113,8 +115,17 @@ impl Queue {
         self.open().map(|open| open.commit)
     }
 
+    /// Its own, or its set's.
+    pub fn suspension(&self) -> Option<&Intervention> {
+        self.head.suspended.as_ref().or(self.clearance.suspended.as_ref())
+    }
+
+    pub(super) fn trail(&mut self) -> Option<&mut Trail> {
+        self.config.is_staged().then(|| &mut **self.head.trail.get_or_insert_default())
+    }
+
     pub fn stand(&self) -> Stand<'_> {
-        match (&self.head.suspended, self.open()) {
+        match (self.suspension(), self.open()) {
             (Some(suspension), _) => Stand::Suspended(suspension),
             _ if self.head.restored == Some(Restored::Unexamined) => Stand::Restored,
             (_, None) => Stand::Idle,
@@ -160,6 +171,12 @@ impl Queue {
     pub(super) fn begin_step(&mut self, now: Time) {
         self.attempt.iter_mut().for_each(|attempt| (attempt.step_began, attempt.pods) = (now, Vec::new()));
         self.effects.push(Effect::DropScratch);
+    }
+
+    /// The time spent suspended does not count against a batch or a step.
+    pub(super) fn restart_clocks(&mut self, now: Time) {
+        self.head.releases.values_mut().for_each(|rolling| rolling.release.since = now);
+        self.begin_step(now);
     }
 
     /// Takes the first commit off the line, if it is this one.

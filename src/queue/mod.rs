@@ -4,14 +4,17 @@
 mod asked;
 mod attempt;
 mod branch;
+mod clearance;
 mod commits;
 mod delta;
 mod event;
 mod fix;
 mod fixes;
+pub mod fleet;
 mod jumps;
 mod line;
 mod machine;
+mod member;
 mod next;
 pub mod policy;
 mod records;
@@ -22,6 +25,7 @@ pub mod windows;
 
 pub use asked::{Act, Skip};
 pub use attempt::{Attempt, Dependency, Gate, NoFix, Planned, Report, Wait};
+pub use clearance::Clearance;
 pub use commits::Opening;
 pub use delta::{Delta, Later};
 pub use event::Event;

@@ -3,7 +3,7 @@
 use super::attempt::{Dependency, Gate};
 use super::line::Block;
 use super::machine::{Queue, Stand};
-use crate::api::{self, Phase, StepState, Verb, WayOn};
+use crate::api::{self, Intervention, Phase, StepState, Verb, WayOn};
 use crate::model::{CommitId, Problem, Time, text};
 use crate::state::Open;
 
@@ -38,11 +38,11 @@ pub struct Standing {
 }
 
 impl Standing {
-    fn new(phase: Phase, message: impl Into<String>) -> Self {
+    pub fn new(phase: Phase, message: impl Into<String>) -> Self {
         Self { phase, message: message.into(), ..Self::default() }
     }
 
-    fn halted(problem: Problem, ways_on: Vec<WayOn>) -> Self {
+    pub fn halted(problem: Problem, ways_on: Vec<WayOn>) -> Self {
         Self {
             phase: Phase::Halted,
             message: problem.to_string(),
@@ -52,7 +52,7 @@ impl Standing {
         }
     }
 
-    fn retrying(cause: &str, since: Time) -> Self {
+    pub fn retrying(cause: &str, since: Time) -> Self {
         Self {
             retrying_since: Some(since),
             ..Self::new(Phase::Applying, format!("{}; trying again since {since}", text::head(cause, 440)))
@@ -61,7 +61,7 @@ impl Standing {
 }
 
 impl Queue {
-    fn way(&self, action: Verb, arguments: &str, effect: &str) -> WayOn {
+    pub(super) fn way(&self, action: Verb, arguments: &str, effect: &str) -> WayOn {
         let verb = if action == Verb::Start { "sync".into() } else { action.to_string() };
         WayOn { action, command: self.config.command(&verb, arguments), effect: effect.into() }
     }
@@ -79,12 +79,7 @@ impl Queue {
             return Standing::halted(Problem::new(message, hint), vec![restore]);
         }
         if let Stand::Suspended(suspension) = self.stand() {
-            let reason = if suspension.reason.is_empty() { String::new() } else { format!(": {}", suspension.reason) };
-            let ways_on = vec![self.way(Verb::Resume, "", "goes on from here")];
-            return Standing {
-                ways_on,
-                ..Standing::new(Phase::Suspended, format!("suspended by {}{reason}", suspension.by))
-            };
+            return self.suspended_by(suspension);
         }
         match outlook.turn {
             Some(trouble) if trouble.needs_a_person => {
@@ -111,6 +106,9 @@ impl Queue {
             (_, _, Some(Trouble { message, since, .. })) => {
                 Standing::retrying(&format!("cannot fetch {repo}: {message}"), *since)
             }
+            (None, _, None) if let Some(next) = self.line.first_uncleared() => {
+                Standing::new(Phase::Applying, format!("{} waits for the stages before this one", next.short()))
+            }
             (None, _, None) => {
                 match head.applied.filter(|_| self.line.is_located() && self.line.waiting().len() == 0) {
                     Some(applied) => Standing::new(Phase::Synced, format!("at {}", applied.short())),
@@ -120,6 +118,18 @@ impl Queue {
                     }
                 }
             }
+        }
+    }
+
+    pub(super) fn suspended_by(&self, suspension: &Intervention) -> Standing {
+        let reason = if suspension.reason.is_empty() { String::new() } else { format!(": {}", suspension.reason) };
+        let mut way = self.way(Verb::Resume, "", "goes on from here");
+        if let Some(member) = self.config.spec.member.as_ref().filter(|_| self.head.suspended.is_none()) {
+            way.command = format!("lockstep resume {} -n {}", member.set, self.config.namespace);
+        }
+        Standing {
+            ways_on: vec![way],
+            ..Standing::new(Phase::Suspended, format!("suspended by {}{reason}", suspension.by))
         }
     }
 
@@ -171,7 +181,7 @@ impl Queue {
 
     fn working(&self, open: &Open) -> Standing {
         let (commit, attempt) = (open.commit.short(), self.attempt.as_ref());
-        let blocked_fix = attempt.and_then(|attempt| attempt.no_fix.blocked).map(|fix| {
+        let blocked_fix = attempt.and_then(|it| it.unmended.or(it.no_fix.blocked)).map(|fix| {
             self.way(
                 Verb::Expedite,
                 &fix.short(),
@@ -198,7 +208,8 @@ impl Queue {
         match attempt.and_then(|attempt| attempt.closed.clone()) {
             Some(Err(problem)) => return Standing::halted(*problem, Vec::new()),
             Some(Ok(closed)) => {
-                let ways_on = vec![self.way(Verb::Approve, "--reason TEXT", "lets this commit pass all the same")];
+                let approve = self.way(Verb::Approve, "--reason TEXT", "lets this commit pass all the same");
+                let ways_on = [approve].into_iter().chain(blocked_fix).collect();
                 return Standing { ways_on, ..Standing::new(Phase::Waiting, format!("{commit}: {}", closed.why)) };
             }
             None => {}

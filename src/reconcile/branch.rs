@@ -70,6 +70,10 @@ impl Branch {
         }
     }
 
+    pub fn fetch(&mut self) {
+        self.awaited = Some(self.remote.request());
+    }
+
     /// Whether a fetch has moved a branch since the last look.
     pub fn has_news(&self) -> bool {
         self.snapshots.borrow().refs.as_ref().is_some_and(|refs| refs.tips != self.refs.tips)

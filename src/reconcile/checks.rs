@@ -6,7 +6,7 @@ use crate::destination::{self, Resource};
 use crate::model::{CommitId, Key, Objects, Problem, ownership, text};
 use crate::plan::health::{self, Health};
 use crate::plan::{Deletion, Means, Step};
-use crate::prepare::{Checked, Checker, Neighbours, is_mended_ahead, seek_fix, vet_open};
+use crate::prepare::{Checked, Checker, Neighbours, is_mended_ahead, seek_fix, seek_mend, vet_open};
 use crate::queue::{Attempt, Event, Fix};
 use crate::source::{Result, git};
 use crate::state::Stance;
@@ -26,6 +26,13 @@ pub async fn check_commit(reconciler: &mut Reconciler) -> Result<Option<Wake>> {
         if is_refused {
             return Ok(Some(Wake::Now));
         }
+    }
+    match Box::pin(seek_mend(&mut reconciler.reader())).await?.transpose() {
+        Ok(Some(promotion)) => {
+            reconciler.tell(Event::FixSought(Fix::Found(promotion)));
+            return Ok(Some(Wake::Now));
+        }
+        other => reconciler.tell(Event::Unmended(other.err())),
     }
     // The checks may need what a dependency makes.
     if reconciler.queue().has_dependencies() {

@@ -3,13 +3,17 @@
 mod advance;
 mod branch;
 mod checks;
+mod clearances;
 mod host;
 mod outside;
 mod publish;
 mod reconciler;
 mod recover;
 mod requests;
+mod restart;
 mod seen;
+mod set;
+mod site;
 mod status;
 mod supervisor;
 mod task;

@@ -55,6 +55,11 @@ impl Subscription {
     /// `name` is a field of [`Reports`].
     pub async fn store(&self, name: &str, cursor: &Cursor) -> destination::Result<()> {
         let place = self.destination.git_sync();
-        self.destination.own.merge_status(&place, &json!({"status": {"reports": {name: cursor}}})).await.map(drop)
+        self.destination
+            .home
+            .cluster
+            .merge_status(&place, &json!({"status": {"reports": {name: cursor}}}))
+            .await
+            .map(drop)
     }
 }

@@ -1,19 +1,22 @@
 //! Writes a GitSync's status and Events in the background, so that the queue never waits for them.
 
-use crate::api::{self, GitSync, GitSyncStatus, Phase};
-use crate::destination::{Cluster, Error, Place, Resource};
-use crate::model::{Json, Problem, to_json};
+use crate::api::{self, Condition, GitSync, GitSyncSpec, GitSyncStatus, MemberHealth, MemberStatus, Phase};
+use crate::destination::{Cluster, Error, Fence, Place, Resource};
+use crate::model::{Json, Problem, text, to_json};
+use crate::queue::Standing;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
+use std::sync::Arc;
 use std::time::Duration;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 /// Progress waits this long for each GitSync that has some to show. A queue that comes to rest is shown at once.
 const PROGRESS_PERIOD: Duration = Duration::from_millis(150);
 const MOST_PERIODS: usize = 200;
+pub const UNREACHABLE: &str = "its cluster does not answer";
 
 /// The GitSyncs of a process whose progress is yet to be shown. The more there are, the more it gives way to the work.
 #[derive(Clone, Default)]
@@ -35,8 +38,15 @@ pub struct Shown {
     pub status: GitSyncStatus,
     /// The requests to take out of the status.
     handled: Vec<String>,
-    /// The reports that the spec no longer asks for.
+    /// The parts that the spec no longer asks for.
     ended: Vec<&'static str>,
+    /// It is not to wait with other progress.
+    is_urgent: bool,
+}
+
+struct Subject {
+    place: Place,
+    uid: Option<String>,
 }
 
 pub struct Publisher {
@@ -49,24 +59,41 @@ fn place(sync: &ObjectMeta) -> Place {
 }
 
 impl Publisher {
-    pub fn start(cluster: Cluster, backlog: Backlog, sync: &GitSync) -> Self {
+    /// For a GitSync or a set.
+    pub fn start(
+        cluster: &Cluster,
+        backlog: &Backlog,
+        place: Place,
+        metadata: &ObjectMeta,
+        seen: Option<&GitSyncStatus>,
+    ) -> Self {
         let status = GitSyncStatus {
             requests: Default::default(),
             reports: Default::default(),
-            ..sync.status.clone().unwrap_or_default()
+            ..seen.cloned().unwrap_or_default()
         };
-        let announced = sync.status.as_ref().map(|status| (status.phase, status.ticket));
+        let announced = seen.map(|status| (status.phase, status.ticket));
         let (shown, receiver) = watch::channel(Shown { status, ..Shown::default() });
-        Self {
-            shown,
-            _task: AbortOnDropHandle::new(tokio::spawn(keep_shown(
-                cluster,
-                backlog,
-                identity(sync),
-                announced,
-                receiver,
-            ))),
-        }
+        let subject = Box::new(Subject { place, uid: metadata.uid.clone() });
+        let work = keep_shown(cluster.clone(), backlog.clone(), subject, announced, shown.clone(), receiver);
+        Self { shown, _task: AbortOnDropHandle::new(tokio::spawn(work)) }
+    }
+
+    /// Shows at once that another cluster has stopped answering, since a turn may hang on it. It wakes the queue at each change.
+    pub fn guard(&self, fence: Fence, wake: Arc<Notify>) -> AbortOnDropHandle<()> {
+        let shown = self.shown.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            loop {
+                fence.until_lapsed_is(true).await;
+                shown.send_modify(|Shown { status, is_urgent, .. }| {
+                    status.member.iter_mut().for_each(|it| mark_unreachable(it, UNREACHABLE));
+                    *is_urgent = true;
+                });
+                wake.notify_one();
+                fence.until_lapsed_is(false).await;
+                wake.notify_one();
+            }
+        }))
     }
 
     pub fn subscribe(&self) -> watch::Receiver<Shown> {
@@ -77,61 +104,87 @@ impl Publisher {
         self.shown.borrow().status.clone()
     }
 
-    pub fn show(&self, status: GitSyncStatus, handled: Vec<String>, seen: &GitSync) {
+    /// `seen` is the status in the cluster, and `spec` a GitSync's.
+    pub fn show(
+        &self,
+        status: GitSyncStatus,
+        handled: Vec<String>,
+        seen: Option<&GitSyncStatus>,
+        spec: Option<&GitSyncSpec>,
+    ) {
         // A writer that was deposed may have had the last word.
-        let is_overwritten = seen.status.as_ref().is_none_or(|seen| seen.holder != status.holder);
-        let (spec, reports) =
-            (&seen.spec, seen.status.as_ref().map(|status| status.reports.clone()).unwrap_or_default());
-        let cursors =
-            [("forge", spec.forge.is_none(), reports.forge), ("notify", spec.notify.is_none(), reports.notify)];
-        let ended = cursors
-            .into_iter()
-            .filter(|(_, is_off, cursor)| *is_off && cursor.record.is_some())
-            .map(|(name, ..)| name)
-            .collect();
-        let new = Shown { status, handled, ended };
-        self.shown.send_if_modified(|old| std::mem::replace(old, new.clone()) != new || is_overwritten);
+        let is_overwritten = seen.is_none_or(|seen| seen.holder != status.holder);
+        let mut ended = Vec::new();
+        if let Some((spec, seen)) = spec.zip(seen) {
+            let parts = [
+                ("reports.forge", spec.forge.is_none() && seen.reports.forge.record.is_some()),
+                ("reports.notify", spec.notify.is_none() && seen.reports.notify.record.is_some()),
+                ("member", spec.member.is_none() && seen.member.is_some()),
+            ];
+            ended.extend(parts.into_iter().filter(|(_, has_ended)| *has_ended).map(|(path, _)| path));
+        }
+        self.shown.send_if_modified(|old| {
+            let new = Shown { is_urgent: old.is_urgent || is_awaited(&old.status, &status), status, handled, ended };
+            std::mem::replace(old, new.clone()) != new || is_overwritten
+        });
     }
 }
 
-fn identity(sync: &GitSync) -> ObjectMeta {
-    ObjectMeta {
-        name: sync.metadata.name.clone(),
-        namespace: sync.namespace(),
-        uid: sync.uid(),
-        ..ObjectMeta::default()
-    }
+/// Whether a set or its members wait for this change.
+fn is_awaited(old: &GitSyncStatus, new: &GitSyncStatus) -> bool {
+    let of_member = |it: &GitSyncStatus| {
+        let member = it.member.as_ref()?;
+        let is_amiss = ![MemberHealth::Healthy, MemberHealth::Unknown].contains(&member.health);
+        (member.rests_at.is_some() || is_amiss)
+            .then(|| (member.clone(), it.observed_generation, it.observed_refresh.clone()))
+    };
+    let of_set = |it: &GitSyncStatus| {
+        let fleet = it.fleet.as_ref()?;
+        Some((fleet.batches.iter().map(|it| (it.cleared, it.members.len())).collect::<Vec<_>>(), fleet.base))
+    };
+    (of_member(new).is_some() && of_member(old) != of_member(new)) || of_set(old) != of_set(new)
+}
+
+fn mark_unreachable(member: &mut MemberStatus, cause: &str) {
+    (member.health, member.cause, member.healthy_since, member.rests_at) =
+        (MemberHealth::Unreachable, cause.into(), None, None);
 }
 
 async fn keep_shown(
     cluster: Cluster,
     backlog: Backlog,
-    sync: ObjectMeta,
+    subject: Box<Subject>,
     mut announced: Option<(Phase, u64)>,
+    sender: watch::Sender<Shown>,
     mut shown: watch::Receiver<Shown>,
 ) {
     let mut backoff = cluster.ambient.backoff(5);
     while shown.changed().await.is_ok() {
-        let is_due = |shown: &Shown| shown.status.phase != Phase::Applying || !shown.handled.is_empty();
+        let is_due =
+            |shown: &Shown| shown.status.phase != Phase::Applying || !shown.handled.is_empty() || shown.is_urgent;
         tokio::select! {
             biased;
             _ = shown.wait_for(is_due) => {}
             () = backlog.wait() => {}
         }
-        let Shown { status, handled, ended } = shown.borrow_and_update().clone();
+        sender.send_if_modified(|it| {
+            it.is_urgent = false;
+            false
+        });
+        let Shown { status, handled, ended, .. } = shown.borrow_and_update().clone();
         // Before the status, since `sync` exits as soon as it sees that.
         let needs_a_person = matches!(status.phase, Phase::Halted | Phase::Waiting | Phase::Suspended);
         if needs_a_person && announced.replace((status.phase, status.ticket)) != Some((status.phase, status.ticket)) {
-            Box::pin(announce(&cluster, &sync, &status)).await;
+            Box::pin(announce(&cluster, &subject, &status)).await;
         }
         let mut patch = json!({"status": status});
         handled.iter().for_each(|id| patch.put("status.requests", id, Value::Null));
-        ended.iter().for_each(|name| patch.put("status.reports", name, Value::Null));
-        match Box::pin(cluster.merge_status(&place(&sync), &patch)).await {
+        ended.iter().for_each(|path| patch.set(&format!("status.{path}"), Value::Null));
+        match Box::pin(cluster.merge_status(&subject.place, &patch)).await {
             Ok(_) => backoff.reset(),
             Err(Error::Deposed) => return,
             Err(error) => {
-                tracing::info!(gitsync = sync.name, %error, "cannot write the status");
+                tracing::info!(gitsync = subject.place.name, %error, "cannot write the status");
                 tokio::time::sleep(backoff.pause()).await;
                 shown.mark_changed();
             }
@@ -140,12 +193,12 @@ async fn keep_shown(
 }
 
 /// An Event that is lost loses nothing: the status and the ledger say the same.
-async fn announce(cluster: &Cluster, sync: &ObjectMeta, status: &GitSyncStatus) {
-    let (Place { namespace, name, .. }, now) = (place(sync), cluster.now().to_string());
-    let place = Resource::EVENT.at(&namespace, &format!("{name}.{:x}", cluster.ambient.random()));
+async fn announce(cluster: &Cluster, subject: &Subject, status: &GitSyncStatus) {
+    let (Place { namespace, name, resource }, now) = (&subject.place, cluster.now().to_string());
+    let place = Resource::EVENT.at(namespace, &format!("{name}.{:x}", cluster.ambient.random()));
     let event = json!({
         "metadata": {"name": place.name},
-        "involvedObject": {"apiVersion": api::API_VERSION, "kind": "GitSync", "namespace": namespace, "name": name, "uid": sync.uid},
+        "involvedObject": {"apiVersion": api::API_VERSION, "kind": resource.kind, "namespace": namespace, "name": name, "uid": subject.uid},
         "type": if status.phase == Phase::Halted { "Warning" } else { "Normal" },
         "reason": status.phase, "message": status.message,
         "source": {"component": "lockstep"}, "firstTimestamp": now, "lastTimestamp": now, "count": 1,
@@ -160,4 +213,36 @@ pub async fn report_unusable(cluster: &Cluster, sync: &ObjectMeta, problem: Prob
         "observedGeneration": sync.generation, "observedRefresh": sync.annotations.as_ref().and_then(|it| it.get(api::REFRESH)),
     });
     drop(cluster.merge_status(&place(sync), &json!({"status": status})).await);
+}
+
+/// For a GitSync whose ledger in another cluster cannot be had. What the status says of its commits stays.
+pub async fn report_unserved(cluster: &Cluster, sync: &GitSync, holder: String, cause: &str, needs_a_person: bool) {
+    let old = sync.status.clone().unwrap_or_default();
+    let Standing { phase, message, problems, retrying_since, ways_on } = match needs_a_person {
+        true => Standing::halted(Problem::new(cause, "lockstep goes on by itself once that is put right."), Vec::new()),
+        false => Standing::retrying(cause, old.retrying_since.unwrap_or(cluster.now())),
+    };
+    let mut member = sync.spec.member.as_ref().map(|_| old.member.clone().unwrap_or_default());
+    member.iter_mut().for_each(|it| mark_unreachable(it, &text::head(cause, 300)));
+    let ready =
+        Condition::new("Ready", false, &format!("{phase:?}"), &message, cluster.now()).following(&old.conditions);
+    let (observed_generation, observed_refresh) =
+        (sync.metadata.generation, sync.annotations().get(api::REFRESH).cloned());
+    let new = GitSyncStatus {
+        phase,
+        message,
+        problems,
+        retrying_since,
+        ways_on,
+        holder,
+        member,
+        observed_generation,
+        observed_refresh,
+        conditions: vec![ready],
+        ..old.clone()
+    };
+    if new != old {
+        let status = GitSyncStatus { requests: Default::default(), reports: Default::default(), ..new };
+        drop(cluster.merge_status(&place(&sync.metadata), &json!({"status": status})).await);
+    }
 }

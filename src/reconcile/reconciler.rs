@@ -4,23 +4,26 @@ use super::branch::Branch;
 use super::host::Host;
 use super::outside::Subscription;
 use super::publish::Publisher;
-use crate::api::GitSync;
-use crate::destination::{Destination, Examined, Feeds, Resource, Trigger};
+use super::site::Site;
+use crate::api::{GitSync, GitSyncSpec, Layout};
+use crate::destination::{Destination, Examined, Feeds, Link, Resource, Route, Trigger};
 use crate::ledger::{Ledger, Stored};
 use crate::maintenance::{self, Maintenance};
 use crate::model::{CommitId, Key, Time};
 use crate::prepare::{Reader, Vetting, plan_commit, read_applied};
-use crate::queue::{Effect, Event, Queue, Trouble};
+use crate::queue::{Clearance, Effect, Event, Queue, Trouble};
 use crate::source::{Result, Source};
 use crate::state::{Config, Stopwatch};
 use crate::steps::{self, Runner, Scratch};
 use kube::ResourceExt;
 use std::collections::HashMap;
 use std::sync::Arc;
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 pub struct Reconciler {
     pub host: Arc<Host>,
+    pub site: Arc<Site>,
     /// As last seen.
     pub sync: Arc<GitSync>,
     pub destination: Destination,
@@ -36,6 +39,10 @@ pub struct Reconciler {
     companions: Option<Vec<AbortOnDropHandle<()>>>,
     /// While the open commit waits for them.
     dependencies: Vec<Trigger>,
+    /// What its set says to it, if it is a member.
+    pub clearances: Option<watch::Receiver<Clearance>>,
+    /// Says so when its cluster stops answering, even in the middle of a turn.
+    _sentry: Option<AbortOnDropHandle<()>>,
     /// Why the last turn failed.
     pub trouble: Option<Trouble>,
 }
@@ -48,20 +55,16 @@ pub struct StepRoom {
     pub scratch: Scratch,
 }
 
-fn destination_of(host: &Host, sync: &GitSync) -> crate::destination::Result<Destination> {
-    let (namespace, name, home) = (sync.namespace().unwrap_or_default(), sync.name_any(), host.namespace.clone());
-    Destination::of(
-        host.cluster.clone(),
-        Config { namespace, name, home, spec: sync.spec.clone(), labels: sync.labels().clone() },
-    )
+fn destination_of(host: &Host, site: &Site, sync: &GitSync) -> crate::destination::Result<Destination> {
+    Destination::through(&host.home, site.remote(), host.config_of(sync))
 }
 
 impl Reconciler {
     /// Becomes the writer of a ledger that no live process holds.
-    pub async fn take_over(host: Arc<Host>, sync: Arc<GitSync>, stored: Stored) -> Result<Box<Self>> {
+    pub async fn take_over(host: Arc<Host>, site: Arc<Site>, sync: Arc<GitSync>, stored: Stored) -> Result<Box<Self>> {
         let (namespace, status) = (sync.namespace().unwrap_or_default(), sync.status.clone().unwrap_or_default());
-        let destination = destination_of(&host, &sync)?;
-        let mut ledger = Ledger::take(&destination, stored, host.lease.holder());
+        let destination = destination_of(&host, &site, &sync)?;
+        let mut ledger = Ledger::take(&destination, stored, site.lease.holder());
         ledger.notice_later_records(status.records).await?;
         ledger.tell(Event::Configured(destination.config.clone()));
         let mut source = Source::new(&destination, &host.remotes);
@@ -78,19 +81,31 @@ impl Reconciler {
         }
         let outside = host.outside.clone();
         ledger.on_record = Box::new(move |record| outside.recorded(&namespace, record));
-        let mut feeds = Feeds::new(host.watches.clone(), &destination.manager, ledger.inventory());
+        let of_children = if sync.spec.layout == Layout::Plain { &site.watches } else { &host.local.watches };
+        let mut feeds = Feeds::new(site.watches.clone(), of_children.clone(), &destination.manager, ledger.inventory());
         ledger.head().pruned.iter().for_each(|(key, api_version, _)| feeds.note_kind(key, api_version));
         let (stopwatch, runner) = (Stopwatch::starting_at(destination.now()), Runner::new(feeds.inbox.wake.clone()));
+        let publisher = Publisher::start(
+            &host.home.cluster,
+            &host.backlog,
+            destination.git_sync(),
+            &sync.metadata,
+            sync.status.as_ref(),
+        );
+        let sentry = site.link.as_ref().map(|_| publisher.guard(site.lease.fence(), feeds.inbox.wake.clone()));
         Ok(Box::new(Self {
             branch: Branch::new(&source, &sync),
             vetting: Vetting::new(host.outside.clone()),
             steps: StepRoom { stopwatch, runner, dry_runs: HashMap::new(), scratch: Scratch::default() },
             maintenance: Maintenance::default(),
-            publisher: Publisher::start(host.cluster.clone(), host.backlog.clone(), &sync),
+            publisher,
+            clearances: None,
+            _sentry: sentry,
             companions: None,
             dependencies: Vec::new(),
             trouble: None,
             host,
+            site,
             sync,
             destination,
             source,
@@ -101,6 +116,29 @@ impl Reconciler {
 
     pub fn queue(&self) -> &Queue {
         self.ledger.queue()
+    }
+
+    /// False once the GitSync names another cluster, which has a ledger of its own.
+    pub fn is_in_its_place(&self) -> bool {
+        let is_same = self.sync.spec == self.source.destination.config.spec;
+        is_same || Route::of(&self.host.config_of(&self.sync)).as_ref() == self.site.link.as_deref().map(Link::route)
+    }
+
+    pub async fn take_clearance(&mut self) {
+        let set_of = |spec: &GitSyncSpec| spec.member.as_ref().map(|it| it.set.clone());
+        if self.clearances.is_none() || set_of(&self.sync.spec) != set_of(&self.source.destination.config.spec) {
+            self.clearances = self.host.clearances.of(&self.sync).await;
+        }
+        let clearance = self.clearances.as_mut().map(|it| it.borrow_and_update().clone()).unwrap_or_default();
+        if clearance != *self.queue().clearance() {
+            // The set may be another process's, and have fetched before this one.
+            if let Some(commit) = clearance.up_to.filter(|it| Some(*it) != self.queue().clearance().up_to)
+                && !self.source.remote.glance(|history| Ok(history.has(commit))).await.unwrap_or(true)
+            {
+                self.branch.fetch();
+            }
+            self.tell(Event::Cleared(clearance));
+        }
     }
 
     /// Tells the queue, and does what follows from this and from all that others have told it.
@@ -140,8 +178,18 @@ impl Reconciler {
     }
 
     pub fn for_steps(&mut self) -> steps::Context<'_> {
-        let Self { destination, ledger, feeds, steps: StepRoom { stopwatch, runner, dry_runs, scratch }, .. } = self;
-        steps::Context { destination, ledger, feeds, stopwatch, runner, dry_runs, scratch }
+        let Self { destination, host, ledger, feeds, steps: StepRoom { stopwatch, runner, dry_runs, scratch }, .. } =
+            self;
+        steps::Context {
+            destination,
+            network: &host.remotes.network,
+            ledger,
+            feeds,
+            stopwatch,
+            runner,
+            dry_runs,
+            scratch,
+        }
     }
 
     pub fn for_side_work(&mut self) -> (&mut Maintenance, maintenance::Context<'_>) {
@@ -180,9 +228,9 @@ impl Reconciler {
     }
 
     pub fn watch_dependencies(&mut self, is_waiting: bool) {
-        let Destination { config, own, .. } = &self.destination;
+        let Destination { config, home, .. } = &self.destination;
         let watch = |(namespace, name): (String, String)| {
-            Trigger::on_object(own, &Resource::GIT_SYNC.at(&namespace, &name), self.feeds.inbox.wake.clone())
+            Trigger::on_object(&home.cluster, &Resource::GIT_SYNC.at(&namespace, &name), self.feeds.inbox.wake.clone())
         };
         if is_waiting == self.dependencies.is_empty() {
             self.dependencies = config.dependencies().into_iter().filter(|_| is_waiting).map(watch).collect();
@@ -192,7 +240,7 @@ impl Reconciler {
     /// Takes up the GitSync's spec, if that has changed, and has its companions run.
     pub fn configure(&mut self) -> Result<()> {
         if self.sync.spec != self.source.destination.config.spec {
-            self.destination = destination_of(&self.host, &self.sync)?;
+            self.destination = destination_of(&self.host, &self.site, &self.sync)?;
             self.tell(Event::Configured(self.destination.config.clone()));
             self.source = Source::new(&self.destination, &self.host.remotes);
             self.source.stand_at(self.ledger.head());

@@ -19,7 +19,8 @@ pub async fn take_request(reconciler: &mut Reconciler, has_git: bool) -> Result<
     let (handled, start) = (&ledger.head().handled, sync.start_request());
     if start.as_ref().is_some_and(|(id, _)| handled.contains(id)) {
         destination
-            .own
+            .home
+            .cluster
             .merge(&destination.git_sync(), &json!({"metadata": {"annotations": {api::START: null}}}))
             .await?;
         Arc::make_mut(sync).annotations_mut().remove(api::START);
@@ -36,7 +37,7 @@ pub async fn take_request(reconciler: &mut Reconciler, has_git: bool) -> Result<
     if request.intervention.rev.is_some() && !branch.is_current() {
         return Ok(Some(Wake::OnNews(None)));
     }
-    if !destination.own.checks_names(&destination.config.namespace).await? {
+    if !destination.home.cluster.checks_names(&destination.config.namespace).await? {
         request.intervention.by += " (unverified)";
     }
     let act = match reconciler.queue().consider(&request) {

@@ -1,7 +1,8 @@
 //! Puts a GitSync's status together.
 
+use super::publish::UNREACHABLE;
 use super::reconciler::Reconciler;
-use crate::api::{Condition, GitSyncStatus, Phase, QueuedCommit};
+use crate::api::{Condition, GitSyncStatus, MemberHealth, MemberStatus, Phase, QueuedCommit};
 use crate::maintenance::NotePusher;
 use crate::model::{Commit, Time, text};
 use crate::queue::{Outlook, Standing};
@@ -28,9 +29,33 @@ pub fn show(reconciler: &Reconciler, at_rest: bool) {
         && (phase != Phase::Synced || (reconciler.feeds.is_settled() && maintenance.drift.is_settled()))
         && maintenance.notes.as_ref().is_none_or(|notes| notes.is_settled(head));
     let conditions = conditions(phase, &message, &drift, reconciler.destination.now());
+    let member = sync.spec.member.as_ref().map(|_| {
+        let objects = match &reconciler.trouble {
+            _ if reconciler.site.is_away() => (MemberHealth::Unreachable, UNREACHABLE.into()),
+            Some(trouble) => (MemberHealth::Unknown, text::head(&trouble.message, 300)),
+            None => maintenance.vigil.health(),
+        };
+        let is_resting = at_rest
+            && branch.is_current()
+            && (phase != Phase::Applying || queue.line().waiting().len() == 0 && retrying_since.is_none());
+        let old = old.member.as_deref().cloned().unwrap_or_default();
+        let new = queue.member_status(objects, is_resting, &old, reconciler.destination.now());
+        // Only what is stored may let a later stage go on.
+        Box::new(if ledger.lacks_only_steps() {
+            new
+        } else {
+            MemberStatus {
+                health: new.health,
+                cause: new.cause,
+                healthy_since: new.healthy_since,
+                rests_at: None,
+                ..old
+            }
+        })
+    });
     // A commit that could not be stored has not happened.
     let status = if reconciler.trouble.is_some() && !ledger.is_saved() {
-        GitSyncStatus { phase, message, problems, retrying_since, ways_on: Vec::new(), ..old }
+        GitSyncStatus { phase, message, problems, retrying_since, ways_on: Vec::new(), member, ..old }
     } else {
         GitSyncStatus {
             phase,
@@ -54,7 +79,7 @@ pub fn show(reconciler: &Reconciler, at_rest: bool) {
             records: ledger.published(),
             noted: notes.as_ref().map_or(old.noted, |notes| notes.noted),
             warnings: notes.into_iter().flat_map(|notes| notes.error).chain(maintenance.warnings.clone()).collect(),
-            holder: reconciler.host.lease.holder(),
+            holder: reconciler.host.holder(),
             ticket: head.ticket,
             observed_generation: if has_looked { sync.metadata.generation } else { old.observed_generation },
             observed_refresh: if has_looked { branch.refresh.clone() } else { old.observed_refresh },
@@ -62,20 +87,33 @@ pub fn show(reconciler: &Reconciler, at_rest: bool) {
             refusals: head.refusals.clone(),
             reports: Default::default(),
             requests: Default::default(),
+            member,
+            fleet: None,
         }
     };
     let asked = sync.status.iter().flat_map(|status| status.requests.keys());
-    publisher.show(status, asked.filter(|id| head.handled.contains(id) && ledger.is_saved()).cloned().collect(), sync);
+    publisher.show(
+        status,
+        asked.filter(|id| head.handled.contains(id) && ledger.is_saved()).cloned().collect(),
+        sync.status.as_ref(),
+        Some(&sync.spec),
+    );
 }
 
 fn standing(reconciler: &Reconciler) -> Standing {
     let Reconciler { destination, branch, trouble, .. } = reconciler;
+    if reconciler.site.is_away() && trouble.is_none() {
+        return Standing::retrying(
+            UNREACHABLE,
+            reconciler.publisher.latest().retrying_since.unwrap_or(destination.now()),
+        );
+    }
     let (repo, tip) =
         (&git::redact(&destination.config.spec.repo), branch.refs.tip(destination.config.spec.branch.as_deref()));
     reconciler.queue().standing(&Outlook { repo, tip, turn: trouble.as_ref(), fetch: branch.trouble.as_ref() })
 }
 
-fn conditions(phase: Phase, message: &str, drift: &[String], now: Time) -> [Condition; 4] {
+pub fn conditions(phase: Phase, message: &str, drift: &[String], now: Time) -> [Condition; 4] {
     let of_phase = |kind, holds| Condition::new(kind, holds, &format!("{phase:?}"), message, now);
     let (reason, first) = drift.first().map_or(("AsInGit", ""), |first| ("Unrepaired", first));
     [
@@ -86,7 +124,7 @@ fn conditions(phase: Phase, message: &str, drift: &[String], now: Time) -> [Cond
     ]
 }
 
-fn queued(commit: &Commit) -> QueuedCommit {
+pub fn queued(commit: &Commit) -> QueuedCommit {
     let Commit { id, subject, author, committed_at, .. } = commit.clone();
     QueuedCommit { commit: id.to_string(), subject, author, committed_at: Some(committed_at) }
 }

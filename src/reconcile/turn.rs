@@ -25,6 +25,9 @@ pub async fn take_turn(reconciler: &mut Reconciler) -> Result<Wake> {
         reconciler.ledger.save().await?;
     }
     reconciler.configure()?;
+    if reconciler.site.is_away() {
+        reconciler.maintenance.vigil.forget();
+    }
     if !follow(reconciler).await? {
         // A short wait for the first fetch is not worth a write.
         let (branch, now) = (&reconciler.branch, reconciler.destination.now());
@@ -71,7 +74,7 @@ async fn end_if_removed(reconciler: &mut Reconciler) -> Result<()> {
     if is_through && queue.inventory().is_empty() && sync.spec.parent.as_ref().is_some_and(|it| it.removed) {
         reconciler.ledger.save().await?;
         let seen = serde_json::json!({"uid": sync.metadata.uid, "resourceVersion": sync.metadata.resource_version});
-        reconciler.destination.own.delete_if(&reconciler.destination.git_sync(), seen).await?;
+        reconciler.destination.home.cluster.delete_if(&reconciler.destination.git_sync(), seen).await?;
     }
     Ok(())
 }

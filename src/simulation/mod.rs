@@ -5,6 +5,7 @@ mod cast;
 mod cluster;
 mod core;
 mod faults;
+mod fleet;
 mod journal;
 mod manifests;
 mod observer;

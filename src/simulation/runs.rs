@@ -2,7 +2,7 @@
 
 use super::journal::Tally;
 use super::world::World;
-use super::{core, shell};
+use super::{core, fleet, shell};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -71,6 +71,26 @@ fn the_shell_keeps_the_promises() {
     if let Some(tally) = play_many("shell", shell::run, 30) {
         assert_eq!(tally.never_reached(), [""; 0]);
     }
+}
+
+/// Each hundredth seed has 1,000 members, and the others a few.
+#[test]
+fn the_fleet_keeps_its_order() {
+    let seeds = setting("SEED").map_or(0..setting("FAULTS").unwrap_or(QUICK_FAULTS) / 1000, |seed| seed..seed + 1);
+    let (mut tally, mut mended) = (Tally::default(), 0);
+    for seed in seeds.clone() {
+        let (journal, verdict) = fleet::run(seed, if seed % 100 == 0 { 1000 } else { 3 + seed as usize % 8 });
+        let trace = &journal.trace[journal.trace.len().saturating_sub(40)..];
+        mended +=
+            verdict.unwrap_or_else(|violation| panic!("\nseed {seed} of the fleet: {violation}\n{}", trace.join("\n")));
+        tally.add(journal.tally);
+    }
+    println!(
+        "The fleet met {} faults in {} seeds, and took {mended} fixes along.\n{tally}",
+        tally.fault_count(),
+        seeds.count()
+    );
+    assert!(mended > 0 || setting("SEED").is_some());
 }
 
 /// Each has shown the bug that `tests/bugs` has under this name.

@@ -110,7 +110,8 @@ impl Source {
     fn with(&self, settings: &Settings) -> Self {
         let mut config = Config::clone(&self.destination.config);
         settings.put_into(&mut config.spec);
-        let destination = Destination { config: Arc::new(config), ..self.destination.clone() };
+        let mut destination = self.destination.clone();
+        destination.config = Arc::new(config);
         Self {
             moved: self.moved.clone(),
             settings: settings.clone(),
@@ -354,6 +355,10 @@ impl Source {
         let parsed = composed.merged();
         let kinds = self.kinds(&parsed).await?;
         let mut tree = composed.assemble(parsed, kinds);
+        if composed.unit.config.spec.cluster != config.spec.cluster {
+            let hint = "It goes on once its parent has applied this commit.";
+            tree.problems.push(Problem::new("this commit sends it to another cluster", hint));
+        }
         for child in Arc::make_mut(&mut tree.objects).values_mut().filter(|it| it.role == Role::Child) {
             let body = Arc::make_mut(&mut Arc::make_mut(child).body);
             for (key, value) in config.labels.iter().filter(|(key, _)| !key.starts_with("lockstep.dev/")) {

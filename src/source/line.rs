@@ -4,7 +4,7 @@
 mod tests;
 
 use super::git::{History, Refs, Result};
-use super::names::{ambiguity, missing_branch, resolve};
+use super::names::{ambiguity, find_commit, missing_branch, resolve};
 use crate::model::{CommitId, Problem};
 use crate::queue::{Location, Position, Queue};
 use crate::state::{Config, Head};
@@ -52,6 +52,11 @@ pub fn locate_queue(
     if let Some(problem) = named.and_then(|rev| ambiguity(history, refs, rev)) {
         return Ok(Err(Problem { field: Some("upTo".into()), ..problem }));
     }
+    let start = config.start().filter(|it| it.rev != "root" && queue.is_first_sync());
+    let start = match start.map(|it| find_commit(history, refs, &it.rev)).transpose() {
+        Ok(start) => start,
+        Err(objection) => return Ok(Err(Problem::new(objection, "Name another with `lockstep sync --from`."))),
+    };
     let up_to = named.and_then(|rev| resolve(history, refs, rev));
     if line.ends == Some((tip, up_to)) {
         return Ok(Ok(None));
@@ -64,7 +69,7 @@ pub fn locate_queue(
     let position = match added {
         Some(added) => Position::Line(line.commits.iter().copied().chain(added).collect()),
         None => {
-            let mut starts = config.since().into_iter().chain(up_to);
+            let mut starts = start.into_iter().chain(config.since()).chain(up_to).chain(queue.clearance().up_to);
             position(history, head, starts.find(|it| history.contains(tip, *it) == Ok(true)).unwrap_or(tip), tip)?
         }
     };

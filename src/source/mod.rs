@@ -8,6 +8,7 @@ mod error;
 mod failure;
 pub mod git;
 mod line;
+pub mod members;
 mod memo;
 mod names;
 pub mod network;

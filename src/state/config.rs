@@ -1,7 +1,7 @@
 //! One GitSync's names and spec.
 
 use super::settings::Settings;
-use crate::api::{Dependency, GitSyncSpec, Layout, Parent};
+use crate::api::{Dependency, GitSyncSpec, Layout, Parent, SET_LABEL, SET_PREFIX, Start};
 use crate::model::{CommitId, Digest, to_json};
 use std::collections::BTreeMap;
 
@@ -61,7 +61,8 @@ impl Config {
 
     /// A command line that acts on this GitSync.
     pub fn command(&self, verb: &str, arguments: &str) -> String {
-        format!("lockstep {verb} {} -n {} {arguments}", self.name, self.namespace).trim_end().into()
+        let name = self.set_name().unwrap_or(&self.name);
+        format!("lockstep {verb} {name} -n {} {arguments}", self.namespace).trim_end().into()
     }
 
     /// The namespace and name of the ServiceAccount that it acts as.
@@ -89,6 +90,26 @@ impl Config {
     pub fn dependencies(&self) -> Vec<(String, String)> {
         let parent = self.spec.parent.iter().map(|it| Dependency { name: it.name().into(), namespace: None });
         parent.chain(self.spec.depends_on.clone()).map(|it| it.resolve(&self.namespace)).collect()
+    }
+
+    /// What a set reads with, and keeps its ledger under. Of `spec`, only the repository and the rights count.
+    pub fn of_set(home: &str, namespace: &str, set: &str, spec: GitSyncSpec) -> Self {
+        let (name, labels) = (format!("{SET_PREFIX}{set}"), [(SET_LABEL.into(), set.into())].into());
+        Self { namespace: namespace.into(), name, home: home.into(), spec, labels }
+    }
+
+    /// Set if it is no GitSync's, and stands for a set.
+    pub fn set_name(&self) -> Option<&str> {
+        self.name.strip_prefix(SET_PREFIX).filter(|name| self.labels.get(SET_LABEL).is_some_and(|it| it == name))
+    }
+
+    pub fn is_staged(&self) -> bool {
+        self.spec.member.as_ref().is_some_and(|it| it.is_staged)
+    }
+
+    /// Where its set has it begin.
+    pub fn start(&self) -> Option<&Start> {
+        self.spec.member.as_ref()?.start.as_ref()
     }
 
     pub fn is_tenant(&self) -> bool {

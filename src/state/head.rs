@@ -2,15 +2,19 @@
 
 use super::chain::{self, Anchor, FORMAT};
 use super::firing::Firing;
+use super::fleet::{Fleet, Trail};
 use super::hold::Hold;
 use super::pins::Pins;
 use super::release::Release;
 use super::run::Run;
 use super::settings::Rendering;
 use super::story::Story;
+use super::tally::Tallies;
 use crate::api::{BatchRolloutSpec, Intervention, Move, OpsDefinitionSpec, OpsPhase, Outcome, Record, Refusal};
 use crate::model::directives::HookPhase;
-use crate::model::{Commit, CommitId, Digest, FolderMove, Key, Object, Problem, Resolved, Suspect, Time, to_json};
+use crate::model::{
+    Commit, CommitId, Digest, FolderMove, Key, Object, Problem, Resolved, Suspect, Time, is_default, to_json,
+};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -48,6 +52,12 @@ pub struct Head {
     pub moved: Vec<Move>,
     /// The latest commits that policy refused and a later one cleared, each with that one. The trees between hold what was refused.
     pub cleared: Vec<(CommitId, CommitId)>,
+    /// What a member's set has to know of its past.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trail: Option<Box<Trail>>,
+    /// Only a set's head has it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fleet: Option<Box<Fleet>>,
     /// Interventions that no record tells yet.
     pub interventions: Vec<Intervention>,
     pub suspended: Option<Intervention>,
@@ -165,6 +175,9 @@ pub struct Rolling {
     /// The run of `afterBatch` for the current batch.
     #[serde(default)]
     pub check: Option<Run>,
+    /// Set once the current batch is being measured, which follows `afterBatch`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tallies: Option<Tallies>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use std::time::Duration;
 pub struct Rules<'a> {
     pub strategy: &'a OperationStrategy,
     pub deadline_seconds: Option<u64>,
-    /// Whether an operation must succeed after each batch.
+    /// Whether an operation or a metric must pass after each batch.
     pub checked: bool,
 }
 
@@ -68,7 +68,7 @@ pub enum Next {
     Changed,
     /// Work towards this many updated members, for at most this long.
     Update(u32, Duration),
-    /// Run the operation that follows a batch, and report with [`Release::pass`] or [`Release::fail`].
+    /// Run the operation and the checks that follow a batch, and report with [`Release::pass`] or [`Release::fail`].
     Check,
     Gate,
     Pause(Duration),

@@ -8,6 +8,7 @@ use crate::model::{Digest, Flaw, Key, Object, Objects, Problem, Time};
 use crate::plan::Objection;
 use crate::plan::health::Health;
 use crate::queue::{Event, Gate, Progress, Queue, Report, Wait};
+use crate::source::network::Network;
 use crate::state::{Head, Moves, Stopwatch};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -16,6 +17,7 @@ use tokio::time::Instant;
 
 pub struct Context<'a> {
     pub destination: &'a Destination,
+    pub network: &'a Arc<Network>,
     pub ledger: &'a mut Ledger,
     pub feeds: &'a mut Feeds,
     pub stopwatch: &'a Stopwatch,

@@ -1,9 +1,10 @@
 //! Runs the steps of a plan. A step never blocks: it does what can be done now, and reports what it waits for.
 //!
-//! A folder may use those before it: action, apply, operation, lifecycle, modules, rollout, health, hooks, prune, request.
+//! A folder may use those before it: action, apply, operation, check, lifecycle, modules, rollout, health, hooks, prune, request.
 
 mod action;
 mod apply;
+mod check;
 mod context;
 mod health;
 mod hooks;
@@ -15,7 +16,9 @@ mod request;
 mod rollout;
 
 pub use action::Runner;
+pub use check::measure;
 pub use context::{Context, Scratch};
+pub use health::health_of_live;
 #[cfg(test)]
 pub use health::judge;
 pub use lifecycle::{component_of, keep_roles_labelled, label_roles, stop_command, stop_firing};

@@ -1,8 +1,8 @@
 //! The read-only dashboard's server: who may see it, what each page is read from, and the stream that keeps a page current.
 
 use super::pages;
-use crate::api::GitSync;
-use crate::destination::{self, Cluster, Destination, Lease, Resource, Trigger};
+use crate::api::{GitSync, GitSyncSet, SET_LABEL};
+use crate::destination::{self, Destination, Home, Lease, Resource, Trigger};
 use crate::ledger::Stored;
 use crate::prepare;
 use crate::reconcile::Serving;
@@ -28,7 +28,7 @@ const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; c
 const RECORDS_A_PAGE: u64 = 25;
 
 pub struct Dashboard {
-    pub cluster: Cluster,
+    pub here: Home,
     /// Empty for all.
     pub namespace: String,
     pub serving: Serving,
@@ -86,41 +86,47 @@ impl Dashboard {
     async fn render(&self, path: &str, page: u32) -> Result<(String, Markup), Problem> {
         let (namespace, name, rest) = match path.trim_matches('/').split('/').collect::<Vec<_>>()[..] {
             [""] => return self.overview().await.map(|body| ("GitSyncs".into(), body)),
+            ["gitsyncsets", namespace, name] => return self.set(namespace, name).await,
             ["gitsyncs", namespace, name, ref rest @ ..] => (namespace, name, rest.to_vec()),
             _ => return Err(not_found("page")),
         };
-        let is_shown = (self.namespace.is_empty() || self.namespace == namespace)
-            && !matches!(&self.serving, Serving::One(only) if only != name);
-        let found = self.cluster.get(&Resource::GIT_SYNC.at(namespace, name)).await?.filter(|_| is_shown);
-        let sync: GitSync = found.and_then(|it| serde_json::from_value(it).ok()).ok_or_else(|| not_found("GitSync"))?;
+        let found = self.here.cluster.get(&Resource::GIT_SYNC.at(namespace, name)).await?;
+        let is_shown = |it: &GitSync| self.shows(namespace) && self.serving.covers(name, Some(&it.spec));
+        let sync = found
+            .and_then(|it| serde_json::from_value(it).ok())
+            .filter(is_shown)
+            .ok_or_else(|| not_found("GitSync"))?;
         let status = sync.status.clone().unwrap_or_default();
         let view = pages::View {
-            is_served: Lease::is_live(&self.cluster, &status.holder).await,
+            is_served: Lease::is_live(&self.here.cluster, &status.holder).await,
             sync: &sync,
             status: &status,
         };
-        let records = crate::ledger::Records { cluster: &self.cluster, namespace, git_sync: name };
+        let mut spec = sync.spec.clone();
+        spec.service_account_name.take_if(|_| self.home.is_none());
+        let destination =
+            Destination::new(&self.here, self.home.as_deref().unwrap_or(namespace), namespace, name, spec)
+                .map_err(|error| Problem(StatusCode::CONFLICT, error.to_string()));
+        // A GitSync whose spec is refused still has its records here.
+        let ledger = destination.as_ref().map_or(self.here.cluster.clone(), |it| it.own.clone());
+        let records = crate::ledger::Records { cluster: &ledger, namespace, git_sync: name };
         let body = match rest[..] {
             [] => {
                 let newest = status.records.saturating_sub(u64::from(page) * RECORDS_A_PAGE);
-                view.queue(&records.read(newest.saturating_sub(RECORDS_A_PAGE) + 1..=newest).await?, page)
+                // The status says so if another cluster is away, and that is worth seeing without its records.
+                let is_away =
+                    sync.spec.cluster.is_some() && (status.retrying_since.is_some() || status.holder.is_empty());
+                let read = if is_away {
+                    Ok(Vec::new())
+                } else {
+                    records.read(newest.saturating_sub(RECORDS_A_PAGE) + 1..=newest).await
+                };
+                view.queue(&read?, page)
             }
-            ["objects"] => {
-                let mut spec = sync.spec.clone();
-                spec.service_account_name.take_if(|_| self.home.is_none());
-                let destination = Destination::new(
-                    self.cluster.clone(),
-                    self.home.as_deref().unwrap_or(namespace),
-                    namespace,
-                    name,
-                    spec,
-                );
-                let destination = destination.map_err(|error| Problem(StatusCode::CONFLICT, error.to_string()))?;
-                view.objects(&prepare::inspect(&destination, &status.drift, page as usize).await?, page)
-            }
+            ["objects"] => view.objects(&prepare::inspect(&destination?, &status.drift, page as usize).await?, page),
             ["commits", id] if id.len() == 40 && id.bytes().all(|b| b.is_ascii_hexdigit()) => {
                 let open = match status.open_commit.as_deref() == Some(id) {
-                    true => Stored::read_head(&self.cluster, namespace, name).await?.head().open.clone(),
+                    true => Stored::read_head(&ledger, namespace, name).await?.head().open.clone(),
                     false => None,
                 };
                 view.commit(id, &records.of_commit(id).await?, open.map(|open| open.record(Default::default())))
@@ -131,18 +137,43 @@ impl Dashboard {
         Ok((format!("{name} is {:?}", status.phase), body))
     }
 
+    fn shows(&self, namespace: &str) -> bool {
+        self.namespace.is_empty() || self.namespace == namespace
+    }
+
+    async fn sets(&self, namespace: &str) -> Result<Vec<GitSyncSet>, Problem> {
+        let listed = match self.here.cluster.list(&Resource::GIT_SYNC_SET, namespace, "").await {
+            Err(error) if error.is_refusal() => Vec::new(),
+            listed => listed?,
+        };
+        Ok(listed
+            .into_iter()
+            .filter_map(|it| serde_json::from_value(it).ok())
+            .filter(|it| self.serving.covers_set(it))
+            .collect())
+    }
+
+    async fn set(&self, namespace: &str, name: &str) -> Result<(String, Markup), Problem> {
+        let set = self.sets(namespace).await?.into_iter().find(|it| self.shows(namespace) && it.name_any() == name);
+        let (set, selector) = (set.ok_or_else(|| not_found("GitSyncSet"))?, format!("{SET_LABEL}={name}"));
+        let listed = self.here.cluster.list(&Resource::GIT_SYNC, namespace, &selector).await?;
+        let members: Vec<GitSync> = listed.into_iter().filter_map(|it| serde_json::from_value(it).ok()).collect();
+        let status = set.status.clone().unwrap_or_default();
+        Ok((format!("{name} is {:?}", status.phase), pages::set(&set, &status, &members)))
+    }
+
     async fn overview(&self) -> Result<Markup, Problem> {
         let selector = if let Serving::All(selector) = &self.serving { selector } else { "" };
-        let listed = match self.cluster.list(&Resource::GIT_SYNC, &self.namespace, selector).await {
+        let listed = match self.here.cluster.list(&Resource::GIT_SYNC, &self.namespace, selector).await {
             Err(error) if error.is_not_found() => Vec::new(),
             listed => listed?,
         };
         let mut syncs: Vec<GitSync> = listed.into_iter().filter_map(|it| serde_json::from_value(it).ok()).collect();
-        syncs.retain(|sync| !matches!(&self.serving, Serving::One(only) if *only != sync.name_any()));
+        syncs.retain(|sync| self.serving.covers(&sync.name_any(), Some(&sync.spec)));
         let statuses: Vec<_> = syncs.iter_mut().map(|sync| sync.status.take().unwrap_or_default()).collect();
         let mut is_live = BTreeMap::new();
         for holder in statuses.iter().map(|status| &status.holder).collect::<BTreeSet<_>>() {
-            is_live.insert(holder, Lease::is_live(&self.cluster, holder).await);
+            is_live.insert(holder, Lease::is_live(&self.here.cluster, holder).await);
         }
         let view = |(sync, status): (_, _)| pages::View { sync, status, is_served: false };
         let views = syncs
@@ -150,7 +181,7 @@ impl Dashboard {
             .zip(&statuses)
             .map(view)
             .map(|it| pages::View { is_served: is_live.get(&it.status.holder) == Some(&true), ..it });
-        Ok(pages::overview(views.collect()))
+        Ok(pages::overview(views.collect(), &self.sets(&self.namespace).await?))
     }
 
     async fn document(&self, path: &str, page: u32) -> (StatusCode, String) {
@@ -193,9 +224,12 @@ async fn page(
     }
     let (trigger, pause) = match path.split('/').collect::<Vec<_>>()[..] {
         [_, "gitsyncs", namespace, name, ..] => {
-            (Trigger::on_object(&own.cluster, &Resource::GIT_SYNC.at(namespace, name), Arc::default()), 200)
+            (Trigger::on_object(&own.here.cluster, &Resource::GIT_SYNC.at(namespace, name), Arc::default()), 200)
         }
-        _ => (Trigger::on_labels(&own.cluster, &Resource::GIT_SYNC, &own.namespace, "", Arc::default()), 500),
+        [_, "gitsyncsets", namespace, name] => {
+            (Trigger::on_object(&own.here.cluster, &Resource::GIT_SYNC_SET.at(namespace, name), Arc::default()), 500)
+        }
+        _ => (Trigger::on_labels(&own.here.cluster, &Resource::GIT_SYNC, &own.namespace, "", Arc::default()), 500),
     };
     let next = move |(own, path, trigger, last): (Arc<Dashboard>, String, Trigger, String)| async move {
         loop {

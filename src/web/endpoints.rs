@@ -1,7 +1,7 @@
 //! The routes for machines: probes, metrics, and the forges' webhooks.
 
 use super::metrics::Metrics;
-use crate::destination::Cluster;
+use crate::destination::Home;
 use crate::forge::{Delivery, Forges};
 use crate::reconcile::Settings;
 use axum::Router;
@@ -16,7 +16,7 @@ use std::sync::Arc;
 const MAX_DELIVERY_BYTES: usize = 5 << 20;
 
 pub struct Endpoints {
-    pub cluster: Cluster,
+    pub home: Home,
     pub settings: Settings,
     pub forges: Arc<Forges>,
     pub metrics: Arc<Metrics>,
@@ -50,7 +50,7 @@ async fn webhook(State(own): State<Arc<Endpoints>>, headers: HeaderMap, body: By
     let Some(syncs) = own.settings.roster.all() else { return STARTING };
     match own
         .forges
-        .deliver(Delivery { headers: &headers, body: &body }, &syncs, &own.cluster, &own.settings.namespace)
+        .deliver(Delivery { headers: &headers, body: &body }, &syncs, &own.home, &own.settings.namespace)
         .await
     {
         0 => (StatusCode::UNAUTHORIZED, "no GitSync of that repository has a webhookSecret that signs this\n"),

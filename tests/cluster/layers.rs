@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 /// Each may use those before it.
 const LAYERS: &str =
     "model api state plan queue destination source ledger steps prepare maintenance reconcile forge web cli";
-const STEPS: &str = "action context apply operation lifecycle modules rollout health hooks prune request";
+const STEPS: &str = "action context apply operation check lifecycle modules rollout health hooks prune request";
 /// These do no I/O.
 const PURE: &str = "model api state plan queue";
 

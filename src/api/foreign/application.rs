@@ -3,7 +3,7 @@
 use super::fields::Fields;
 use super::jq;
 use super::recipe::{ArgoWay, Definition, Location, Part, Repo, Revision, Way};
-use crate::api::{GitSyncSpec, IgnoredFields};
+use crate::api::{ArgoCluster, ClusterRef, GitSyncSpec, IgnoredFields};
 use crate::model::{Json, View};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -12,6 +12,12 @@ use std::collections::BTreeMap;
 pub const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
 pub const THIS_SERVER: &str = "https://kubernetes.default.svc";
 pub const THIS_CLUSTER: &str = "in-cluster";
+
+pub const CLUSTER_SECRETS: &str = "argocd.argoproj.io/secret-type=cluster";
+
+pub fn is_this_server(server: &str) -> bool {
+    server.trim().trim_end_matches('/').trim_end_matches(".cluster.local") == THIS_SERVER
+}
 
 /// These describe what lockstep does anyway, or how Argo CD goes about it.
 const PASSED_OVER: &str = "Validate ApplyOutOfSyncOnly PruneLast ServerSideApply FailOnSharedResource \
@@ -100,13 +106,13 @@ fn take_options(fields: &mut Fields, definition: &mut Definition) {
 pub fn read(application: &Value) -> Definition {
     let mut fields = Fields::of("spec", &application["spec"]);
     fields.pass_over("source sources info revisionHistoryLimit syncPolicy.retry syncPolicy.automated.allowEmpty");
-    for (field, here) in [("destination.server", THIS_SERVER), ("destination.name", THIS_CLUSTER)] {
-        let named = fields.text(field);
-        if !named.is_empty() && named.trim_end_matches('/').trim_end_matches(".cluster.local") != here {
-            let hint = "Give that cluster a lockstep of its own, and name it in-cluster there.";
-            fields.refuse(field, "this is another cluster", hint);
-        }
+    let [server, name] = ["server", "name"].map(|it| fields.text(&format!("destination.{it}")));
+    if !server.is_empty() && !name.is_empty() {
+        fields.refuse("destination", "it has both a server and a name", "Keep one.");
     }
+    let is_here = is_this_server(&server) || (server.is_empty() && ["", THIS_CLUSTER].contains(&&*name));
+    // Whoever makes the child knows where Argo CD's Secrets are.
+    let argo = (!is_here).then(|| ArgoCluster { namespace: String::new(), server, name });
     let is_automated = application.at("spec.syncPolicy.automated").is_object()
         && fields.take::<Option<bool>>("syncPolicy.automated.enabled") != Some(false);
     let [prunes, heals] = ["prune", "selfHeal"].map(|it| fields.flag(&format!("syncPolicy.automated.{it}")));
@@ -115,6 +121,7 @@ pub fn read(application: &Value) -> Definition {
         |it: &Value| it.as_str().is_some_and(|it| it.starts_with("resources-finalizer.argocd.argoproj.io"));
     let mut definition = Definition {
         spec: GitSyncSpec {
+            cluster: argo.map(|it| Box::new(ClusterRef { secret_ref: None, argo: Some(it) })),
             path: parts.iter().map(|it| it.location.path.clone()).find(|it| !it.is_empty()),
             target_namespace: Some(fields.text("destination.namespace")).filter(|it| !it.is_empty()),
             prune: (!(prunes && is_automated)).then_some(false),

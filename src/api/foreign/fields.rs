@@ -72,7 +72,12 @@ impl Fields {
         self.flaws.push(Flaw::new(format!("{}.{path}", self.place), message, hint));
     }
 
-    pub fn finish(mut self) -> Vec<Flaw> {
+    pub fn finish(self) -> Vec<Flaw> {
+        self.finish_with("Remove it, or leave this object to the other tool.")
+    }
+
+    /// `hint` is for each field that is left over.
+    pub fn finish_with(mut self, hint: &str) -> Vec<Flaw> {
         fn unread(value: &Value, path: String, found: &mut Vec<String>) {
             match value {
                 Value::Object(fields) => {
@@ -86,7 +91,6 @@ impl Fields {
         }
         let mut left = Vec::new();
         unread(&self.left, self.place, &mut left);
-        let hint = "Remove it, or leave this object to the other tool.";
         self.flaws.extend(left.into_iter().map(|field| Flaw::new(field, "lockstep does not support this field", hint)));
         self.flaws
     }

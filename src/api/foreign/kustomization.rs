@@ -3,7 +3,7 @@
 use super::fields::Fields;
 use super::flux_source::{self, BOOTSTRAP, GitSource};
 use super::recipe::{Definition, Edits, FluxWay, Location, Part, PostBuild, Reference, Way};
-use crate::api::{Awaited, Decryption, GitSyncSpec, HealthCheck, SecretRef};
+use crate::api::{Awaited, ClusterRef, ClusterSecret, Decryption, GitSyncSpec, HealthCheck, SecretRef};
 use crate::model::{Json, Key, View, group_of};
 use serde_json::Value;
 
@@ -98,7 +98,10 @@ pub fn read(kustomization: &Value, source: Option<&Value>) -> Definition {
     let (prunes, is_suspended) = (fields.flag("prune"), fields.flag("suspend"));
     let account: Option<String> = fields.take("serviceAccountName");
     let keys = fields.take::<Option<SecretRef>>("decryption.secretRef");
+    let (name, key) = (fields.text("kubeConfig.secretRef.name"), fields.take("kubeConfig.secretRef.key"));
+    let secret = (!name.is_empty()).then(|| ClusterSecret { name, namespace: Some(namespace.into()), key });
     let spec = GitSyncSpec {
+        cluster: secret.map(|it| Box::new(ClusterRef::of(it))),
         path: Some(location.path.clone()),
         target_namespace: Some(if target.is_empty() { namespace.into() } else { target }),
         // Flux waits for health only where it is asked to, so its timeouts are often too short for that.

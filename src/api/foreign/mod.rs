@@ -1,6 +1,7 @@
 //! Flux's and Argo CD's kinds, read into what lockstep has to build and how it has to run it. Pure.
 
 pub mod application;
+pub mod application_set;
 pub mod argo_source;
 pub mod artifact;
 mod fields;
@@ -12,6 +13,7 @@ pub mod project;
 mod recipe;
 pub mod values;
 
+pub use fields::Fields;
 pub use recipe::*;
 
 use super::Layout;
@@ -22,6 +24,7 @@ use crate::model::{Json, Object};
 pub enum Meaning {
     Ordinary,
     Child,
+    Set,
     Release,
     /// Only others refer to it.
     Source,
@@ -51,7 +54,7 @@ pub fn meaning(layout: Layout, object: &Object) -> Meaning {
         (Layout::Flux, ..) if is_part_of("flux") => Meaning::LeftOut(INSTALLATION),
         (Layout::Argo, "argoproj.io", "Application") => Meaning::Child,
         (Layout::Argo, "argoproj.io", "AppProject") => Meaning::Source,
-        (Layout::Argo, "argoproj.io", "ApplicationSet") => Meaning::Unsupported,
+        (Layout::Argo, "argoproj.io", "ApplicationSet") => Meaning::Set,
         (Layout::Argo, ..) if is_part_of("argocd") => Meaning::LeftOut(INSTALLATION),
         _ => Meaning::Ordinary,
     }
@@ -59,7 +62,7 @@ pub fn meaning(layout: Layout, object: &Object) -> Meaning {
 
 /// The layout that would make a child or a chart of this object.
 pub fn layout_for(object: &Object) -> Option<&'static str> {
-    let is_converted = |layout| matches!(meaning(layout, object), Meaning::Child | Meaning::Release);
+    let is_converted = |layout| matches!(meaning(layout, object), Meaning::Child | Meaning::Set | Meaning::Release);
     let layouts = [(Layout::Flux, "Flux"), (Layout::Argo, "ArgoCD")];
     layouts.into_iter().find(|(layout, _)| is_converted(*layout) && !is_converted(Layout::Plain)).map(|it| it.1)
 }

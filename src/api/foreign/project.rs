@@ -11,6 +11,8 @@ pub struct Project {
     name: String,
     repos: Vec<String>,
     destinations: Vec<Value>,
+    /// The server and the name of the Application's cluster.
+    pub cluster: [String; 2],
     /// Those allowed and those denied, first of the cluster and then of namespaces.
     kinds: [(Option<Vec<Value>>, Vec<Value>); 2],
 }
@@ -44,7 +46,13 @@ impl Project {
             Flaw::new("spec.project", message, "Remove it. The top GitSync's policy has windows and signers.")
         };
         match fields.finish() {
-            flaws if flaws.is_empty() => Ok(Self { name: project.name().into(), repos, destinations, kinds }),
+            flaws if flaws.is_empty() => Ok(Self {
+                name: project.name().into(),
+                repos,
+                destinations,
+                cluster: [THIS_SERVER, THIS_CLUSTER].map(Into::into),
+                kinds,
+            }),
             flaws => Err(flaws.into_iter().map(told).collect()),
         }
     }
@@ -67,21 +75,22 @@ impl Project {
     }
 
     fn objection_to_namespace(&self, namespace: &str) -> Option<Flaw> {
+        let [server, name] = self.cluster.each_ref().map(String::as_str);
         let is_here = |it: &&Value| {
-            let named = [("server", THIS_SERVER), ("name", THIS_CLUSTER)];
+            let named = [("server", server), ("name", name)];
             named.iter().any(|(field, here)| !it.text(field).is_empty() && admits(it.text(field), here, false))
         };
         let is_denied = |it: &Value| {
             let denies = |field, text| it.text(field).starts_with('!') && !admits(it.text(field), text, false);
             match admits(it.text("namespace"), namespace, false) {
-                true => denies("server", THIS_SERVER) || denies("name", THIS_CLUSTER),
+                true => denies("server", server) || denies("name", name),
                 false => denies("namespace", namespace) && is_here(&it),
             }
         };
         let is_allowed =
             self.destinations.iter().filter(is_here).any(|it| admits(it.text("namespace"), namespace, false));
         (!is_allowed || self.destinations.iter().any(is_denied))
-            .then(|| self.refusal("metadata.namespace", format!("the namespace {namespace:?}")))
+            .then(|| self.refusal("metadata.namespace", format!("the namespace {namespace:?} of cluster {name}")))
     }
 
     pub fn objection(&self, key: &Key) -> Option<Flaw> {

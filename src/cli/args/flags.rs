@@ -1,7 +1,8 @@
 //! The flags of commands, in the groups that they share.
 
 use crate::api::{
-    Decryption, GitSyncSpec, HelmSettings, Layout, OnTheWay, RequestType, SecretRef, Upstream, local_path,
+    ClusterRef, ClusterSecret, Decryption, GitSyncSpec, HelmSettings, Layout, OnTheWay, RequestType, SecretRef,
+    Upstream, local_path,
 };
 use crate::destination::Ambient;
 use crate::model::Time;
@@ -54,6 +55,9 @@ pub struct Source {
     /// The folder of manifests [default: the root]
     #[arg(long, requires = "name")]
     pub path: Option<String>,
+    /// A Secret with the kubeconfig of the cluster to apply to [default: this cluster]
+    #[arg(long, requires = "name", value_name = "NAME")]
+    pub cluster_secret: Option<String>,
     /// The namespace of objects that name none [default: the GitSync's]
     #[arg(long, requires = "name", value_name = "NAMESPACE")]
     pub target_namespace: Option<String>,
@@ -273,6 +277,10 @@ impl Source {
         spec.secret_ref = self.secret.as_ref().map(secret).or(spec.secret_ref).filter(|it| !it.name.is_empty());
         let decryption = self.decryption_secret.as_ref().map(|it| Decryption { secret_ref: secret(it) });
         spec.decryption = decryption.or(spec.decryption).filter(|it| !it.secret_ref.name.is_empty());
+        if let Some(name) = self.cluster_secret.clone() {
+            spec.cluster =
+                (!name.is_empty()).then(|| Box::new(ClusterRef::of(ClusterSecret { name, ..Default::default() })));
+        }
         spec.layout = self.chart.layout.unwrap_or(spec.layout);
         spec.create_namespace = self.create_namespace.unwrap_or(spec.create_namespace);
         spec.upstream = self.upstream.or(spec.upstream);

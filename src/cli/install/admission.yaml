@@ -8,7 +8,7 @@ spec:
       - apiGroups: [lockstep.dev]
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
-        resources: [gitsyncs, gitsyncs/status]
+        resources: [gitsyncs, gitsyncs/status, gitsyncsets, gitsyncsets/status]
   variables:
     - {name: requests, expression: "object.?status.?requests.orValue({})"}
     - {name: requestsBefore, expression: "oldObject == null ? {} : oldObject.?status.?requests.orValue({})"}

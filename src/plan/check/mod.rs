@@ -1,6 +1,7 @@
 //! What can be found wrong with a commit without asking the API server.
 
 mod components;
+mod metrics;
 mod operations;
 mod rollouts;
 
@@ -13,7 +14,9 @@ use super::step::Definition;
 use super::{Facts, Input, native_request, parameters};
 use crate::api::{BatchRolloutSpec, ModuleDeploymentSpec, OpsDefinitionSpec, OpsRequestSpec, RequestType, foreign};
 use crate::model::{Flaw, GROUP, Key, Object, Objects, Problem, Rendered, View, is_within, text};
-use rollouts::{check_modules, check_strategy, check_workload};
+pub use metrics::{batch_variables, check_checks, stage_variables};
+pub use rollouts::check_strategy;
+use rollouts::{check_modules, check_workload};
 use serde_json::Value;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -145,6 +148,7 @@ fn check_object(found: &mut Findings, object: &Object, definition: Option<&Defin
             components::idle_actions(&spec).into_iter().for_each(|warning| found.warn(object, warning));
             components::check_definition(&spec)
         }),
+        "GitSyncSet" => object.spec().map(|spec| super::members::check_set(&spec)),
         "ComponentVersion" => object.spec().map(|spec| components::check_version(&spec)),
         "OpsRequest" => object.spec().map(|spec| check_request(object, &spec, definition, wanted)),
         "BatchRollout" => object.spec().map(|spec| check_rollout(object, &spec, definition, wanted)),
@@ -221,6 +225,7 @@ fn check_rollout(
     wanted: &Objects,
 ) -> Vec<Flaw> {
     let mut flaws = check_strategy(&spec.operation_strategy);
+    flaws.extend(check_checks("spec", &spec.checks, &batch_variables("", "", 1, &[])));
     if let Some(target) = rollout_target(object) {
         flaws.extend(wanted.get(&target).and_then(|workload| check_workload(&workload.body)));
         if let Some(other) = rollouts_for(wanted, &target).find(|other| other.key != object.key) {

@@ -1,5 +1,6 @@
 //! What is wrong with a BatchRollout or a ModuleDeployment.
 
+use super::metrics::{batch_variables, check_checks};
 use crate::api::{ModuleDeploymentSpec, OperationStrategy};
 use crate::model::{Flaw, Json, Strategy, View};
 use crate::state::MAX_BATCHES;
@@ -34,6 +35,7 @@ pub fn check_workload(manifest: &Value) -> Option<Flaw> {
 
 pub fn check_modules(spec: &ModuleDeploymentSpec) -> Vec<Flaw> {
     let mut flaws = check_strategy(&spec.batches().operation_strategy);
+    flaws.extend(check_checks("spec", &spec.checks, &batch_variables("", "", 1, &[])));
     let mut refuse = |is_wrong: bool, field: &str, message: &str, hint: &str| {
         flaws.extend(is_wrong.then(|| Flaw::new(field, message, hint)))
     };

@@ -11,7 +11,7 @@ use super::story::Story;
 use super::world::{TICK, World};
 use super::{GIT_SYNC, NAMESPACE};
 use crate::api::{PullRequest, Record};
-use crate::destination::{Ambient, Cluster, Destination};
+use crate::destination::{Ambient, Cluster, Destination, Home};
 use crate::model::CommitId;
 use crate::prepare::PullRequests;
 use crate::reconcile::{Outside, Serving, Settings, Subscription, serve};
@@ -75,7 +75,8 @@ fn start(stage: &Arc<Stage>, number: usize) -> (Arc<Link>, AbortOnDropHandle<()>
         outside: Arc::new(Nowhere),
         roster: Arc::default(),
     };
-    let daemon = async move { serve(cluster, settings, CancellationToken::new()).await.unwrap() };
+    let daemon =
+        async move { serve(Home::new(cluster, Default::default()), settings, CancellationToken::new()).await.unwrap() };
     (link, AbortOnDropHandle::new(tokio::spawn(daemon)))
 }
 

@@ -74,6 +74,11 @@ impl<'a> Checkout<'a> {
         Ok(remote.glance(|history| history.commit(commit)).await?.parent.map(|parent| Self::of(remote, parent)))
     }
 
+    /// No commit bears on them.
+    pub async fn aliases_of(remote: &Remote) -> git::Result<Aliases> {
+        Checkout::of(remote, CommitId(git2::Oid::ZERO_SHA1)).aliases().await
+    }
+
     /// A clone on this machine also goes by the URLs of its remotes.
     pub async fn aliases(self) -> git::Result<Aliases> {
         let remotes = |repository: &git2::Repository| {
@@ -130,6 +135,26 @@ impl Wanted {
 
 /// Also says whether the revision is a branch.
 pub async fn mount(remote: &Remote, revision: &Revision) -> Result<(Mount, bool), Failure> {
+    let (commit, is_branch) = fetch(remote, revision).await?;
+    Ok((Mount::Git { url: remote.url.clone(), clone: remote.reopen().await?.into(), commit }, is_branch))
+}
+
+/// A branch is followed from now on, and is read as it was last fetched.
+pub async fn revision_in(remote: &Remote, revision: &Revision) -> Result<CommitId, Failure> {
+    let branch = match revision {
+        Revision::Head => None,
+        Revision::Branch(name) => Some(&**name),
+        Revision::Fixed(_) => return Ok(fetch(remote, revision).await?.0),
+    };
+    remote.follow(branch);
+    let tip = remote.snapshots().borrow().refs.as_ref().and_then(|refs| refs.tip(branch));
+    match tip {
+        Some(tip) if remote.glance(|history| Ok(history.has(tip))).await? => Ok(tip),
+        _ => Ok(fetch(remote, revision).await?.0),
+    }
+}
+
+async fn fetch(remote: &Remote, revision: &Revision) -> Result<(CommitId, bool), Failure> {
     let name = match revision {
         Revision::Head => "HEAD",
         Revision::Branch(name) | Revision::Fixed(name) => name,
@@ -177,5 +202,5 @@ pub async fn mount(remote: &Remote, revision: &Revision) -> Result<(Mount, bool)
         }
     }
     let commit = commit.ok_or_else(|| format!("{} has no revision {name}", redact(&remote.url)))?;
-    Ok((Mount::Git { url: remote.url.clone(), clone: remote.reopen().await?.into(), commit }, is_branch))
+    Ok((commit, is_branch))
 }

@@ -16,6 +16,7 @@ use std::sync::Arc;
 pub struct Found {
     pub definitions: Vec<(Arc<Object>, Definition)>,
     releases: Vec<Arc<Object>>,
+    sets: Vec<Arc<Object>>,
     /// The definition that stands for the unit itself.
     pub itself: Option<Arc<Object>>,
 }
@@ -63,6 +64,10 @@ impl Sight<'_> {
                         found.releases.push(object.clone());
                         foreign::CONVERTED
                     }
+                    Meaning::Set => {
+                        found.sets.push(object.clone());
+                        foreign::CONVERTED
+                    }
                     Meaning::Child => {
                         let definition = self
                             .read_definition(&essence(object), false)
@@ -99,8 +104,11 @@ impl Sight<'_> {
     }
 
     pub async fn add_children(&self, composed: &mut Composed, found: &mut Found) -> Result<(), Stop> {
-        let (children, objects): (Vec<_>, Vec<_>) =
+        let (children, mut objects): (Vec<_>, Vec<_>) =
             self.children(std::mem::take(&mut found.definitions)).await?.into_iter().unzip();
+        for set in std::mem::take(&mut found.sets) {
+            objects.push(Box::pin(self.set_of(&set)).await?);
+        }
         if !objects.is_empty() {
             composed.id =
                 Digest::of(&json!([composed.id, objects.iter().map(|it| (it.digest, it.ignored)).collect::<Vec<_>>()]));

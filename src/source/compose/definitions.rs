@@ -8,6 +8,7 @@ use crate::api::foreign::{
 };
 use crate::api::{self, Dependency, GitSyncSpec, Layout, Parent, SecretRef};
 use crate::model::{Flaw, Json, Key, Object, Role, View};
+use crate::plan::members::cluster_values;
 use crate::source::charts::login_for;
 use crate::source::failure::Failure;
 use crate::source::git::Endpoint;
@@ -25,7 +26,7 @@ pub fn essence(object: &Object) -> Value {
     json!({"apiVersion": object.api_version(), "kind": object.key.kind(), "metadata": metadata, "spec": object.body["spec"]})
 }
 
-fn repos(definition: &mut Definition) -> impl Iterator<Item = &mut Option<Repo>> {
+pub fn repos(definition: &mut Definition) -> impl Iterator<Item = &mut Option<Repo>> {
     definition.parts.iter_mut().flat_map(|part| {
         let (refs, is_packed) = match &mut part.way {
             Way::Argo(way) => (Some(way.refs.values_mut()), application::is_packed(&way.source)),
@@ -145,7 +146,17 @@ impl Sight<'_> {
                 "Add it to the repository.",
             )]
         };
-        let project = found.ok_or_else(missing).and_then(|it| Project::read(&it));
+        let mut project = found.ok_or_else(missing).and_then(|it| Project::read(&it));
+        if let (Ok(project), Some(named)) =
+            (&mut project, definition.spec.cluster.as_ref().and_then(|it| it.argo.as_ref()))
+        {
+            // A project may name the cluster in the other way than the Application does.
+            let known = self.argo_secrets(home, "cluster").await?.iter().map(cluster_values).collect::<Vec<_>>();
+            project.cluster = match known.iter().find(|it| named.names(it.text("name"), it.text("server"))) {
+                Some(it) => ["server", "name"].map(|field| it.text(field).into()),
+                None => [named.server.clone(), named.name.clone()],
+            };
+        }
         definition.flaws.extend(project.as_ref().map_or_else(Clone::clone, |it| it.check(object)));
         Ok(project.ok())
     }
@@ -195,7 +206,7 @@ impl Sight<'_> {
     }
 
     /// What the tree has that a child of another repository may need.
-    async fn context_for(&self, object: &Object, home: &str) -> Result<Value, Failure> {
+    pub async fn context_for(&self, object: &Object, home: &str) -> Result<Value, Failure> {
         let (catalog, own) = (self.catalog().await?, self.own.lock().clone());
         let known = catalog.named.values().map(|(it, _)| it).chain(own.values());
         let is_needed = |it: &&Arc<Object>| {
@@ -210,28 +221,27 @@ impl Sight<'_> {
         Ok(json!({"items": items}))
     }
 
-    async fn spec_of(&self, object: &Object, mut definition: Definition) -> Result<GitSyncSpec, Failure> {
-        let (config, own) = (self.config(), &self.config().spec);
-        let (home, mut names) = match &own.parent {
+    /// What the children of this unit have in common, if `object` defines one.
+    pub fn as_parent(&self, object: &Object) -> Parent {
+        let config = self.config();
+        let (home, mut names) = match &config.spec.parent {
             Some(parent) => (parent.home.clone(), parent.names.clone()),
             None => (object.key.namespace().into(), Vec::new()),
         };
         names.push(config.name.clone());
-        let top = self.declared.spec.top_of_children();
-        let mut parent = Parent { names, definition: essence(object), home, top: Some(top), ..Parent::default() };
+        Parent { names, home, ..Parent::default() }
+    }
+
+    async fn spec_of(&self, object: &Object, mut definition: Definition) -> Result<GitSyncSpec, Failure> {
+        let (config, own, top) = (self.config(), &self.config().spec, self.declared.spec.top_of_children());
+        let mut parent = Parent { definition: essence(object), top: Some(top), ..self.as_parent(object) };
         let sources: Vec<_> = repos(&mut definition).map(|it| it.clone()).collect();
         let Definition { spec: mut defined, flaws, .. } = definition;
         if config.account().is_some() {
             (defined.service_account_name, defined.service_account_namespace) =
                 (own.service_account_name.clone(), own.service_account_namespace.clone());
         }
-        defined.decryption = defined.decryption.or(own.decryption.clone());
-        let mut spec = GitSyncSpec {
-            awaits: defined.awaits.clone(),
-            awaits_children: defined.awaits_children,
-            prune_limit: defined.prune_limit.clone().or(own.prune_limit.clone()),
-            ..own.heritage().redefined(&defined)
-        };
+        let mut spec = own.child(&defined, &parent.home);
         // A tag or a commit changes only with its definition, so only a branch is followed.
         let is_followed = |repo: &Repo| {
             !matches!(repo.revision, Revision::Fixed(_))
@@ -246,6 +256,7 @@ impl Sight<'_> {
                 (spec.repo, spec.secret_ref) = (repo.url.clone(), repo.secret.clone().or(login));
             }
             spec.branch = if let Revision::Branch(branch) = &repo.revision { Some(branch.clone()) } else { None };
+            spec.member.iter_mut().for_each(|it| it.is_staged = false);
             (spec.up_to, parent.top, parent.context) = (None, None, self.context_for(object, &parent.home).await?);
         }
         if object.has_secrets() {
@@ -259,6 +270,27 @@ impl Sight<'_> {
             });
         }
         Ok(GitSyncSpec { parent: Some(parent), ..spec })
+    }
+
+    /// The object that is applied in the place of a definition.
+    pub fn standing_for(&self, object: &Object, kind: &str, name: &str, spec: Value) -> Object {
+        let (config, names) = (self.config(), self.as_parent(object).names);
+        let metadata =
+            json!({"name": name, "labels": {api::PARENT_LABEL: config.name, api::ROOT_LABEL: names.first()}});
+        let mut manifest = json!({"apiVersion": api::API_VERSION, "kind": kind, "metadata": metadata, "spec": spec});
+        if let Some(member) = config.spec.member.as_ref().filter(|_| kind == "GitSync") {
+            manifest.put("metadata.labels", api::SET_LABEL, member.set.as_str());
+        }
+        if object.is_never_pruned() || crate::model::directives::has_option(&object.body, "Prune=confirm") {
+            let option = if object.is_never_pruned() { "Prune=false" } else { "Prune=confirm" };
+            manifest.put("metadata.annotations", "lockstep.dev/sync-options", option);
+        }
+        Object {
+            role: Role::Child,
+            ignored: object.ignored,
+            is_decrypted: object.has_secrets(),
+            ..Object::new(manifest, &config.namespace, object.origin.clone())
+        }
     }
 
     /// Each child with the GitSync that is applied for it. What is wrong with a definition is told in its own queue.
@@ -289,21 +321,7 @@ impl Sight<'_> {
                     vec![Flaw::new("metadata.name", message, "Rename one, or give the top GitSync another name.")],
                 ));
             }
-            let mut manifest = json!({"apiVersion": api::API_VERSION, "kind": "GitSync", "spec": spec});
-            manifest.set(
-                "metadata",
-                json!({"name": name, "labels": {api::PARENT_LABEL: config.name, api::ROOT_LABEL: names.first()}}),
-            );
-            if object.is_never_pruned() || crate::model::directives::has_option(&object.body, "Prune=confirm") {
-                let option = if object.is_never_pruned() { "Prune=false" } else { "Prune=confirm" };
-                manifest.put("metadata.annotations", "lockstep.dev/sync-options", option);
-            }
-            let git_sync = Object {
-                role: Role::Child,
-                ignored: object.ignored,
-                is_decrypted: object.has_secrets(),
-                ..Object::new(manifest, &config.namespace, object.origin.clone())
-            };
+            let git_sync = self.standing_for(&object, "GitSync", &name, json!(spec));
             children.push((
                 Child { config: Arc::new(Config { name, spec, ..config.clone() }), definition: object },
                 git_sync,

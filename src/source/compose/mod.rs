@@ -14,13 +14,15 @@ mod lineage;
 mod mentions;
 mod overlay;
 mod releases;
+mod sets;
 mod sight;
 mod unit;
 mod walk;
 
-pub use checkout::Checkout;
+pub use checkout::{Checkout, revision_in};
 pub use keeping::Keeping;
 pub use mentions::mentions;
+pub use sets::Applications;
 pub use unit::{Composed, Unit};
 
 use super::git::{self, Remotes};

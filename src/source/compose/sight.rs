@@ -155,14 +155,16 @@ impl<'a> Sight<'a> {
     /// With lockstep's own rights.
     pub async fn is_live(&self, git_sync: &Key) -> Result<bool, Failure> {
         let Some(destination) = self.composer.destination else { return Ok(false) };
-        Ok(destination.own.get_metadata(&Resource::GIT_SYNC.of(git_sync)).await?.is_some())
+        Ok(destination.home.cluster.get_metadata(&Resource::GIT_SYNC.of(git_sync)).await?.is_some())
     }
 
     async fn live(&self, key: &Key) -> Result<Option<Value>, Failure> {
         let Some(destination) = self.destination()? else { return Ok(None) };
         self.rests_on(Life::UntilForgotten);
-        let Some(resource) = destination.own.resource_in_group(key.group(), key.kind()).await? else { return Ok(None) };
-        let live = destination.cluster.get(&resource.of(key)).await?;
+        let Some(resource) = destination.home.cluster.resource_in_group(key.group(), key.kind()).await? else {
+            return Ok(None);
+        };
+        let live = destination.beside()?.get(&resource.of(key)).await?;
         Ok(live.map(|mut live| {
             live.unset("status");
             live.set("metadata", json!({"name": key.name(), "namespace": key.namespace()}));
@@ -198,17 +200,19 @@ impl<'a> Sight<'a> {
 
     /// Argo CD's Secrets for repositories, each with the URL that it is for.
     pub async fn argo_logins(&self, home: &str) -> Result<Vec<(String, Value)>, Failure> {
+        let secrets = self.argo_secrets(home, "repository,repo-creds").await?;
+        Ok(secrets.into_iter().filter_map(|it| Some((entries(&it).remove("url")?, it))).collect())
+    }
+
+    /// Those of the cluster and of the tree. `types` has commas between them.
+    pub async fn argo_secrets(&self, home: &str, types: &str) -> Result<Vec<Value>, Failure> {
         if self.config().spec.layout != Layout::Argo {
             return Ok(Vec::new());
         }
         let mut secrets = Vec::new();
         if let Some(destination) = self.destination()? {
             self.rests_on(Life::UntilForgotten);
-            match destination
-                .cluster
-                .list(&Resource::SECRET, home, &format!("{SECRET_TYPE} in (repository,repo-creds)"))
-                .await
-            {
+            match destination.beside()?.list(&Resource::SECRET, home, &format!("{SECRET_TYPE} in ({types})")).await {
                 // One that may not read them goes without.
                 Err(error) if error.is_verdict() => {}
                 listed => secrets = listed?,
@@ -220,10 +224,12 @@ impl<'a> Sight<'a> {
         let in_git = named.flat_map(|(named, holder)| named.values().filter(move |it| self.may_see(it, holder)));
         secrets.extend(
             in_git
-                .filter(|it| it.key.namespace() == home && it.body.label(SECRET_TYPE).is_some())
+                .filter(|it| {
+                    it.key.namespace() == home && types.split(',').any(|kind| it.body.label(SECRET_TYPE) == Some(kind))
+                })
                 .map(|it| it.manifest()),
         );
-        Ok(secrets.into_iter().filter_map(|it| Some((entries(&it).remove("url")?, it))).collect())
+        Ok(secrets)
     }
 
     /// `repo` is the URL that `secrets` are for, unless they name their own.

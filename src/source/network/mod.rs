@@ -10,6 +10,7 @@ pub use client::{Client, cause};
 pub use gateway::Gateway;
 pub use ranges::keep_ranges_current;
 
+use crate::destination::{Passage, Permissions};
 use hyper_util::client::proxy::matcher::Matcher;
 use ipnet::IpNet;
 use parking_lot::Mutex as Locked;
@@ -45,6 +46,21 @@ impl Network {
     pub fn allowing(allowed: Vec<Allowed>) -> Self {
         Self { allowed, ..Self::default() }
     }
+}
+
+impl Passage for Gateway {
+    fn url(&self) -> &str {
+        self.url()
+    }
+
+    fn take_failure(&self) -> Option<String> {
+        self.take_failure().map(|it| it.to_string())
+    }
+}
+
+pub fn permissions(network: Arc<Network>, allows_programs: bool) -> Permissions {
+    let open = move || Ok(Box::new(Gateway::open(Reach::Tenant(network.clone()))?) as _);
+    Permissions { allows_programs, open_passage: Some(Box::new(open)) }
 }
 
 /// Whether the error is the guard's, which waiting does not end.

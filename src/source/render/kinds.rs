@@ -9,9 +9,10 @@ use serde_json::Value;
 use std::sync::Arc;
 
 /// The kinds of our group that Git may hold.
-const IN_GIT: [&str; 8] = [
+const IN_GIT: [&str; 9] = [
     "Chart",
     "GitSync",
+    "GitSyncSet",
     "OpsDefinition",
     "OpsRequest",
     "BatchRollout",
@@ -75,6 +76,7 @@ fn normalise(group: &str, kind: &str, body: &mut Value) -> Result<Vec<String>, F
     }
     let (spec, mut unknown) = match kind {
         "GitSync" => retype::<api::GitSyncSpec>(spec)?,
+        "GitSyncSet" => retype::<api::GitSyncSetSpec>(spec)?,
         "Chart" => {
             // A null among the values removes a default.
             let values = spec.unset("values").unwrap_or_default();
@@ -114,7 +116,7 @@ fn name_the_candidate(switchover: &mut Value) {
     }
 }
 
-fn retype<T: Serialize + DeserializeOwned>(mut spec: Value) -> Result<(Value, Vec<String>), Flaw> {
+pub fn retype<T: Serialize + DeserializeOwned>(mut spec: Value) -> Result<(Value, Vec<String>), Flaw> {
     drop_empty_fields(&mut spec);
     let mut unknown = Vec::new();
     let mut note = |path: serde_ignored::Path| unknown.push(format!("spec{}", field_path(&path)));

@@ -7,7 +7,7 @@ mod export;
 mod folder;
 mod ignore;
 mod jsonnet;
-mod kinds;
+pub(super) mod kinds;
 mod links;
 mod locate;
 mod manifest;

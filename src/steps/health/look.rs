@@ -18,19 +18,32 @@ pub async fn health_of(destination: &Destination, object: &Object, is_early: boo
     let Some(live) = live else {
         return Ok(Health::Failed("it was deleted before it was seen to be healthy".into()));
     };
-    if directives::is_freed(&live) {
-        return Ok(Health::Healthy);
-    }
-    if let Some(stated) = health::stated(&destination.config.spec.health_checks, object, &live) {
-        return Ok(stated);
-    }
-    if is_early && place.is_some_and(|it| it.resource.has_status) && health::lacks_first_status(&object.key, &live) {
-        return Ok(Health::unobserved());
-    }
-    let health = destination.cluster.health(&object.key, &live).await?;
-    if health != Health::Healthy && object.key.is("apps", "StatefulSet") {
+    let awaits_status = is_early && place.is_some_and(|it| it.resource.has_status);
+    let health = health_of_live(destination, object, &live, awaits_status).await?;
+    let is_stated = || health::stated(&destination.config.spec.health_checks, object, &live).is_some();
+    if health != Health::Healthy && object.key.is("apps", "StatefulSet") && !is_stated() {
         delete_broken_pods(&destination.cluster, &object.key).await?;
     }
+    Ok(health)
+}
+
+/// It changes nothing.
+pub async fn health_of_live(
+    destination: &Destination,
+    object: &Object,
+    live: &Value,
+    awaits_status: bool,
+) -> Result<Health> {
+    if directives::is_freed(live) {
+        return Ok(Health::Healthy);
+    }
+    if let Some(stated) = health::stated(&destination.config.spec.health_checks, object, live) {
+        return Ok(stated);
+    }
+    if awaits_status && health::lacks_first_status(&object.key, live) {
+        return Ok(Health::unobserved());
+    }
+    let health = destination.cluster.health(&object.key, live).await?;
     let is_unfinished = match object.key.kind() {
         // A queueing controller may have suspended it.
         "Job" => live.as_job().is_suspended() && (object.body.at("spec.suspend") != true || !object.hook.is_empty()),
@@ -39,7 +52,7 @@ pub async fn health_of(destination: &Destination, object: &Object, is_early: boo
     Ok(match health {
         Health::Healthy if object.runs_once() && is_unfinished => Health::Progressing("not finished yet".into()),
         Health::Progressing(_) | Health::Stuck(..) if object.key.is("apps", "DaemonSet") => {
-            if is_up_on_ready_nodes(destination, &object.key, &live).await? { Health::Healthy } else { health }
+            if is_up_on_ready_nodes(destination, &object.key, live).await? { Health::Healthy } else { health }
         }
         health => health,
     })

@@ -3,7 +3,7 @@
 mod look;
 mod next;
 
-pub use look::{health_of, restore_time_to_live};
+pub use look::{health_of, health_of_live, restore_time_to_live};
 
 use super::context::Context;
 use super::lifecycle::label_roles;

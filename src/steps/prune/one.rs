@@ -4,6 +4,7 @@ use super::next::{Move, Pruned, next};
 use crate::destination::{Clearance, Destination, Place, Result};
 use crate::model::{Json, Key, Object, directives, to_json};
 use crate::steps::modules::Fleet;
+use std::borrow::Cow;
 
 /// `reason` is one to keep it that the plan has found. `last` is what Git had of it.
 pub async fn prune_one(
@@ -20,6 +21,9 @@ pub async fn prune_one(
     {
         return Ok(pruned);
     }
+    // Only lockstep may write the set that stands for an ApplicationSet.
+    let acting = last.map_or(Cow::Borrowed(destination), |it| destination.acting_for(it));
+    let destination = &*acting;
     let Some(live) = destination.cluster.get_metadata(&place).await? else {
         let obstacle = uninstall_remains(destination, last.filter(|_| reason.is_none())).await?;
         return Ok(obstacle.map_or(Pruned::Gone, Pruned::Going));

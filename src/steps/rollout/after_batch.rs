@@ -58,7 +58,10 @@ pub async fn check_batch(
             if run.phase() == OpsPhase::Succeed {
                 rolling.check = None;
                 rolling.release.say(format!("{name} succeeded after batch {batch}"));
-                rolling.release.pass(&course.rules(), census, cx.now());
+                match course.spec.checks.is_empty() {
+                    true => rolling.release.pass(&course.rules(), census, cx.now()),
+                    false => (rolling.tallies, rolling.release.since) = (Some(Default::default()), cx.now()),
+                }
             } else {
                 let cause: String = run.ending.iter().map(|ending| &*ending.message).collect();
                 rolling.release.fail(format!("{name} failed after batch {batch}: {cause}"), cx.now());

@@ -87,7 +87,7 @@ impl Course<'_> {
         Rules {
             strategy: &spec.operation_strategy,
             deadline_seconds: spec.progress_deadline_seconds,
-            checked: spec.after_batch.is_some(),
+            checked: spec.after_batch.is_some() || !spec.checks.is_empty(),
         }
     }
 

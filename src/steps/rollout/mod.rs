@@ -6,6 +6,7 @@ mod deployment;
 mod held;
 mod kinds;
 mod line;
+mod measuring;
 mod roles;
 mod stateful_set;
 mod step;

@@ -3,13 +3,14 @@
 use super::after_batch::{check_batch, stop_stale_check};
 use super::course::{Course, Edit, Engaged, Target};
 use super::held::{engage_modules, engage_workload, lift};
+use super::measuring::measure_batch;
 use super::roles::order_by_role;
 use crate::api::{BatchRolloutSpec, OnFailure};
 use crate::destination::{Resource, Result};
 use crate::model::{Key, Object, Suspect, to_json};
 use crate::plan::Definition;
 use crate::queue::{Progress, Queue, Report};
-use crate::state::{Census, Next, Release, Rolling, Run};
+use crate::state::{Census, Judgement, Next, Release, Rolling, Run};
 use crate::steps::context::Context;
 use crate::steps::lifecycle::stop_firing;
 use crate::steps::modules::Headway;
@@ -52,7 +53,11 @@ pub async fn roll(cx: &mut Context<'_>, course: &Course<'_>) -> Result<Report> {
     let (key, rules) = (course.key, course.rules());
     loop {
         let known = cx.head().releases.get(key).filter(|it| it.release.goal == course.edit.goal()).cloned();
-        let start = || Rolling { release: Release::new(course.edit.goal(), course.gated, cx.now()), check: None };
+        let start = || Rolling {
+            release: Release::new(course.edit.goal(), course.gated, cx.now()),
+            check: None,
+            tallies: None,
+        };
         let mut rolling = known.unwrap_or_else(start);
         let edit = course.back.as_ref().filter(|_| rolling.release.abandoned.is_some()).unwrap_or(&course.edit);
         stop_stale_check(cx, key, &rolling).await?;
@@ -68,12 +73,15 @@ pub async fn roll(cx: &mut Context<'_>, course: &Course<'_>) -> Result<Report> {
         cx.scratch.pods = members.by_batch(&rules, &census);
         let next = rolling.release.next(&rules, &census, cx.stopwatch, cx.now());
         // A check that failed speaks against the version. A batch that is only late does not.
-        let suspect = if rolling.check.is_some() { Suspect::Anything } else { census.shown_fault() };
+        let judgement = course.judge(&rolling, cx);
+        let is_refuted = rolling.check.is_some() || matches!(judgement, Some(Judgement::Failed(_)));
+        let suspect = if is_refuted { Suspect::Anything } else { census.shown_fault() };
         if let Next::Failed(cause) = &next
             && course.spec.on_failure == OnFailure::Rollback
             && course.back.is_some()
             && rolling.release.may_roll_back()
             && !rolling.check.as_ref().is_some_and(Run::is_unknown)
+            && !matches!(judgement, Some(Judgement::Blind(_)))
         {
             rolling.release.roll_back(cause.clone(), suspect, cx.now());
             cx.store(Progress::Release(key, &rolling)).await?;
@@ -110,6 +118,12 @@ pub async fn roll(cx: &mut Context<'_>, course: &Course<'_>) -> Result<Report> {
                     cx.feeds.inbox.wake.notify_one();
                 }
                 Report::Wait(course.wait(&rolling.release, &next, census, headway))
+            }
+            Next::Check if rolling.tallies.is_some() || course.spec.after_batch.is_none() => {
+                match Box::pin(measure_batch(cx, course, &mut rolling, &census)).await? {
+                    Some(wait) => Report::Wait(wait),
+                    None => continue,
+                }
             }
             Next::Check => match check_batch(cx, course, &mut rolling, &census).await? {
                 Some(wait) => Report::Wait(wait),

@@ -5,8 +5,10 @@ mod objects;
 mod overview;
 mod parts;
 mod queue;
+mod set;
 
 pub use overview::overview;
+pub use set::set;
 
 use crate::api::{GitSync, GitSyncStatus, Phase};
 use crate::model::text;
@@ -70,6 +72,10 @@ impl View<'_> {
             dl.facts {
                 div { dt { "Repository" } dd { (git::redact(&spec.repo)) } }
                 @for (name, value) in facts { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } }
+                @if let Some(cluster) = &spec.cluster { div { dt { "Destination" } dd { (cluster) } } }
+                @if let Some(member) = &spec.member {
+                    div { dt { "Set" } dd { a href={ "/gitsyncsets/" (self.sync.namespace().unwrap_or_default()) "/" (member.set) } { (member.set) } } }
+                }
                 div { dt { "Applied" } dd { code { (text::short(status.applied_commit.as_deref().unwrap_or("nothing"))) } } }
             }
             (self.call_to_act())
@@ -96,32 +102,11 @@ impl View<'_> {
             div.notices {
                 @if self.needs_a_person() {
                     section.notice.(if status.phase == Phase::Halted { "bad" } else { "warn" }) aria-label="Needs a person" {
-                        (self.trouble())
+                        (parts::trouble(status))
                     }
                 }
                 @if !self.is_served { p.notice { "No daemon serves this GitSync, so this is as of its last sync." } }
                 @for trouble in status.troubles() { p.notice.warn { (trouble) } }
-            }
-        }
-    }
-
-    fn trouble(&self) -> Markup {
-        let status = self.status;
-        html! {
-            @if !status.headline().is_empty() { p.lead { (status.headline()) } }
-            (parts::problems(&status.problems))
-            @if !status.ways_on.is_empty() {
-                ul.ways {
-                    @for way in &status.ways_on {
-                        li {
-                            div.command { code { (way.command) } button.copy type="button" aria-label={ "Copy " (way.command) } { "Copy" } }
-                            span.quiet { (way.effect) }
-                        }
-                    }
-                }
-            }
-            @if let Some(open) = status.open_commit.as_ref().filter(|_| !status.problems.is_empty()) {
-                p.quiet { "Or push a commit that corrects or reverts it, or that has the trailer " code { "Lockstep-Fixes: " (text::short(open)) } }
             }
         }
     }

@@ -1,12 +1,12 @@
 //! All GitSyncs, those that need a person first.
 
 use super::{View, parts};
-use crate::api::Phase;
+use crate::api::{GitSyncSet, Phase};
 use crate::model::text;
 use kube::ResourceExt;
 use maud::{Markup, html};
 
-pub fn overview(mut views: Vec<View>) -> Markup {
+pub fn overview(mut views: Vec<View>, sets: &[GitSyncSet]) -> Markup {
     let urgency = |phase| {
         [Phase::Halted, Phase::Waiting, Phase::Applying, Phase::Suspended]
             .iter()
@@ -20,13 +20,26 @@ pub fn overview(mut views: Vec<View>) -> Markup {
         @if views.is_empty() {
             p.notice { "There is no GitSync yet. Make one with " code { "lockstep sync NAME --repo URL" } }
         }
+        @if !sets.is_empty() {
+            h2 { "Sets" }
+            ul.rows {
+                @for set in sets {
+                    @let (namespace, status) = (set.namespace().unwrap_or_default(), set.status.clone().unwrap_or_default());
+                    li {
+                        span { a.name href={ "/gitsyncsets/" (namespace) "/" (set.name_any()) } { span.quiet { (namespace) " / " } (set.name_any()) } }
+                        span { (parts::phase(status.phase)) }
+                        span.quiet { (status.message) }
+                    }
+                }
+            }
+        }
         @if !needy.is_empty() {
             h2 { "Needs a person" }
             div.notices {
                 @for view in &needy {
                     section.notice.(if view.status.phase == Phase::Halted { "bad" } else { "warn" }) {
                         h3.line { (name(view)) (parts::phase(view.status.phase)) (counts(view)) }
-                        (view.trouble())
+                        (parts::trouble(view.status))
                     }
                 }
             }

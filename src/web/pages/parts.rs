@@ -1,6 +1,6 @@
 //! What several pages show: badges, times, problems, steps and pods.
 
-use crate::api::{Member, Outcome, Phase, Step, StepState};
+use crate::api::{GitSyncStatus, Member, Outcome, Phase, Step, StepState};
 use crate::destination::Ambient;
 use crate::model::{Problem, Time, text};
 use maud::{Markup, html};
@@ -17,7 +17,7 @@ pub fn phase_tone(phase: Phase) -> &'static str {
 
 pub fn outcome_tone(outcome: Outcome) -> &'static str {
     match outcome {
-        Outcome::Applied => "good",
+        Outcome::Applied | Outcome::Passed => "good",
         Outcome::Rejected | Outcome::Failed => "bad",
         Outcome::Skipped | Outcome::Suspended => "warn",
         Outcome::Resumed | Outcome::Repaired => "plain",
@@ -117,6 +117,27 @@ fn batches(pods: &[Member]) -> Markup {
                     }
                 }
             }
+        }
+    }
+}
+
+/// What is wrong, and the commands that go on.
+pub fn trouble(status: &GitSyncStatus) -> Markup {
+    html! {
+        @if !status.headline().is_empty() { p.lead { (status.headline()) } }
+        (problems(&status.problems))
+        @if !status.ways_on.is_empty() {
+            ul.ways {
+                @for way in &status.ways_on {
+                    li {
+                        div.command { code { (way.command) } button.copy type="button" aria-label={ "Copy " (way.command) } { "Copy" } }
+                        span.quiet { (way.effect) }
+                    }
+                }
+            }
+        }
+        @if let Some(open) = status.open_commit.as_ref().filter(|_| !status.problems.is_empty()) {
+            p.quiet { "Or push a commit that corrects or reverts it, or that has the trailer " code { "Lockstep-Fixes: " (text::short(open)) } }
         }
     }
 }

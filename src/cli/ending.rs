@@ -1,0 +1,21 @@
+//! How a `sync` ends.
+
+use super::args::Output;
+use super::{Exit, print};
+use crate::api::{GitSyncStatus, Phase};
+
+pub fn conclude(name: &str, status: GitSyncStatus, unfinished: Option<String>, output: &Output) -> Exit {
+    let exit = match status.phase {
+        _ if unfinished.is_some() => Exit::Failed,
+        Phase::Synced => Exit::Done,
+        Phase::Waiting | Phase::Suspended => Exit::Waiting,
+        Phase::Halted | Phase::Applying => Exit::Failed,
+    };
+    let headline = match &unfinished {
+        Some(why) => format!("{name} is not done; the next sync goes on from here. It {why}"),
+        None => print::headline(name, &status),
+    };
+    let say = if exit == Exit::Failed || output.is_json() { print::aside } else { print::line };
+    [headline].into_iter().chain(print::standing(&status)).for_each(say);
+    exit
+}

@@ -1,0 +1,42 @@
+//! How far a set lets one member go.
+
+use crate::api::{FleetStatus, Intervention, Mend};
+use crate::model::CommitId;
+use std::sync::Arc;
+
+/// What a set's status says to one member. The default lets it do nothing new.
+#[derive(Clone, Default, PartialEq)]
+pub struct Clearance {
+    pub up_to: Option<CommitId>,
+    /// The fixes of all commits after `base`.
+    pub mends: Arc<[Mend]>,
+    pub base: Option<CommitId>,
+    pub suspended: Option<Intervention>,
+}
+
+impl Clearance {
+    /// Each member with its own.
+    pub fn all(status: &FleetStatus) -> impl Iterator<Item = (&String, Self)> {
+        let (mends, base): (Arc<[Mend]>, _) = (status.mends.as_slice().into(), status.base);
+        status.batches.iter().flat_map(move |batch| {
+            let own = Self { up_to: batch.cleared, mends: mends.clone(), base, suspended: status.suspended.clone() };
+            batch.members.iter().map(move |name| (name, own.clone()))
+        })
+    }
+
+    /// How many commits of a member's line it may take. `has_applied` is false in a first sync.
+    pub fn reach<'a>(&self, line: impl Iterator<Item = &'a CommitId> + Clone, has_applied: bool) -> usize {
+        // The set has yet to learn how far back this member is, so it may lack fixes that it needs.
+        let is_forgotten = line.clone().skip(usize::from(!has_applied)).any(|it| Some(*it) == self.base);
+        line.into_iter().position(|it| Some(*it) == self.up_to).filter(|_| !is_forgotten).map_or(0, |last| last + 1)
+    }
+
+    /// The fixes that a commit has to take, each with its place among the `later` commits, in their order.
+    pub fn mends_of(&self, open: CommitId, later: &[CommitId]) -> Vec<(usize, Mend)> {
+        let covers = |it: &&Mend| !later.contains(&it.first) && (it.last == open || later.contains(&it.last));
+        let placed = |mend: &Mend| Some((later.iter().position(|it| *it == mend.fix)?, *mend));
+        let mut mends: Vec<_> = self.mends.iter().filter(covers).filter_map(placed).collect();
+        mends.sort_by_key(|(place, _)| *place);
+        mends
+    }
+}

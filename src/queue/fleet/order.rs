@@ -1,0 +1,58 @@
+//! The end of a branch, in which a set compares where its members are.
+
+use crate::api::Mend;
+use crate::model::{Commit, CommitId};
+use std::collections::HashMap;
+
+/// `None` is before all commits, or not on the branch.
+pub type Place = Option<usize>;
+
+#[derive(Default)]
+pub struct Order {
+    /// From the oldest that matters to the tip.
+    commits: Vec<CommitId>,
+    places: HashMap<CommitId, usize>,
+    /// The newest of them in full.
+    pub recent: Vec<Commit>,
+}
+
+impl Order {
+    pub fn new(commits: Vec<CommitId>, recent: Vec<Commit>) -> Self {
+        Self { places: commits.iter().copied().zip(0..).collect(), commits, recent }
+    }
+
+    pub fn place(&self, commit: impl Into<Option<CommitId>>) -> Place {
+        self.places.get(&commit.into()?).copied()
+    }
+
+    pub fn at(&self, place: Place) -> Option<CommitId> {
+        self.commits.get(place?).copied()
+    }
+
+    pub fn base(&self) -> Option<CommitId> {
+        self.commits.first().copied()
+    }
+
+    pub fn tip(&self) -> Option<CommitId> {
+        self.commits.last().copied()
+    }
+
+    /// The commits after one place, up to and with another.
+    pub fn between(&self, after: Place, last: Place) -> &[CommitId] {
+        let [start, end] = [after, last].map(|it| it.map_or(0, |it| it + 1));
+        self.commits.get(start..end).unwrap_or_default()
+    }
+
+    /// The last place up to this one that parts no commit from its fix.
+    pub fn whole(&self, mut place: Place, mends: &[Mend]) -> Place {
+        let parts = |mend: &&Mend, place: Place| self.place(mend.first) <= place && place < self.place(mend.fix);
+        while let Some(mend) = place.and_then(|_| mends.iter().find(|it| parts(it, place))) {
+            place = self.place(mend.first).and_then(|first| first.checked_sub(1));
+        }
+        place
+    }
+
+    pub fn commit(&self, id: CommitId) -> Option<&Commit> {
+        self.recent.iter().find(|it| it.id == id)
+    }
+}
