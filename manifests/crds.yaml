@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 55502776a5
+    lockstep.dev/written-by: 0.1.0 2778e1461c
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -74,6 +74,43 @@ spec:
                 description: "Default: the remote's HEAD."
                 nullable: true
                 type: string
+              cluster:
+                description: "The cluster to apply it to, which also holds its ledger. Default: this one."
+                nullable: true
+                properties:
+                  argo:
+                    description: >-
+                      An Application's destination, which is looked for among Argo CD's cluster
+                      Secrets.
+                    nullable: true
+                    properties:
+                      name:
+                        type: string
+                      namespace:
+                        default: ""
+                        description: Where the Secrets are.
+                        type: string
+                      server:
+                        type: string
+                    type: object
+                  secretRef:
+                    description: A Secret with a kubeconfig, or one of Argo CD's cluster Secrets.
+                    nullable: true
+                    properties:
+                      key:
+                        description: "The kubeconfig's key. Default: `kubeconfig`, `value` or `value.yaml`."
+                        nullable: true
+                        type: string
+                      name:
+                        type: string
+                      namespace:
+                        description: "Default: the GitSync's."
+                        nullable: true
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
               createNamespace:
                 description: Makes the target namespace if it is missing.
                 type: boolean
@@ -262,6 +299,41 @@ spec:
               manual:
                 description: Each commit that changes anything waits for `approve`.
                 type: boolean
+              member:
+                description: What makes a GitSync a member. Its set writes this.
+                nullable: true
+                properties:
+                  isStaged:
+                    description: It takes only the commits that the set has cleared for it.
+                    type: boolean
+                  reportsItself:
+                    description: >-
+                      The members follow different branches, so each reports to its forge, and the
+                      set does not.
+                    type: boolean
+                  set:
+                    default: ""
+                    type: string
+                  start:
+                    description: >-
+                      The set takes it out once the first sync is through, so that an emptied cluster
+                      replays nothing.
+                    nullable: true
+                    properties:
+                      operations:
+                        description: What to do with the operations in it.
+                        enum:
+                        - Run
+                        - Skip
+                        type: string
+                      rev:
+                        description: A commit, a tag, or `root` for the first commit.
+                        type: string
+                    required:
+                    - operations
+                    - rev
+                    type: object
+                type: object
               notes:
                 description: Pushes the records to `refs/notes/lockstep/<name>`.
                 type: boolean
@@ -544,6 +616,72 @@ spec:
                 default: ""
                 description: The Lease of the process that writes.
                 type: string
+              member:
+                description: Of a member of a set with stages.
+                nullable: true
+                properties:
+                  cause:
+                    default: ""
+                    description: Why it is not healthy.
+                    type: string
+                  changed:
+                    description: The last that wrote something.
+                    nullable: true
+                    type: string
+                  givenUp:
+                    description: The last that a person skipped a part of, or jumped to.
+                    nullable: true
+                    type: string
+                  health:
+                    default: Unknown
+                    enum:
+                    - Healthy
+                    - Unreachable
+                    - Unknown
+                    - Unwell
+                    - Halted
+                    type: string
+                  healthySince:
+                    description: A moment, in RFC 3339.
+                    nullable: true
+                    type: string
+                  mends:
+                    default: []
+                    description: The latest fixes that it needed.
+                    items:
+                      description: The commits from `first` to `last` may only be applied together with `fix`.
+                      properties:
+                        cause:
+                          enum:
+                          - Revert
+                          - Trailer
+                          - Correction
+                          - Expedite
+                          - Confirmation
+                          - Stage
+                          type: string
+                        first:
+                          type: string
+                        fix:
+                          type: string
+                        last:
+                          type: string
+                      required:
+                      - cause
+                      - first
+                      - fix
+                      - last
+                      type: object
+                    type: array
+                  reached:
+                    description: The last commit that it has applied, or that changes nothing in it.
+                    nullable: true
+                    type: string
+                  restsAt:
+                    description: The clearance under which it can do nothing more. None while it works.
+                    nullable: true
+                    type: string
+                type: object
               message:
                 default: ""
                 type: string
@@ -879,7 +1017,830 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 04d2fd86b9
+    lockstep.dev/written-by: 0.1.0 f94cf79b5b
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: gitsyncsets.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: GitSyncSet
+    plural: gitsyncsets
+    singular: gitsyncset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: GitSyncs from one template, which take each commit stage by stage
+        properties:
+          metadata:
+            properties:
+              name:
+                maxLength: 59
+                type: string
+            type: object
+          spec:
+            properties:
+              applicationSet:
+                description: >-
+                  Set if it stands for an ApplicationSet, whose template is an Application's. Its
+                  parent writes this.
+                nullable: true
+                properties:
+                  goTemplate:
+                    default: false
+                    type: boolean
+                  heritage:
+                    description: The spec that each member starts from.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  missingKeyIsError:
+                    default: false
+                    type: boolean
+                  namespace:
+                    default: ""
+                    description: The namespace of the ApplicationSet.
+                    type: string
+                  templatePatch:
+                    type: string
+                type: object
+              generators:
+                description: >-
+                  Each is a list, git, clusters, matrix or merge, and gives the values of some
+                  members.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              serviceAccountName:
+                description: "The ServiceAccount that generators and checks read with. Default outside the daemon's namespace: `default`."
+                nullable: true
+                type: string
+              stages:
+                description: >-
+                  A member is in the first that selects it. With none, no member waits for
+                  another.
+                items:
+                  properties:
+                    checks:
+                      description: Metrics that must stay within their bounds for that time.
+                      items:
+                        properties:
+                          count:
+                            description: "How many measurements have to be within the bounds. Default: 5."
+                            format: uint32
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          failureLimit:
+                            description: "How many may be outside them. Default: 0."
+                            format: uint32
+                            minimum: 0.0
+                            type: integer
+                          intervalSeconds:
+                            description: "Seconds before the first measurement, and between two. Default: 30."
+                            format: uint64
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          max:
+                            description: No series may be above this.
+                            format: double
+                            nullable: true
+                            type: number
+                          min:
+                            description: No series may be below this.
+                            format: double
+                            nullable: true
+                            type: number
+                          name:
+                            type: string
+                          prometheus:
+                            description: It has either `url` or `service`.
+                            properties:
+                              query:
+                                description: PromQL, as a Go template.
+                                type: string
+                              secretRef:
+                                description: >-
+                                  A Secret with a `token`, or a `username` and a `password`, and perhaps a
+                                  `ca.crt`. It goes with `url`.
+                                nullable: true
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    description: "Default: that of the object which names it. The GitSync needs the right to read it."
+                                    nullable: true
+                                    type: string
+                                required:
+                                - name
+                                type: object
+                              service:
+                                description: Reached through the API server.
+                                nullable: true
+                                properties:
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                  port:
+                                    format: uint16
+                                    maximum: 65535.0
+                                    minimum: 0.0
+                                    type: integer
+                                required:
+                                - name
+                                - namespace
+                                - port
+                                type: object
+                              url:
+                                type: string
+                            required:
+                            - query
+                            type: object
+                        required:
+                        - name
+                        - prometheus
+                        type: object
+                      type: array
+                    maxUpdate:
+                      description: >-
+                        The most members in one batch, as a number or a percentage that is rounded
+                        down. With 0, each commit waits for `approve`.
+                      nullable: true
+                      x-kubernetes-int-or-string: true
+                    name:
+                      type: string
+                    operationStrategy:
+                      description: Splits its members into batches, in the order of their names.
+                      properties:
+                        batchCount:
+                          description: "How many batches of even size. Default: 1."
+                          format: int32
+                          type: integer
+                        batches:
+                          description: "Instead of `batchCount`: how many members are updated after each batch."
+                          items:
+                            x-kubernetes-int-or-string: true
+                          type: array
+                        grayTimeBetweenBatchSeconds:
+                          description: Seconds to wait after a batch that has no gate.
+                          format: uint64
+                          minimum: 0.0
+                          type: integer
+                        needConfirm:
+                          description: Puts a gate after each batch but the last.
+                          type: boolean
+                        useBeta:
+                          description: Puts a gated batch of one first.
+                          type: boolean
+                      type: object
+                    progressDeadlineSeconds:
+                      description: "Seconds that a check may have no value. Default: 600."
+                      format: uint64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    selector:
+                      description: An empty one selects all that are left.
+                      properties:
+                        matchExpressions:
+                          description: >-
+                            matchExpressions is a list of label selector requirements. The requirements are
+                            ANDed.
+                          items:
+                            description: >-
+                              A label selector requirement is a selector that contains values, a key, and an
+                              operator that relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector applies to.
+                                type: string
+                              operator:
+                                description: >-
+                                  operator represents a key's relationship to a set of values. Valid operators
+                                  are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: >-
+                                  values is an array of string values. If the operator is In or NotIn, the values
+                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                  array must be empty. This array is replaced during a strategic merge patch.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                            "key", the operator is "In", and the values array contains only "value". The
+                            requirements are ANDed.
+                          type: object
+                      type: object
+                    soakSeconds:
+                      description: >-
+                        Seconds that each batch has to stay healthy with a commit before the next gets
+                        it.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - name
+                  - selector
+                  type: object
+                type: array
+              template:
+                description: The `metadata` and `spec` of a GitSync. Each text in it is a Go template.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            required:
+            - generators
+            - template
+            type: object
+          status:
+            description: "Written whole by merge patch, so empty fields are serialised too: they clear what was there."
+            nullable: true
+            properties:
+              appliedCommit:
+                nullable: true
+                type: string
+              conditions:
+                default: []
+                items:
+                  description: A standard Kubernetes condition.
+                  properties:
+                    lastTransitionTime:
+                      description: A moment, in RFC 3339.
+                      type: string
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              drift:
+                default: []
+                description: Objects that differ from Git and are not repaired, with the reason.
+                items:
+                  type: string
+                type: array
+              fleet:
+                description: Of a set.
+                nullable: true
+                properties:
+                  base:
+                    nullable: true
+                    type: string
+                  batches:
+                    default: []
+                    items:
+                      properties:
+                        batch:
+                          default: 0
+                          description: From 1, of `batches` in the stage.
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        batches:
+                          default: 0
+                          format: uint32
+                          minimum: 0.0
+                          type: integer
+                        cleared:
+                          description: The last commit that they may apply.
+                          nullable: true
+                          type: string
+                        members:
+                          default: []
+                          items:
+                            type: string
+                          type: array
+                        passed:
+                          description: The last that they have let go on.
+                          nullable: true
+                          type: string
+                        stage:
+                          default: ""
+                          description: Empty in a set with no stages.
+                          type: string
+                        waitsFor:
+                          default: ""
+                          type: string
+                      type: object
+                    type: array
+                  isMoving:
+                    default: false
+                    description: Whether anything goes on with no person's help.
+                    type: boolean
+                  mends:
+                    default: []
+                    description: The fixes that are still on their way, of all commits after `base`.
+                    items:
+                      description: The commits from `first` to `last` may only be applied together with `fix`.
+                      properties:
+                        cause:
+                          enum:
+                          - Revert
+                          - Trailer
+                          - Correction
+                          - Expedite
+                          - Confirmation
+                          - Stage
+                          type: string
+                        first:
+                          type: string
+                        fix:
+                          type: string
+                        last:
+                          type: string
+                      required:
+                      - cause
+                      - first
+                      - fix
+                      - last
+                      type: object
+                    type: array
+                  suspended:
+                    description: Something that a person asked for.
+                    nullable: true
+                    properties:
+                      action:
+                        enum:
+                        - approve
+                        - retry
+                        - skip
+                        - cancel
+                        - expedite
+                        - suspend
+                        - resume
+                        - start
+                        type: string
+                      at:
+                        description: A moment, in RFC 3339.
+                        type: string
+                      by:
+                        description: The caller's cluster identity.
+                        type: string
+                      operations:
+                        description: What `resume --at` does with the operations on its way.
+                        enum:
+                        - Run
+                        - Skip
+                        - null
+                        nullable: true
+                        type: string
+                      reason:
+                        type: string
+                      rev:
+                        description: The commit that `expedite`, `resume --at` or `sync --from` names.
+                        nullable: true
+                        type: string
+                      withEarlier:
+                        description: Lets `expedite` take along what earlier commits changed in the same objects.
+                        type: boolean
+                    required:
+                    - action
+                    - at
+                    - by
+                    type: object
+                type: object
+              holder:
+                default: ""
+                description: The Lease of the process that writes.
+                type: string
+              member:
+                description: Of a member of a set with stages.
+                nullable: true
+                properties:
+                  cause:
+                    default: ""
+                    description: Why it is not healthy.
+                    type: string
+                  changed:
+                    description: The last that wrote something.
+                    nullable: true
+                    type: string
+                  givenUp:
+                    description: The last that a person skipped a part of, or jumped to.
+                    nullable: true
+                    type: string
+                  health:
+                    default: Unknown
+                    enum:
+                    - Healthy
+                    - Unreachable
+                    - Unknown
+                    - Unwell
+                    - Halted
+                    type: string
+                  healthySince:
+                    description: A moment, in RFC 3339.
+                    nullable: true
+                    type: string
+                  mends:
+                    default: []
+                    description: The latest fixes that it needed.
+                    items:
+                      description: The commits from `first` to `last` may only be applied together with `fix`.
+                      properties:
+                        cause:
+                          enum:
+                          - Revert
+                          - Trailer
+                          - Correction
+                          - Expedite
+                          - Confirmation
+                          - Stage
+                          type: string
+                        first:
+                          type: string
+                        fix:
+                          type: string
+                        last:
+                          type: string
+                      required:
+                      - cause
+                      - first
+                      - fix
+                      - last
+                      type: object
+                    type: array
+                  reached:
+                    description: The last commit that it has applied, or that changes nothing in it.
+                    nullable: true
+                    type: string
+                  restsAt:
+                    description: The clearance under which it can do nothing more. None while it works.
+                    nullable: true
+                    type: string
+                type: object
+              message:
+                default: ""
+                type: string
+              noted:
+                default: 0
+                description: That of the newest record in the notes.
+                format: uint64
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              observedRefresh:
+                description: The value of `lockstep.dev/refresh` that this status takes into account.
+                nullable: true
+                type: string
+              openCommit:
+                description: The commit that is being applied, or that the queue is halted on.
+                nullable: true
+                type: string
+              phase:
+                default: Applying
+                enum:
+                - Synced
+                - Applying
+                - Waiting
+                - Halted
+                - Suspended
+                type: string
+              pins:
+                default: []
+                description: What takes its content from another commit.
+                items:
+                  type: string
+                type: array
+              problems:
+                default: []
+                items:
+                  description: Why a commit cannot go on.
+                  properties:
+                    chain:
+                      description: The GitSyncs that lead to it, if it is in a child.
+                      nullable: true
+                      type: string
+                    field:
+                      nullable: true
+                      type: string
+                    file:
+                      nullable: true
+                      type: string
+                    hint:
+                      description: What to do about it.
+                      type: string
+                    line:
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    message:
+                      type: string
+                    object:
+                      nullable: true
+                      type: string
+                  required:
+                  - message
+                  type: object
+                type: array
+              queue:
+                default: []
+                description: The first of them.
+                items:
+                  properties:
+                    author:
+                      default: ""
+                      type: string
+                    commit:
+                      type: string
+                    committedAt:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    subject:
+                      type: string
+                  required:
+                  - commit
+                  - subject
+                  type: object
+                type: array
+              queued:
+                default: 0
+                description: How many commits wait, the open one included.
+                format: uint
+                minimum: 0.0
+                type: integer
+              records:
+                default: 0
+                description: The sequence number of the newest CommitRecord.
+                format: uint64
+                minimum: 0.0
+                type: integer
+              refusals:
+                default: []
+                description: The latest requests that the writer turned down.
+                items:
+                  properties:
+                    message:
+                      type: string
+                    request:
+                      type: string
+                  required:
+                  - message
+                  - request
+                  type: object
+                type: array
+              reports:
+                description: How far the reports to the outside have come. Each is written by its own task.
+                properties:
+                  forge:
+                    default:
+                      error: ""
+                      record: null
+                      standing: ""
+                    properties:
+                      error:
+                        default: ""
+                        description: Why the latest attempt failed.
+                        type: string
+                      record:
+                        description: The newest record that is reported.
+                        format: uint64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      standing:
+                        default: ""
+                        description: The phase and ticket of the last halt or gate that is reported.
+                        type: string
+                    type: object
+                  notify:
+                    default:
+                      error: ""
+                      record: null
+                      standing: ""
+                    properties:
+                      error:
+                        default: ""
+                        description: Why the latest attempt failed.
+                        type: string
+                      record:
+                        description: The newest record that is reported.
+                        format: uint64
+                        minimum: 0.0
+                        nullable: true
+                        type: integer
+                      standing:
+                        default: ""
+                        description: The phase and ticket of the last halt or gate that is reported.
+                        type: string
+                    type: object
+                type: object
+              requests:
+                additionalProperties:
+                  properties:
+                    intervention:
+                      description: Something that a person asked for.
+                      properties:
+                        action:
+                          enum:
+                          - approve
+                          - retry
+                          - skip
+                          - cancel
+                          - expedite
+                          - suspend
+                          - resume
+                          - start
+                          type: string
+                        at:
+                          description: A moment, in RFC 3339.
+                          type: string
+                        by:
+                          description: The caller's cluster identity.
+                          type: string
+                        operations:
+                          description: What `resume --at` does with the operations on its way.
+                          enum:
+                          - Run
+                          - Skip
+                          - null
+                          nullable: true
+                          type: string
+                        reason:
+                          type: string
+                        rev:
+                          description: The commit that `expedite`, `resume --at` or `sync --from` names.
+                          nullable: true
+                          type: string
+                        withEarlier:
+                          description: Lets `expedite` take along what earlier commits changed in the same objects.
+                          type: boolean
+                      required:
+                      - action
+                      - at
+                      - by
+                      type: object
+                    ticket:
+                      description: The status's ticket when the request was made.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - intervention
+                  - ticket
+                  type: object
+                description: Interventions that the writer has not taken up yet. The command line adds them.
+                type: object
+              retryingSince:
+                description: Since when something that the queue needs has been away.
+                nullable: true
+                type: string
+              steps:
+                default: []
+                description: The open commit's steps.
+                items:
+                  properties:
+                    detail:
+                      type: string
+                    finishedAt:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    log:
+                      description: "What the step did, a line each: batches, or actions and the end of their output."
+                      items:
+                        type: string
+                      type: array
+                    pods:
+                      description: The members of a rollout, as last seen.
+                      items:
+                        properties:
+                          batch:
+                            description: The batch that updated it. None while it runs an earlier version.
+                            format: uint32
+                            minimum: 0.0
+                            nullable: true
+                            type: integer
+                          name:
+                            type: string
+                          ready:
+                            type: boolean
+                          role:
+                            type: string
+                          version:
+                            description: The tag of its first image, or its module's version.
+                            type: string
+                        required:
+                        - name
+                        - ready
+                        - version
+                        type: object
+                      type: array
+                    startedAt:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    state:
+                      enum:
+                      - Pending
+                      - Running
+                      - Done
+                      - Failed
+                      - Skipped
+                      type: string
+                    title:
+                      type: string
+                  required:
+                  - state
+                  - title
+                  type: object
+                type: array
+              ticket:
+                default: 0
+                description: >-
+                  Changes whenever a halt or a gate ends, so that a request meant for one cannot
+                  act on the next.
+                format: uint64
+                minimum: 0.0
+                type: integer
+              warnings:
+                default: []
+                description: What is wrong, but holds up no commit.
+                items:
+                  type: string
+                type: array
+              waysOn:
+                default: []
+                description: The commands that go on from here.
+                items:
+                  properties:
+                    action:
+                      enum:
+                      - approve
+                      - retry
+                      - skip
+                      - cancel
+                      - expedite
+                      - suspend
+                      - resume
+                      - start
+                      type: string
+                    command:
+                      type: string
+                    effect:
+                      type: string
+                  required:
+                  - action
+                  - command
+                  - effect
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: GitSyncSet
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 44a60a9a8e
   labels:
     app.kubernetes.io/part-of: lockstep
   name: commitrecords.lockstep.dev
@@ -1027,6 +1988,7 @@ spec:
                       - Correction
                       - Expedite
                       - Confirmation
+                      - Stage
                       type: string
                     commit:
                       type: string
@@ -1056,6 +2018,7 @@ spec:
                 - Suspended
                 - Resumed
                 - Repaired
+                - Passed
                 type: string
               previous:
                 description: The hash of the record before; empty in the first.
@@ -1944,7 +2907,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 47e693bcab
+    lockstep.dev/written-by: 0.1.0 763715c031
   labels:
     app.kubernetes.io/part-of: lockstep
   name: batchrollouts.lockstep.dev
@@ -2034,6 +2997,88 @@ spec:
                 required:
                 - opsDefinitionName
                 type: object
+              checks:
+                description: Metrics that must stay within their bounds after each batch.
+                items:
+                  properties:
+                    count:
+                      description: "How many measurements have to be within the bounds. Default: 5."
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    failureLimit:
+                      description: "How many may be outside them. Default: 0."
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    intervalSeconds:
+                      description: "Seconds before the first measurement, and between two. Default: 30."
+                      format: uint64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    max:
+                      description: No series may be above this.
+                      format: double
+                      nullable: true
+                      type: number
+                    min:
+                      description: No series may be below this.
+                      format: double
+                      nullable: true
+                      type: number
+                    name:
+                      type: string
+                    prometheus:
+                      description: It has either `url` or `service`.
+                      properties:
+                        query:
+                          description: PromQL, as a Go template.
+                          type: string
+                        secretRef:
+                          description: >-
+                            A Secret with a `token`, or a `username` and a `password`, and perhaps a
+                            `ca.crt`. It goes with `url`.
+                          nullable: true
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              description: "Default: that of the object which names it. The GitSync needs the right to read it."
+                              nullable: true
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        service:
+                          description: Reached through the API server.
+                          nullable: true
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            port:
+                              format: uint16
+                              maximum: 65535.0
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - name
+                          - namespace
+                          - port
+                          type: object
+                        url:
+                          type: string
+                      required:
+                      - query
+                      type: object
+                  required:
+                  - name
+                  - prometheus
+                  type: object
+                type: array
               confirmBatchNum:
                 description: Changing this in Git to the batch just done opens that batch's gate.
                 format: uint32
@@ -2183,7 +3228,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 e538869c23
+    lockstep.dev/written-by: 0.1.0 82af926226
   labels:
     app.kubernetes.io/part-of: lockstep
   name: moduledeployments.lockstep.dev
@@ -2277,6 +3322,88 @@ spec:
                 type: object
               baseDeploymentName:
                 type: string
+              checks:
+                description: Metrics that must stay within their bounds after each batch.
+                items:
+                  properties:
+                    count:
+                      description: "How many measurements have to be within the bounds. Default: 5."
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    failureLimit:
+                      description: "How many may be outside them. Default: 0."
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    intervalSeconds:
+                      description: "Seconds before the first measurement, and between two. Default: 30."
+                      format: uint64
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    max:
+                      description: No series may be above this.
+                      format: double
+                      nullable: true
+                      type: number
+                    min:
+                      description: No series may be below this.
+                      format: double
+                      nullable: true
+                      type: number
+                    name:
+                      type: string
+                    prometheus:
+                      description: It has either `url` or `service`.
+                      properties:
+                        query:
+                          description: PromQL, as a Go template.
+                          type: string
+                        secretRef:
+                          description: >-
+                            A Secret with a `token`, or a `username` and a `password`, and perhaps a
+                            `ca.crt`. It goes with `url`.
+                          nullable: true
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              description: "Default: that of the object which names it. The GitSync needs the right to read it."
+                              nullable: true
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        service:
+                          description: Reached through the API server.
+                          nullable: true
+                          properties:
+                            name:
+                              type: string
+                            namespace:
+                              type: string
+                            port:
+                              format: uint16
+                              maximum: 65535.0
+                              minimum: 0.0
+                              type: integer
+                          required:
+                          - name
+                          - namespace
+                          - port
+                          type: object
+                        url:
+                          type: string
+                      required:
+                      - query
+                      type: object
+                  required:
+                  - name
+                  - prometheus
+                  type: object
+                type: array
               confirmBatchNum:
                 description: Changing this in Git to the batch just done opens that batch's gate.
                 format: uint32
@@ -2904,7 +4031,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 496a0bd20d
+    lockstep.dev/written-by: 0.1.0 321775044f
   labels:
     app.kubernetes.io/part-of: lockstep
   name: lockstep-interventions
@@ -2921,6 +4048,8 @@ spec:
       resources:
       - gitsyncs
       - gitsyncs/status
+      - gitsyncsets
+      - gitsyncsets/status
   validations:
   - expression: >-
       variables.requests.all(id, variables.requests[id].intervention.by ==

@@ -2,6 +2,9 @@
 //!
 //! `docs/design.md` says what each folder is for, and which others it may use.
 
+// A link to another cluster is a client within a client, whose futures nest deeply.
+#![recursion_limit = "256"]
+
 mod api;
 mod cli;
 mod destination;

@@ -1,7 +1,7 @@
 //! When a commit goes wrong: halts, fixes that move up, and what people can ask for.
 
 use crate::support::manifests::*;
-use crate::support::{Json, World, until};
+use crate::support::{Json, World};
 
 /// A goes wrong, B is unrelated, and `fix` makes C.
 fn a_b_c(a: &str, phase: &str, cause: &str, fix: impl Fn(&World, &str) -> String) -> World {

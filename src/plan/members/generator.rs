@@ -108,7 +108,11 @@ impl Generator {
         let kind = match names[..] {
             [kind] if KINDS.contains(&kind) => kind,
             [other] => {
-                return Err(Flaw::new(place, format!("lockstep has no generator {other}"), text::suggest(other, KINDS)));
+                return Err(Flaw::new(
+                    place,
+                    format!("lockstep has no generator {other}"),
+                    text::suggest(other, KINDS),
+                ));
             }
             _ => {
                 return Err(Flaw::new(

@@ -149,3 +149,16 @@ pub fn note(metadata: &str, text: &str) -> String {
 pub fn note_in_job(metadata: &str, text: &str) -> String {
     request(metadata, "note", &format!("{{name: text, value: {text}}}"), "")
 }
+
+/// The GitSyncSet `app`, with a member for each of `envs` that reads the folder of its name. `more` goes over its spec.
+pub fn set(repo: &str, envs: &[&str], more: serde_json::Value) -> String {
+    use serde_json::json;
+    let elements: Vec<_> = envs.iter().map(|env| json!({"env": env})).collect();
+    let template = json!({"metadata": {"name": "{{.env}}", "labels": {"env": "{{.env}}"}}, "spec": {"repo": repo, "path": "{{.env}}"}});
+    let stages =
+        json!([{"name": "staging", "selector": {"matchLabels": {"env": "staging"}}}, {"name": "prod", "selector": {}}]);
+    let mut spec = json!({"generators": [{"list": {"elements": elements}}], "template": template, "stages": stages});
+    json_patch::merge(&mut spec, &more);
+    json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "GitSyncSet", "metadata": {"name": "app"}, "spec": spec})
+        .to_string()
+}

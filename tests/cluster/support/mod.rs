@@ -6,6 +6,7 @@ pub mod charts;
 pub mod forge;
 pub mod gitea;
 pub mod manifests;
+pub mod others;
 mod process;
 pub mod proxy;
 mod repo;

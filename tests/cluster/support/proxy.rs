@@ -31,13 +31,18 @@ struct State {
 
 pub struct Proxy {
     pub kubeconfig: PathBuf,
+    pub url: String,
     state: Arc<(Mutex<State>, Condvar)>,
     _upstream: Daemon,
 }
 
 impl Proxy {
     pub fn start(world: &World) -> Self {
-        let flags = ["proxy", "--port=0", "--reject-paths=^$", "--kubeconfig", &api::kubeconfig()];
+        Self::before(world, &api::kubeconfig())
+    }
+
+    pub fn before(world: &World, kubeconfig: &str) -> Self {
+        let flags = ["proxy", "--port=0", "--reject-paths=^$", "--kubeconfig", kubeconfig];
         let upstream = Daemon::start(Command::new("kubectl").args(flags));
         let address = eventually("kubectl proxy", || {
             Some(upstream.log().split_once("serve on ")?.1.split_once('\n')?.0.to_string())
@@ -57,7 +62,7 @@ impl Proxy {
                 std::thread::spawn(move || relay(client, &address, &state));
             }
         });
-        Self { kubeconfig, state, _upstream: upstream }
+        Self { kubeconfig, url: format!("http://{own}"), state, _upstream: upstream }
     }
 
     pub fn daemon(&self, world: &World) -> Command {

@@ -123,6 +123,18 @@ impl World {
         self.await_status(&format!("{phase}: {words}"), |it| it["phase"] == phase && it.text("message").contains(words))
     }
 
+    /// Waits until the set `app` is in this phase, with these words in its message.
+    #[track_caller]
+    pub fn await_set(&self, phase: &str, words: &str) -> Value {
+        let holds = |it: &Value| it["phase"] == phase && it.text("message").contains(words);
+        eventually(&format!("{phase}: {words}"), || Some(self.get("gitsyncsets", "app")["status"].take()).filter(holds))
+    }
+
+    /// A daemon for the set `app` and its members.
+    pub fn set_daemon(&self) -> Daemon {
+        Daemon::start(&mut self.command(&["run", "app", "--lease-seconds", "4", "--no-dashboard"]))
+    }
+
     pub fn records(&self) -> Vec<Value> {
         self.ask("log", &["-o", "json"]).ok().json().as_array().unwrap().clone()
     }
@@ -264,7 +276,7 @@ impl Drop for World {
         }
         // Deleting a namespace takes hundreds of requests. Only what runs or listens is in the way of other tests.
         for (group, kinds) in [
-            ("apis/lockstep.dev/v1alpha1", &["gitsyncs"][..]),
+            ("apis/lockstep.dev/v1alpha1", &["gitsyncsets", "gitsyncs"][..]),
             ("apis/apps/v1", &["deployments", "statefulsets", "daemonsets", "replicasets"]),
             ("apis/autoscaling/v2", &["horizontalpodautoscalers"]),
             ("apis/batch/v1", &["cronjobs", "jobs"]),
