@@ -80,6 +80,16 @@ class Contender(ABC):
         """Follows a folder of Applications."""
 
     @abstractmethod
+    def add_set(self, name: str, stages: dict[str, str]) -> None:
+        """Puts the folder into a namespace for each member. `stages` has each member's stage, and they go in order."""
+
+    @abstractmethod
+    def nudge_set(self, name: str, members: list[str]) -> None: ...
+
+    @abstractmethod
+    def set_settled(self, name: str) -> bool: ...
+
+    @abstractmethod
     def nudge(self, name: str) -> None: ...
 
     @abstractmethod
@@ -126,8 +136,20 @@ class Contender(ABC):
             process.wait()
 
 
+def set_of(stages: dict[str, str], spec: Json) -> Json:
+    """What a GitSyncSet and an ApplicationSet have in common."""
+    elements = [{"name": name, "stage": stage} for name, stage in stages.items()]
+    metadata = {"name": "{{.name}}", "labels": {"stage": "{{.stage}}"}}
+    return {"generators": [{"list": {"elements": elements}}], "template": {"metadata": metadata, "spec": spec}}
+
+
+def selectors(stages: dict[str, str]) -> list[Json]:
+    return [{"matchExpressions": [{"key": "stage", "operator": "In", "values": [it]}]} for it in sorted(set(stages.values()))]
+
+
 class Lockstep(Contender):
     SYNCS = "/apis/lockstep.dev/v1alpha1/namespaces/default/gitsyncs"
+    SETS = "/apis/lockstep.dev/v1alpha1/namespaces/default/gitsyncsets"
 
     def start(self, binary: str) -> None:
         subprocess.run([binary, "install", "--crds"], check=True, stdout=sys.stderr)
@@ -143,6 +165,18 @@ class Lockstep(Contender):
 
     def add_tree(self, name: str) -> None:
         self.create(name, layout="ArgoCD")
+
+    def add_set(self, name: str, stages: dict[str, str]) -> None:
+        spec = set_of(stages, {"repo": REPO, "branch": "main", "path": name, "targetNamespace": "{{.name}}"})
+        spec["stages"] = [{"name": f"stage-{i}", "selector": it} for i, it in enumerate(selectors(stages))]
+        self.api.call("POST", self.SETS, {"apiVersion": "lockstep.dev/v1alpha1", "kind": "GitSyncSet",
+                                          "metadata": {"name": name}, "spec": spec})
+
+    def nudge_set(self, name: str, members: list[str]) -> None:
+        self.api.merge(f"{self.SETS}/{name}", {"metadata": {"annotations": {"lockstep.dev/refresh": str(time.time())}}})
+
+    def set_settled(self, name: str) -> bool:
+        return bool(self.api.find(f"{self.SETS}/{name}").get("status", {}).get("phase") == "Synced")
 
     def nudge_tree(self, root: str, apps: list[str]) -> list[str]:
         self.nudge(root)
@@ -180,12 +214,12 @@ class Argo(Contender):
 
     def start(self, binary: str) -> None:
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        for kind in ("Application", "AppProject"):
-            plural = kind.lower() + "s"
+        for kind in ("Application", "AppProject", "ApplicationSet"):
+            plural, subresources = kind.lower() + "s", {"subresources": {"status": {}}} if kind == "ApplicationSet" else {}
             self.api.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", {
                 "metadata": {"name": plural + ".argoproj.io"},
                 "spec": {"group": "argoproj.io", "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-                         "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}]}})
+                         "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema, **subresources}]}})
         labels = {"app.kubernetes.io/part-of": "argocd"}
         core = "/api/v1/namespaces/default/"
         self.api.call("POST", core + "configmaps", {"metadata": {"name": "argocd-cm", "labels": labels}})
@@ -212,6 +246,24 @@ class Argo(Contender):
 
     def add_tree(self, name: str) -> None:
         self.create(application(name, "default", source=source(name)))
+
+    def add_set(self, name: str, stages: dict[str, str]) -> None:
+        self.spawn("sets", "argocd", "--loglevel", "warn", "--namespace", "default", "--enable-progressive-syncs",
+                   "--argocd-repo-server", "127.0.0.1:8081", "--repo-server-plaintext", "--metrics-addr", "127.0.0.1:8090",
+                   "--probe-addr", "127.0.0.1:8091", "--webhook-addr", "127.0.0.1:8092",
+                   ARGOCD_BINARY_NAME="argocd-applicationset-controller",
+                   ARGOCD_K8S_CLIENT_QPS="5000", ARGOCD_K8S_CLIENT_BURST="10000")
+        spec = set_of(stages, application(name, "{{.name}}", source=source(name))["spec"])
+        strategy = {"type": "RollingSync", "rollingSync": {"steps": selectors(stages)}}
+        self.create(argo_object("ApplicationSet", name, {**spec, "goTemplate": True, "strategy": strategy}))
+
+    def nudge_set(self, name: str, members: list[str]) -> None:
+        for member in members:
+            self.nudge(member)
+
+    def set_settled(self, name: str) -> bool:
+        members = self.api.find(f"{self.GROUP}/applicationsets/{name}").get("status", {}).get("applicationStatus", [])
+        return {it["status"] for it in members} == {"Healthy"}
 
     def nudge_tree(self, root: str, apps: list[str]) -> list[str]:
         for name in [*apps, root]:

@@ -34,7 +34,8 @@ fn table(status: &GitSyncStatus, members: &BTreeMap<String, GitSyncStatus>) {
             let reached = member.member.as_ref().and_then(|it| it.reached).map(String::from).or(member.applied_commit);
             let at = text::short(reached.as_deref().unwrap_or("none")).into();
             let phase = print::phase(member.phase).to_string();
-            rows.push(vec![format!("{}{of}", batch.stage), name.clone(), phase, at, text::head(&member.message, 100)]);
+            let message = text::head(if member.phase == api::Phase::Synced { "" } else { &member.message }, 100);
+            rows.push(vec![format!("{}{of}", batch.stage), name.clone(), phase, at, message]);
         }
     }
     let has_stages = batches().any(|it| !it.stage.is_empty());
@@ -117,15 +118,6 @@ pub async fn await_sets(
     Ok(ended)
 }
 
-pub fn refuse_source_flags(set: &GitSyncSet, source: &Source) -> Result<()> {
-    match source.over(Default::default()) == Default::default() {
-        true => Ok(()),
-        false => {
-            Err(Stop(Exit::Usage, format!("{} is a set, so its template says what its members read", set.name_any())))
-        }
-    }
-}
-
 pub async fn sync(
     session: &Session,
     set: GitSyncSet,
@@ -134,7 +126,7 @@ pub async fn sync(
     lease: &Lease,
     output: &Output,
 ) -> Result<Exit> {
-    refuse_source_flags(&set, source)?;
+    source.refuse_for_set(&set.name_any())?;
     let (interrupted, stop, mut progress, name) =
         (on_signal()?, CancellationToken::new(), Progress::start(), set.name_any());
     let (ledger, mut last, mut records) =

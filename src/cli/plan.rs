@@ -27,7 +27,7 @@ pub async fn plan(
             return Err(Stop(Exit::Usage, format!("{name} is a set, so ask that of a member")));
         }
         Some(set) => {
-            super::fleet::refuse_source_flags(&set, source)?;
+            source.refuse_for_set(name)?;
             prepare::preview_set(&session.of_set(&set.name_any())?, &remotes, rev, from).await?
         }
         None => {

@@ -42,9 +42,11 @@ pub fn render(text: &str, data: &Value, missing: Missing) -> Result<String, Stri
     }
     let mut template = Template::with_limits(Limits::DEFAULT.with_output_bytes(MAX_OUTPUT_BYTES));
     template.add_funcs(functions::ALL);
-    parse_into(template, text)?.render(&Context::from(convert(data, missing))).map_err(|error| match error {
-        gtmpl_ng::ExecError::NoFieldFor(field, _) => format!("there is no value for .{field}"),
-        other => first_line(other),
+    parse_into(template, text)?.render(&Context::from(convert(data, missing))).map_err(|error| {
+        // The library gives this cause only as text, which goes on to print all the data.
+        let error = first_line(error);
+        let field = error.split_once("no field `").and_then(|(_, rest)| rest.split_once('`'));
+        field.map_or_else(|| error.clone(), |(field, _)| format!("there is no value for .{field}"))
     })
 }
 

@@ -1,9 +1,10 @@
 //! GitSyncs and sets whose destinations are other API servers.
 
+use crate::modules;
 use crate::support::manifests::*;
 use crate::support::others::{Cluster, clusters};
 use crate::support::proxy::Proxy;
-use crate::support::{Daemon, Json, World, until};
+use crate::support::{Daemon, Json, World, program, project, run, until};
 use serde_json::{Value, json};
 
 const ENVS: [&str; 3] = ["staging", "prod-eu", "prod-us"];
@@ -119,7 +120,7 @@ fn a_commit_goes_through_three_clusters_stage_by_stage() {
 }
 
 #[test]
-fn operations_batches_drift_and_plans_work_in_another_cluster_with_credentials_that_change() {
+fn operations_batches_modules_drift_and_plans_work_in_another_cluster_with_credentials_that_change() {
     let world = World::new();
     let [there, home, _] = &clusters(&world);
     home.prepare(&world);
@@ -159,11 +160,13 @@ fn operations_batches_drift_and_plans_work_in_another_cluster_with_credentials_t
     world.delete("serviceaccounts", "first");
     world.commit("Notes", &[("exec.yaml", &note("exec", "exec")), ("job.yaml", &note_in_job("job", "job"))]);
     world.commit("Upgrade", &[("db.yaml", &db_at(2, V2))]);
+    world.commit("Module", &[("base.yaml", &modules::base(1)), ("app.yaml", &modules::module("app", "v1", 1, "", ""))]);
     world.repo.git(&["push", "-q", world.repo.url(), "HEAD:refs/heads/topic"]);
     lockstep(&["plan", "app", "--rev", "topic"]).ok().says("run OpsRequest").says("roll");
     world.repo.push();
     lockstep(&["sync", "app"]).ok().says("Applied").says("batch 2 of 2");
     assert_eq!((world.journal(), world.image("pods", "db-0")), (vec!["exec".into(), "job".into()], V2.into()));
+    assert_eq!(modules::active(&world), ["app:v1"]);
     world.patch("configmaps", "a", json!({"data": {"value": "by hand"}}));
     until("the repair", || world.value("a") == "0");
     lockstep(&["diff", "app"]).ok();
@@ -258,4 +261,15 @@ fn a_flux_kustomization_and_an_application_name_their_clusters() {
     world.push("Remove", &[("flux/far.yaml", ""), ("flux/.keep", " ")]);
     world.sync().ok();
     until("the child's objects to go", || other.get("configmap/far").is_null());
+}
+
+#[test]
+fn the_fleet_example_keeps_a_bad_commit_from_production() {
+    let world = World::new();
+    let (clusters, namespace) = (clusters(&world), format!("{}-demo", world.namespace));
+    let mut example = std::process::Command::new(project("examples/fleet/run"));
+    example.args(clusters.each_ref().map(|it| &it.kubeconfig)).env("LOCKSTEP", program());
+    let outcome = run(example.env("DEMO_NAMESPACE", &namespace).env("TMPDIR", world.folder.path()), "");
+    clusters.iter().for_each(|it| drop(it.kubectl(&["delete", "namespace", &namespace, "--wait=false"], "")));
+    outcome.ok().says("stage staging: shop-staging is Halted").says("another port (with ").says("us: port 8080");
 }

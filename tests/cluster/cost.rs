@@ -101,6 +101,25 @@ fn new_apps_share_the_search_for_their_ledgers_and_read_nothing_that_they_create
 }
 
 #[test]
+fn a_set_at_rest_makes_no_requests_for_its_members() {
+    let (world, envs) = (World::new(), ["staging", "eu", "us"]);
+    envs.iter().for_each(|env| drop(world.push("Start", &[(&format!("{env}/a.yaml"), &config(env, 0))])));
+    let (proxy, (url, _)) = (Proxy::start(&world), crate::remotes::git_daemon(&world));
+    world.apply(&set(&url, &envs, json!({"template": {"spec": {"pollSeconds": 1}}})));
+    let mut daemon = world.command(&["run", "app", "--lease-seconds", "4", "--no-dashboard"]);
+    let _daemon = Daemon::start(daemon.env("KUBECONFIG", &proxy.kubeconfig));
+    world.await_set("Synced", "in 3 members");
+    // The Lease is the clock. Five renewals outlast several polls of Git.
+    let mut renewals = 0;
+    until("a run of renewals with nothing between them", || {
+        for request in proxy.requests() {
+            renewals = if request.contains("/leases") { renewals + 1 } else { 0 };
+        }
+        renewals >= 5
+    });
+}
+
+#[test]
 fn a_new_workload_is_read_once_its_controller_has_seen_it() {
     let world = World::new();
     let add = |name: &str| world.push("Add", &[(&format!("{name}.yaml"), &workload("Deployment", name, 0, V1, ""))]);

@@ -234,3 +234,33 @@ fn a_long_plan_is_cut_a_gate_is_reported_and_a_fix_can_be_planned() {
     let (_, fix) = review.propose("fix", &[("app/a.yaml", &config("a", 3))]);
     forge.await_status(&fix, PLAN, "success: 1 to update");
 }
+
+#[test]
+fn a_set_comments_once_for_members_whose_changes_are_equal() {
+    let world = World::new();
+    let forge = StandIn::start(&world, false);
+    let review = Review { world: &world, forge: &forge };
+    let envs = ["staging", "eu", "us"];
+    let files = |value: u32| [("staging/a.yaml", config("own", value)), ("prod/a.yaml", config("a", value))];
+    let (old, new) = (files(0), files(1));
+    review.push("main", "Start", &old.each_ref().map(|(name, text)| (*name, &**text)));
+    world.secret("git", json!({"username": "bot", "token": forge.token()}));
+    let mut spec = forge.spec();
+    let own = json!({
+        "path": r#"{{ if eq .env "staging" }}staging{{ else }}prod{{ end }}"#, "secretRef": {"name": "git"}, "pollSeconds": 1,
+        "targetNamespace": format!("{}-{{{{.env}}}}", world.namespace),
+    });
+    json_patch::merge(&mut spec, &own);
+    let _namespaces = envs.map(|env| {
+        world.cluster_wide("/api/v1/namespaces", &json!({"metadata": {"name": format!("{}-{env}", world.namespace)}}))
+    });
+    world.apply(&set("", &envs, json!({"template": {"spec": spec}})));
+    let _daemon = world.set_daemon();
+    world.await_set("Synced", "in 3 members");
+    let (number, _) = review.propose("change", &new.each_ref().map(|(name, text)| (*name, &**text)));
+    let plan = forge.await_comment(number, "eu, us");
+    assert!(plan.contains("staging") && plan.matches("```diff").count() == 2, "{plan}");
+    let merged = review.land(number, Style::Merge);
+    forge.await_status(&merged, SYNC, "success");
+    assert_eq!(world.get("gitsyncs", "us").text("status.appliedCommit"), merged);
+}

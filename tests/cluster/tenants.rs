@@ -276,6 +276,56 @@ fn a_tenant_reaches_no_inner_address_and_hears_no_answer() {
 }
 
 #[test]
+fn a_tenants_kubeconfig_or_check_reaches_nothing_that_only_the_daemon_can() {
+    let (landlord, (world, account)) = (Landlord::allowing("localhost"), tenant());
+    grant(&world, &account, "--clusterrole=lockstep-tenant", "patch configmaps");
+    let visits = Arc::new(AtomicUsize::new(0));
+    let count = visits.clone();
+    let inner = web::serve(move |_, _| count.fetch_add(1, SeqCst).to_string());
+    let shows = |words: &str| {
+        let status = world.await_status(words, |status| status.to_string().contains(words));
+        assert_eq!(visits.load(SeqCst), 0, "{status}");
+    };
+    let push = |prometheus: Value, image| {
+        let checks = json!([{"name": "a", "max": 1, "intervalSeconds": 1, "prometheus": prometheus}]);
+        let rollout = batches("StatefulSet", "db", "batchCount: 1", &format!("  checks: {checks}\n"));
+        let db = workload("StatefulSet", "db", 1, image, "");
+        let message = format!("Check\n\nLockstep-Fixes: {}", world.repo.head());
+        world.push(&message, &[("db.yaml", &db), ("rollout.yaml", &rollout)])
+    };
+    world.push("Start", &[("db.yaml", &workload("StatefulSet", "db", 1, V1, ""))]);
+    let (url, _) = git_daemon(&world);
+    landlord.admit(&world, &url.replace("127.0.0.1", "localhost"));
+    world.await_synced(&world.repo.head());
+    push(json!({"url": inner, "query": "up"}), V2);
+    shows("--allow-host 127.0.0.1");
+    push(json!({"service": {"namespace": landlord.home.namespace, "name": "a", "port": 80}, "query": "up"}), V2);
+    shows("services/proxy");
+
+    world.delete("gitsyncs", "app");
+    let kubeconfig = |cluster: Value, user: Value| {
+        let context = json!({"name": "a", "context": {"cluster": "a", "user": "a"}});
+        let (clusters, users) = (json!([{"name": "a", "cluster": cluster}]), json!([{"name": "a", "user": user}]));
+        let all = json!({"current-context": "a", "contexts": [context], "clusters": clusters, "users": users});
+        json!({"kubeconfig": all.to_string()})
+    };
+    landlord.home.secret("there", kubeconfig(json!({"server": inner}), json!({})));
+    landlord.admit(&world, &url);
+    world.configure(json!({"cluster": {"secretRef": {"name": "there", "namespace": landlord.home.namespace}}}));
+    shows("forbidden");
+    let outside = json!({"server": "https://localhost:1"});
+    for (name, cluster, user, words) in [
+        ("inner", json!({"server": inner}), json!({}), "--allow-host 127.0.0.1"),
+        ("file", outside.clone(), json!({"tokenFile": "/etc/hostname"}), "has tokenFile"),
+        ("program", outside, json!({"exec": {"command": "true"}}), "has exec"),
+    ] {
+        world.secret(name, kubeconfig(cluster, user));
+        world.configure(json!({"cluster": {"secretRef": {"name": name, "namespace": null}}}));
+        shows(words);
+    }
+}
+
+#[test]
 fn a_viewer_looks_and_an_approver_acts_in_their_own_name() {
     let (_landlord, world) = (Landlord::new(), World::with(&[("a.yaml", &config("a", 1))]));
     let as_role = |role: &str| {

@@ -4,6 +4,7 @@ use crate::api::{
     ClusterRef, ClusterSecret, Decryption, GitSyncSpec, HelmSettings, Layout, OnTheWay, RequestType, SecretRef,
     Upstream, local_path,
 };
+use crate::cli::{Exit, Stop};
 use crate::destination::Ambient;
 use crate::model::Time;
 use crate::source::network::Allowed;
@@ -251,6 +252,11 @@ impl Output {
 }
 
 impl Source {
+    pub fn refuse_for_set(&self, name: &str) -> crate::cli::Result<()> {
+        let message = format!("{name} is a set, so its template says what its members read");
+        if self.over(Default::default()) == Default::default() { Ok(()) } else { Err(Stop(Exit::Usage, message)) }
+    }
+
     pub fn operations(&self) -> Option<OnTheWay> {
         on_the_way(self.run_ops, self.skip_ops)
     }

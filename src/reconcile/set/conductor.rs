@@ -3,7 +3,7 @@
 use super::history::History;
 use super::roll::Roll;
 use super::roster::{Lookout, Roster, config_of};
-use crate::api::{self, GitSyncSet};
+use crate::api::{self, GitSyncSet, MemberHealth, Verb};
 use crate::destination::{self, Destination, Lease};
 use crate::ledger::{Ledger, Stored};
 use crate::model::Time;
@@ -23,6 +23,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 /// For this long another daemon that was alive is taken to be so.
 pub const LEASE_PERIOD: Duration = Duration::from_secs(2);
+/// How long after a takeover a request waits for the members to report again.
+const WARM_UP: Duration = Duration::from_secs(15);
 
 pub struct Conductor {
     pub host: Arc<Host>,
@@ -42,6 +44,7 @@ pub struct Conductor {
     companions: Vec<AbortOnDropHandle<()>>,
     /// Whether each other daemon that writes for a member is alive, and when that was seen.
     daemons: BTreeMap<String, (bool, Instant)>,
+    began: Instant,
 }
 
 impl Conductor {
@@ -75,6 +78,7 @@ impl Conductor {
             history: None,
             companions: Vec::new(),
             daemons: BTreeMap::new(),
+            began: Instant::now(),
             set,
             destination,
             ledger,
@@ -118,6 +122,17 @@ impl Conductor {
             .into_iter()
             .map(|it| AbortOnDropHandle::new(tokio::spawn(it)))
             .collect()
+    }
+
+    /// Members whose writer has just changed look different for a moment, which would void a request that was made for
+    /// how they were. Returns how long it may still wait for them.
+    pub fn awaits_members(&self, survey: &Survey) -> Option<Duration> {
+        let mut requests = self.set.status.iter().flat_map(|it| it.requests.values());
+        let is_asked = requests.any(|it| matches!(it.intervention.action, Verb::Approve | Verb::Retry | Verb::Skip));
+        let is_unheard = |it: &Arc<Sighting>| {
+            !it.is_served || (it.health() == MemberHealth::Unknown && it.status.reached.is_some() && !it.is_stopped())
+        };
+        WARM_UP.checked_sub(self.began.elapsed()).filter(|_| is_asked && survey.members.values().any(is_unheard))
     }
 
     /// Whether any member's writer is another process.

@@ -53,7 +53,9 @@ pub async fn take_turns(conductor: &mut Conductor, sets: &mut watch::Receiver<Ar
                     }
                     Setback::Other(error) => (Problem::new(error.to_string(), ""), !error.needs_a_person()),
                 };
-                tracing::info!(set = conductor.set.name_any(), %problem, "cannot go on");
+                if !conductor.publisher.latest().problems.contains(&problem) {
+                    tracing::info!(set = conductor.set.name_any(), %problem, "cannot go on");
+                }
                 let standing = match is_outage {
                     true => Standing::retrying(&problem.to_string(), *away_since.get_or_insert(now)),
                     false => Standing::halted(problem, Vec::new()),
@@ -96,6 +98,9 @@ async fn take_turn(
     let roster = conductor.roster().await.map_err(Setback::Generators)?;
     let work = async {
         let mut survey = conductor.survey(&roster).await?;
+        if let Some(left) = conductor.awaits_members(&survey) {
+            return Ok(Some(left));
+        }
         conductor.ledger.tell(Event::Fleet(News::Surveyed(&survey)));
         answer(conductor, &survey).await?;
         let measure_in = take_measurements(conductor, &survey).await;

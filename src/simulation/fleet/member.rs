@@ -97,8 +97,7 @@ impl Member {
     /// The commit with this flaw that it has written without its fix.
     pub fn runs(&self, commits: &[Commit], flaw: Flaw) -> Option<usize> {
         let newest = self.open.map(|(open, _)| open).or(self.place)?;
-        let is_fixed =
-            |bad| fix_of(commits, bad).is_some_and(|fix| Some(fix) <= self.place || self.taken.contains(&fix));
+        let is_fixed = |bad| fix_of(commits, bad).is_some_and(|fix| fix <= newest || self.taken.contains(&fix));
         (0..=newest).find(|it| commits[*it].flaw == Some(flaw) && !is_fixed(*it))
     }
 
