@@ -1017,7 +1017,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 f94cf79b5b
+    lockstep.dev/written-by: 0.1.0 dcfb334d33
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncsets.lockstep.dev
@@ -1339,6 +1339,10 @@ spec:
                           type: integer
                         cleared:
                           description: The last commit that they may apply.
+                          nullable: true
+                          type: string
+                        haltedAt:
+                          description: The commit that has halted it, or one of its members.
                           nullable: true
                           type: string
                         members:

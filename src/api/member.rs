@@ -106,6 +106,9 @@ pub struct BatchStatus {
     /// The last that they have let go on.
     #[schemars(with = "Option<String>")]
     pub passed: Option<CommitId>,
+    /// The commit that has halted it, or one of its members.
+    #[schemars(with = "Option<String>")]
+    pub halted_at: Option<CommitId>,
     pub waits_for: String,
 }
 

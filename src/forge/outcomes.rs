@@ -5,7 +5,7 @@ use super::client::Forge;
 use super::dialect::{State, Status, commit_id};
 use super::markdown::{Page, code};
 use crate::api::{Cursor, GitSyncStatus, Outcome, Phase, Record};
-use crate::model::text;
+use crate::model::{CommitId, text};
 use crate::reconcile::Subscription;
 use crate::source::git::Remote;
 use std::collections::HashMap;
@@ -26,10 +26,26 @@ pub struct Outcomes<'a> {
 fn status_of(record: &Record) -> Status {
     let (state, description) = match record.outcome {
         Outcome::Applied => (State::Success, "applied".into()),
+        Outcome::Passed => (State::Pending, "on its way through the stages".into()),
         Outcome::Skipped => (State::Failure, "skipped, in whole or in part".into()),
         _ => (State::Failure, record.problems.first().map(ToString::to_string).unwrap_or_default()),
     };
     Status { state, description }
+}
+
+/// What to say of each commit that a set's last member lacks.
+fn in_stages<'a>(name: &str, set: &'a GitSyncStatus) -> Vec<(&'a String, Page, Option<Status>)> {
+    let place = |id: Option<CommitId>| set.queue.iter().position(|it| commit_id(&it.commit) == id);
+    let describe = |(index, commit): (usize, &'a String)| {
+        let mut batches = set.fleet.iter().flat_map(|it| &it.batches).enumerate();
+        let (passed, batch) = batches.find(|(_, it)| place(it.passed) < Some(index))?;
+        let has_halted = place(batch.halted_at) == Some(index);
+        let state = if has_halted { State::Failure } else { State::Pending };
+        let status = (has_halted || passed > 0).then(|| Status { state, description: batch.title() });
+        let ways_on = if set.phase == Phase::Applying { &[] } else { &*set.ways_on };
+        Some((commit, Page::in_stage(name, commit, batch, ways_on, has_halted), status))
+    };
+    set.queue.iter().map(|it| &it.commit).enumerate().filter_map(describe).collect()
 }
 
 impl<'a> Outcomes<'a> {
@@ -47,7 +63,9 @@ impl<'a> Outcomes<'a> {
             if !is_superseded {
                 let known = record.pull_request.as_ref().map(|pull| pull.number);
                 self.tell(forge, &record.commit, known, &Page::outcome(name, record), Some(status_of(record))).await?;
-                self.unfinished.remove(&record.commit);
+                if record.outcome != Outcome::Passed {
+                    self.unfinished.remove(&record.commit);
+                }
             }
             cursor.record = Some(record.sequence);
         }
@@ -71,22 +89,25 @@ impl<'a> Outcomes<'a> {
             )
             .await?;
         }
+        for (commit, page, status) in in_stages(name, queue) {
+            self.tell(forge, commit, None, &page, status).await?;
+        }
+        let (end, description) = match queue.fleet {
+            Some(_) => ("has reached every member", "applied"),
+            None => ("has left the queue, and changed nothing", "no change"),
+        };
         let is_gone =
             |commit: &&String| queue.phase == Phase::Synced && queue.queue.iter().all(|it| it.commit != **commit);
         for commit in self.unfinished.keys().filter(is_gone).cloned().collect::<Vec<_>>() {
             let mut page = Page::default();
-            page.paragraph(format!(
-                "### {}: {} has left the queue, and changed nothing",
-                code(name),
-                text::short(&commit)
-            ));
+            page.paragraph(format!("### {}: {} {end}", code(name), text::short(&commit)));
             let status = self.unfinished.get(&commit).and_then(|told| told.status.as_ref());
             self.tell(
                 forge,
                 &commit,
                 None,
                 &page,
-                status.map(|_| Status { state: State::Success, description: "no change".into() }),
+                status.map(|_| Status { state: State::Success, description: description.into() }),
             )
             .await?;
             self.unfinished.remove(&commit);

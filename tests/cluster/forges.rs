@@ -261,6 +261,13 @@ fn a_set_comments_once_for_members_whose_changes_are_equal() {
     let plan = forge.await_comment(number, "eu, us");
     assert!(plan.contains("staging") && plan.matches("```diff").count() == 2, "{plan}");
     let merged = review.land(number, Style::Merge);
-    forge.await_status(&merged, SYNC, "success");
+    forge.await_status(&merged, "lockstep/set.app/sync", "success");
     assert_eq!(world.get("gitsyncs", "us").text("status.appliedCommit"), merged);
+
+    let (number, _) = review.propose("typo", &[("staging/a.yaml", "a: [")]);
+    let merged = review.land(number, Style::Merge);
+    forge.await_status(&merged, "lockstep/set.app/sync", "failure");
+    forge.await_comment(number, "has halted `stage staging`");
+    review.push("main", "Correct it", &[("staging/a.yaml", &config("own", 2))]);
+    forge.await_status(&merged, "lockstep/set.app/sync", "success");
 }

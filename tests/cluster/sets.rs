@@ -115,7 +115,7 @@ fn generators_follow_git_and_secrets_and_one_that_fails_changes_no_member() {
     for (more, words) in [
         (json!({"/template/metadata/name": "{{.tema}}"}), "spec.template.metadata.name: there is no value for .tema"),
         (json!({"/template/metadata/name": "{{.team}}"}), "two members are named x"),
-        (json!({"/template/spec": {"pth": "a"}}), "spec.template.spec.pth: a member has no such field"),
+        (json!({"/template/spec": {"pth": "a", "path": "a"}}), "spec.template.spec.pth: a member has no such field"),
         (
             json!({"/generators/0/matrix/generators/1/git/repoURL": "/nowhere"}),
             "generators[1].git: cannot read /nowhere",

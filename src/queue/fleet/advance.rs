@@ -28,6 +28,7 @@ pub fn advance(queue: &mut Queue, survey: &Survey, now: Time) {
             records.extend(record.filter(|_| fault.kind != FaultKind::Unwell));
             wave.fault = Some(fault);
         }
+        faults::settle_doubt(fleet, survey, place, now);
         let outcome = if place + 1 == survey.waves.len() { Outcome::Applied } else { Outcome::Passed };
         let passed = pass(fleet, survey, place, now);
         records
@@ -67,6 +68,7 @@ fn take_stock(fleet: &mut Fleet, survey: &Survey) {
         wave.passed.take_if(|it| order.place(*it).is_none());
         wave.soaks.retain(|it| order.place(it.commit).is_some());
         wave.fault.take_if(|it| order.place(it.commit).is_none());
+        wave.doubt.take_if(|it| order.place(it.commit).is_none());
         fleet.waves.push(wave);
     }
     for mend in survey.members.values().flat_map(|it| &it.status.mends) {

@@ -118,7 +118,7 @@ fn perform(queue: &mut Queue, intervention: &Intervention, survey: &Survey, now:
         }
         (Verb::Retry, _) => {
             let wave = offers.retry.and_then(|it| fleet.waves.get_mut(it)).ok_or("no check has stopped a stage")?;
-            wave.fault = None;
+            wave.end_fault();
             wave.soaks.iter_mut().for_each(|it| (it.since, it.tallies) = (now, Default::default()));
             (Outcome::Resumed, wave.reached(), format!("measure stage {} again", wave.stage))
         }

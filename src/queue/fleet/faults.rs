@@ -1,5 +1,6 @@
 //! A wave shows that something is wrong with the commits that it soaks. They then go on only with what put that right.
 
+use super::obstacle::{Conditions, Obstacle};
 use super::order::Place;
 use super::survey::{Survey, WaveRules};
 use crate::api::{MemberHealth, Mend, MoveCause};
@@ -50,16 +51,25 @@ pub fn find(fleet: &Fleet, survey: &Survey, place: usize, now: Time) -> Option<F
 /// Has the commits at fault go on only together with the changes since. Returns whether there are any.
 pub fn bind_to_later_changes(fleet: &mut Fleet, survey: &Survey, place: usize) -> bool {
     let (Some(rules), order) = (survey.waves.get(place), &survey.order) else { return false };
-    let newest = last_change(fleet, survey, rules);
-    let Some((fault, wave)) = fleet.waves.get(place).and_then(|it| Some((it.fault.as_ref()?, it))) else {
-        return false;
-    };
-    let (blamed, fixes) = (order.place(fault.commit), order.between(order.place(fault.commit), newest));
-    if let Some(&first) = order.between(order.place(wave.passed), blamed).first() {
-        let mend = |&fix| Mend { first, last: fault.commit, fix, cause: MoveCause::Stage };
-        fleet.mends.extend(fixes.iter().filter(|_| fault.kind != FaultKind::CheckBlind).map(mend));
+    let (newest, Some(wave)) = (last_change(fleet, survey, rules), fleet.waves.get(place)) else { return false };
+    for fault in wave.doubt.iter().chain(&wave.fault).filter(|it| it.kind != FaultKind::CheckBlind) {
+        let blamed = order.place(fault.commit);
+        let Some(&first) = order.between(order.place(wave.passed), blamed).first() else { continue };
+        for &fix in order.between(blamed, newest) {
+            let mend = Mend { first, last: fault.commit, fix, cause: MoveCause::Stage };
+            fleet.mends.extend(Some(mend).filter(|it| !fleet.mends.contains(it)));
+        }
     }
-    !fixes.is_empty() || wave.edited > fault.edition
+    wave.fault.as_ref().is_some_and(|it| order.place(it.commit) < newest || wave.edited > it.edition)
+}
+
+/// Goes on binding the changes that follow a fault, until the wave has shown that it is well with them.
+pub fn settle_doubt(fleet: &mut Fleet, survey: &Survey, place: usize, now: Time) {
+    let Some(wave) = fleet.waves.get(place).filter(|it| it.doubt.is_some() && it.fault.is_none()) else { return };
+    let soak = Conditions::of(fleet, survey, place).zip(wave.soaks.first());
+    let is_well = soak.is_some_and(|(all, soak)| matches!(all.obstacle(soak, now), None | Some(Obstacle::Gate)));
+    bind_to_later_changes(fleet, survey, place);
+    fleet.waves.get_mut(place).filter(|_| is_well).into_iter().for_each(|wave| wave.doubt = None);
 }
 
 /// Ends a fault that is over.
@@ -74,7 +84,7 @@ pub fn review(fleet: &mut Fleet, survey: &Survey, place: usize) {
     };
     let has_changed = bind_to_later_changes(fleet, survey, place);
     if let Some(wave) = fleet.waves.get_mut(place).filter(|_| has_changed || kind == FaultKind::Unwell) {
-        wave.fault = None;
+        wave.end_fault();
         wave.soaks.retain(|_| !has_changed);
     }
 }

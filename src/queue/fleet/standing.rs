@@ -107,6 +107,13 @@ fn wait_of(fleet: &Fleet, survey: &Survey, place: usize, rules: &WaveRules, now:
     Wait { is_moving, left, ..waits.into_iter().min_by_key(|it| urgency(it.phase)).unwrap_or_else(idle) }
 }
 
+fn halted_at(fleet: &Fleet, survey: &Survey, place: usize, rules: &WaveRules) -> Option<CommitId> {
+    let (order, halted) = (&survey.order, survey.members_of(rules).filter(|(_, it)| it.phase == Phase::Halted));
+    let next = halted.filter_map(|(_, it)| Some(order.place(it.status.reached)? + 1)).min();
+    let fault = fleet.waves.get(place)?.fault.as_ref().filter(|it| it.kind != FaultKind::Unwell);
+    fault.map(|it| it.commit).or(order.at(next))
+}
+
 impl Queue {
     pub fn overview(&self, survey: &Survey, now: Time) -> Overview {
         let (nothing, order) = (Fleet::default(), &survey.order);
@@ -120,6 +127,7 @@ impl Queue {
             members: rules.members.clone(),
             cleared: order.at(survey.cleared(fleet, place)),
             passed: fleet.waves.get(place).and_then(|it| it.passed),
+            halted_at: halted_at(fleet, survey, place, rules),
             waits_for: text::head(&wait.what, 500),
         };
         let status = FleetStatus {
