@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 2778e1461c
+    lockstep.dev/written-by: 0.1.0 bdfc9896b9
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -620,6 +620,10 @@ spec:
                 description: Of a member of a set with stages.
                 nullable: true
                 properties:
+                  begun:
+                    description: The commit of its first sync, while that is open.
+                    nullable: true
+                    type: string
                   cause:
                     default: ""
                     description: Why it is not healthy.
@@ -1017,7 +1021,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 dcfb334d33
+    lockstep.dev/written-by: 0.1.0 ac00d054b8
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncsets.lockstep.dev
@@ -1447,6 +1451,10 @@ spec:
                 description: Of a member of a set with stages.
                 nullable: true
                 properties:
+                  begun:
+                    description: The commit of its first sync, while that is open.
+                    nullable: true
+                    type: string
                   cause:
                     default: ""
                     description: Why it is not healthy.

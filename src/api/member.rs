@@ -47,6 +47,9 @@ pub struct MemberStatus {
     /// The last commit that it has applied, or that changes nothing in it.
     #[schemars(with = "Option<String>")]
     pub reached: Option<CommitId>,
+    /// The commit of its first sync, while that is open.
+    #[schemars(with = "Option<String>")]
+    pub begun: Option<CommitId>,
     /// The last that wrote something.
     #[schemars(with = "Option<String>")]
     pub changed: Option<CommitId>,

@@ -1,6 +1,6 @@
 //! How far a set lets one member go.
 
-use crate::api::{FleetStatus, Intervention, Mend};
+use crate::api::{FleetStatus, Intervention, Mend, MoveCause};
 use crate::model::CommitId;
 use std::sync::Arc;
 
@@ -33,7 +33,9 @@ impl Clearance {
 
     /// The fixes that a commit has to take, each with its place among the `later` commits, in their order.
     pub fn mends_of(&self, open: CommitId, later: &[CommitId]) -> Vec<(usize, Mend)> {
-        let covers = |it: &&Mend| !later.contains(&it.first) && (it.last == open || later.contains(&it.last));
+        // A stage's suspects may change nothing here, and the culprit may be among the commits after them.
+        let reaches = |it: &Mend| it.cause == MoveCause::Stage || it.last == open || later.contains(&it.last);
+        let covers = |it: &&Mend| !later.contains(&it.first) && reaches(it);
         let placed = |mend: &Mend| Some((later.iter().position(|it| *it == mend.fix)?, *mend));
         let mut mends: Vec<_> = self.mends.iter().filter(covers).filter_map(placed).collect();
         mends.sort_by_key(|(place, _)| *place);

@@ -72,6 +72,7 @@ impl Queue {
         let is_held = self.line.commits.iter().any(|it| Some(*it) == up_to) && self.line.first_uncleared().is_some();
         MemberStatus {
             reached,
+            begun: self.open_commit().filter(|_| reached.is_none()),
             changed,
             given_up,
             mends,

@@ -38,8 +38,8 @@ pub struct Wave {
     /// What all its members have had since, oldest first.
     pub soaks: Vec<Soak>,
     pub fault: Option<Fault>,
-    /// A fault that has ended. Until the wave passes again, nobody knows which later change puts it right.
-    pub doubt: Option<Fault>,
+    /// The newest commit that something went wrong with. Until the wave passes again, any later change may be its fix.
+    pub doubt: Option<CommitId>,
     /// What its members have given up on, as far as this commit, has had a person's word.
     pub forgiven: Option<CommitId>,
 }
@@ -92,10 +92,6 @@ impl Trail {
 }
 
 impl Wave {
-    pub fn end_fault(&mut self) {
-        self.doubt = self.fault.take().filter(|it| it.kind != FaultKind::CheckBlind).or(self.doubt.take());
-    }
-
     /// The last commit that all its members have had.
     pub fn reached(&self) -> Option<CommitId> {
         self.soaks.last().map(|it| it.commit).or(self.passed)

@@ -63,9 +63,11 @@ fn a_gate_holds_a_batch_and_a_newcomer_joins_where_its_stage_is() {
 #[test]
 fn a_corrected_typo_and_a_changed_template_reach_production_after_staging() {
     let (world, envs) = (World::new(), ["staging", "prod"]);
-    push(&world, &envs, 0);
+    world.push("No start", &[("staging/a.yaml", "b: ["), ("prod/a.yaml", "b: [")]);
     world.apply(&set(world.repo.url(), &envs, json!({})));
     let _daemon = world.set_daemon();
+    world.await_set("Halted", "staging/a.yaml:1");
+    push(&world, &envs, 0);
     world.await_set("Synced", "");
     let typo = world.push("Typo", &[("staging/a.yaml", "a: ["), ("prod/a.yaml", "a: [")]);
     world.await_set("Halted", "staging/a.yaml:1");

@@ -28,7 +28,7 @@ pub fn advance(queue: &mut Queue, survey: &Survey, now: Time) {
             records.extend(record.filter(|_| fault.kind != FaultKind::Unwell));
             wave.fault = Some(fault);
         }
-        faults::settle_doubt(fleet, survey, place, now);
+        faults::follow_doubt(fleet, survey, place, now);
         let outcome = if place + 1 == survey.waves.len() { Outcome::Applied } else { Outcome::Passed };
         let passed = pass(fleet, survey, place, now);
         records
@@ -68,7 +68,7 @@ fn take_stock(fleet: &mut Fleet, survey: &Survey) {
         wave.passed.take_if(|it| order.place(*it).is_none());
         wave.soaks.retain(|it| order.place(it.commit).is_some());
         wave.fault.take_if(|it| order.place(it.commit).is_none());
-        wave.doubt.take_if(|it| order.place(it.commit).is_none());
+        wave.doubt.take_if(|it| order.place(*it).is_none());
         fleet.waves.push(wave);
     }
     for mend in survey.members.values().flat_map(|it| &it.status.mends) {
@@ -86,7 +86,8 @@ fn take_stock(fleet: &mut Fleet, survey: &Survey) {
         }
         for (name, member) in survey.members_of(rules) {
             let Some(up_to) = fleet.skipped.get(name).map(|it| order.place(*it)) else { continue };
-            let is_back = member.health() == MemberHealth::Healthy && order.place(member.status.reached) >= up_to;
+            let reached = order.place(member.status.reached);
+            let is_back = reached > up_to || (reached == up_to && member.health() == MemberHealth::Healthy);
             if is_back || (order.place(wave.passed) >= up_to && wave.passed_edition == edition) {
                 fleet.skipped.remove(name);
             }

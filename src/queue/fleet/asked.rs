@@ -1,6 +1,5 @@
 //! What a person can ask of a set.
 
-use super::faults;
 use super::obstacle::{Conditions, Obstacle};
 use super::survey::Survey;
 use crate::api::{Intervention, MemberHealth, OnTheWay, Outcome, Phase, Record, Request, Start, Verb};
@@ -109,7 +108,6 @@ fn perform(queue: &mut Queue, intervention: &Intervention, survey: &Survey, now:
         (Verb::Approve, _) => {
             let Approval { place, commit, soaks, is_gate } = offers.approval.ok_or("no stage holds a commit")?;
             require(is_gate || has_reason, "the stage has not passed the commit, so say why with --reason")?;
-            faults::bind_to_later_changes(fleet, survey, place);
             let wave = fleet.waves.get_mut(place).ok_or("there is no such stage")?;
             wave.forgiven = wave.fault.take().map(|it| it.commit).or(wave.forgiven);
             wave.soaks.iter_mut().take(soaks).for_each(|it| it.is_approved = true);
@@ -118,7 +116,7 @@ fn perform(queue: &mut Queue, intervention: &Intervention, survey: &Survey, now:
         }
         (Verb::Retry, _) => {
             let wave = offers.retry.and_then(|it| fleet.waves.get_mut(it)).ok_or("no check has stopped a stage")?;
-            wave.end_fault();
+            wave.fault = None;
             wave.soaks.iter_mut().for_each(|it| (it.since, it.tallies) = (now, Default::default()));
             (Outcome::Resumed, wave.reached(), format!("measure stage {} again", wave.stage))
         }

@@ -48,26 +48,35 @@ pub fn find(fleet: &Fleet, survey: &Survey, place: usize, now: Time) -> Option<F
     Some(wave.fault.iter().fold(found, |new, old| Fault { commit: old.commit, edition: old.edition, ..new }))
 }
 
-/// Has the commits at fault go on only together with the changes since. Returns whether there are any.
-pub fn bind_to_later_changes(fleet: &mut Fleet, survey: &Survey, place: usize) -> bool {
-    let (Some(rules), order) = (survey.waves.get(place), &survey.order) else { return false };
-    let (newest, Some(wave)) = (last_change(fleet, survey, rules), fleet.waves.get(place)) else { return false };
-    for fault in wave.doubt.iter().chain(&wave.fault).filter(|it| it.kind != FaultKind::CheckBlind) {
-        let blamed = order.place(fault.commit);
-        let Some(&first) = order.between(order.place(wave.passed), blamed).first() else { continue };
-        for &fix in order.between(blamed, newest) {
-            let mend = Mend { first, last: fault.commit, fix, cause: MoveCause::Stage };
-            fleet.mends.extend(Some(mend).filter(|it| !fleet.mends.contains(it)));
-        }
+/// Has the commits in doubt go on only together with the changes since.
+fn bind_to_later_changes(fleet: &mut Fleet, survey: &Survey, place: usize) {
+    let (Some((rules, wave)), order) = (survey.waves.get(place).zip(fleet.waves.get(place)), &survey.order) else {
+        return;
+    };
+    // A member may have been at work on the next commit when it showed.
+    let blamed = order.place(wave.doubt).max(Some(order.place(wave.passed).map_or(0, |it| it + 1)));
+    let suspects = order.between(order.place(wave.passed), blamed);
+    let Some((&first, &last)) = suspects.first().zip(suspects.last()) else { return };
+    for &fix in order.between(blamed, last_change(fleet, survey, rules)) {
+        let mend = Mend { first, last, fix, cause: MoveCause::Stage };
+        fleet.mends.extend(Some(mend).filter(|it| !fleet.mends.contains(it)));
     }
-    wave.fault.as_ref().is_some_and(|it| order.place(it.commit) < newest || wave.edited > it.edition)
 }
 
-/// Goes on binding the changes that follow a fault, until the wave has shown that it is well with them.
-pub fn settle_doubt(fleet: &mut Fleet, survey: &Survey, place: usize, now: Time) {
-    let Some(wave) = fleet.waves.get(place).filter(|it| it.doubt.is_some() && it.fault.is_none()) else { return };
-    let soak = Conditions::of(fleet, survey, place).zip(wave.soaks.first());
+/// From the first sign of trouble until the wave has shown that it is well, each change may be the one that is needed.
+pub fn follow_doubt(fleet: &mut Fleet, survey: &Survey, place: usize, now: Time) {
+    let (Some((rules, wave)), order) = (survey.waves.get(place).zip(fleet.waves.get(place)), &survey.order) else {
+        return;
+    };
+    let unwell = survey.counted(rules, &fleet.skipped).filter(|(_, it)| it.health() == MemberHealth::Unwell);
+    let of_members = unwell.map(|(_, it)| order.place(it.status.changed)).filter(|it| *it > order.place(wave.passed));
+    let of_fault = wave.fault.iter().filter(|it| it.kind != FaultKind::CheckBlind).map(|it| order.place(it.commit));
+    let old = order.place(wave.doubt);
+    // It stays at the first sign, so that the commit which showed it takes all later changes along.
+    let Some(doubt) = order.at(old.or(of_members.chain(of_fault).max().flatten())) else { return };
+    let soak = Conditions::of(fleet, survey, place).zip(wave.soaks.iter().find(|it| it.changes));
     let is_well = soak.is_some_and(|(all, soak)| matches!(all.obstacle(soak, now), None | Some(Obstacle::Gate)));
+    fleet.waves.get_mut(place).into_iter().for_each(|wave| wave.doubt = Some(doubt));
     bind_to_later_changes(fleet, survey, place);
     fleet.waves.get_mut(place).filter(|_| is_well).into_iter().for_each(|wave| wave.doubt = None);
 }
@@ -77,14 +86,13 @@ pub fn review(fleet: &mut Fleet, survey: &Survey, place: usize) {
     let Some((rules, wave)) = survey.waves.get(place).zip(fleet.waves.get(place)) else { return };
     // A member that is at work on a commit may be well again because of it.
     let is_calm = survey.counted(rules, &fleet.skipped).all(|(_, it)| it.health() == MemberHealth::Healthy);
-    let kind = match wave.fault.as_ref().map(|it| it.kind) {
-        None | Some(FaultKind::GivenUp) => return,
-        Some(FaultKind::Unwell) if !is_calm => return,
-        Some(kind) => kind,
-    };
-    let has_changed = bind_to_later_changes(fleet, survey, place);
+    let Some(&Fault { kind, commit, edition, .. }) = wave.fault.as_ref() else { return };
+    if kind == FaultKind::GivenUp || (kind == FaultKind::Unwell && !is_calm) {
+        return;
+    }
+    let has_changed = survey.order.place(commit) < last_change(fleet, survey, rules) || wave.edited > edition;
     if let Some(wave) = fleet.waves.get_mut(place).filter(|_| has_changed || kind == FaultKind::Unwell) {
-        wave.end_fault();
+        wave.fault = None;
         wave.soaks.retain(|_| !has_changed);
     }
 }

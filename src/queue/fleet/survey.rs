@@ -132,6 +132,12 @@ impl Survey {
 }
 
 impl Fleet {
+    /// The commits that the order has to reach back to, for these members.
+    pub fn landmarks<'a>(&'a self, members: &'a BTreeMap<String, Arc<Sighting>>) -> impl Iterator<Item = CommitId> {
+        let of_waves = self.waves.iter().flat_map(|it| [it.passed, it.doubt, it.soaks.first().map(|it| it.commit)]);
+        members.values().map(|it| it.status.reached.or(it.status.begun)).chain(of_waves).flatten()
+    }
+
     /// Whether the members of the wave at this place may be given their newest specs.
     pub fn may_edit(&self, place: usize) -> bool {
         self.waves.iter().take(place).all(|it| it.passed_edition == self.edition)

@@ -152,11 +152,8 @@ impl Conductor {
 
     /// The revisions that the members and the waves are at.
     fn revisions(&self, members: &BTreeMap<String, Arc<Sighting>>) -> BTreeSet<String> {
-        let fleet = self.ledger.head().fleet.as_deref();
-        let waves = fleet.iter().flat_map(|it| &it.waves);
-        let of_waves = waves.flat_map(|it| it.passed.into_iter().chain(it.soaks.first().map(|it| it.commit)));
         let commits: std::collections::HashSet<_> =
-            members.values().filter_map(|it| it.status.reached).chain(of_waves).collect();
+            self.ledger.head().fleet.as_deref().unwrap_or(&Default::default()).landmarks(members).collect();
         let live = self.roll.members.borrow();
         let starts = live
             .iter()

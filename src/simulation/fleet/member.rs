@@ -97,12 +97,16 @@ impl Member {
     /// The commit with this flaw that it has written without its fix.
     pub fn runs(&self, commits: &[Commit], flaw: Flaw) -> Option<usize> {
         let newest = self.open.map(|(open, _)| open).or(self.place)?;
-        let is_fixed = |bad| fix_of(commits, bad).is_some_and(|fix| fix <= newest || self.taken.contains(&fix));
+        let is_fixed = |bad| {
+            fix_of(commits, bad).is_some_and(|fix| fix <= self.place.unwrap_or(newest) || self.taken.contains(&fix))
+        };
         (0..=newest).find(|it| commits[*it].flaw == Some(flaw) && !is_fixed(*it))
     }
 
     pub fn work(&mut self, commits: &[Commit], clearance: &Clearance, now: u64, dice: &mut Rng) -> Option<Deed> {
         if self.suffers(Fault::Crash, now) {
+            // Its status names the daemon that died until the next has written one.
+            self.shown.is_served = false;
             return None;
         }
         let is_away = self.suffers(Fault::ServerOutage, now);
@@ -127,6 +131,7 @@ impl Member {
         let is_held = reach == 0 && clearance.up_to.is_some_and(|it| line.contains(&it));
         let status = MemberStatus {
             reached: if is_away { old.reached } else { self.place.map(id) },
+            begun: if is_away { old.begun } else { self.open.filter(|_| self.place.is_none()).map(|it| id(it.0)) },
             changed: if is_away { old.changed } else { self.trail.changed },
             mends: if is_away { old.mends.clone() } else { self.trail.mends.clone() },
             rests_at: clearance.up_to.filter(|_| !is_away && !is_held && (reach == 0 || has_failed)),

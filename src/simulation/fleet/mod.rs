@@ -6,7 +6,7 @@ mod observer;
 use super::faults::Fault;
 use super::journal::Journal;
 use crate::api::{Check, FleetStatus, GitSyncSpec, Intervention, OperationStrategy, Phase, Request, Stage, Verb};
-use crate::model::{CommitId, Digest, Time};
+use crate::model::{Digest, Time};
 use crate::queue::fleet::{News, Order, Overview, Sighting, Survey, WaveRules};
 use crate::queue::{Clearance, Event, Queue};
 use crate::state::{Config, Head, Reading};
@@ -161,17 +161,9 @@ impl Run {
             |it: &Member| Arc::new(Sighting { is_outdated: it.edition != self.edition, ..it.seen(self.now) });
         let members: BTreeMap<_, _> =
             self.members.iter().filter(|(_, it)| it.is_made).map(|(name, it)| (name.clone(), sighting(it))).collect();
-        let stored = self
-            .queue
-            .head()
-            .fleet
-            .iter()
-            .flat_map(|it| &it.waves)
-            .flat_map(|it| [it.passed, it.soaks.first().map(|it| it.commit)]);
+        let stored = self.queue.head().fleet.clone().unwrap_or_default();
         let starts = self.members.values().filter_map(|it| it.start.filter(|_| it.place.is_none())).map(id);
-        let named: Vec<CommitId> =
-            members.values().map(|it| it.status.reached).chain(stored).flatten().chain(starts).collect();
-        let base = named.into_iter().map(number).min().unwrap_or(self.commits.len() - 1);
+        let base = stored.landmarks(&members).chain(starts).map(number).min().unwrap_or(self.commits.len() - 1);
         let order = Arc::new(Order::new((base..self.commits.len()).map(id).collect(), Vec::new()));
         Survey { waves, members, order, specs: Digest::of_text(&format!("{} {}", self.edition, self.members.len())) }
     }
@@ -255,6 +247,10 @@ impl Run {
             if self.heard.batches.iter().map(|it| it.cleared).ne(overview.status.batches.iter().map(|it| it.cleared)) {
                 let cleared: Vec<_> = overview.status.batches.iter().map(|it| it.cleared.map(number)).collect();
                 self.journal.say(format!("cleared: {cleared:?}; {}", overview.standing.message));
+            }
+            for mend in overview.status.mends.iter().filter(|it| !self.heard.mends.contains(it)) {
+                let [first, last, fix] = [mend.first, mend.last, mend.fix].map(number);
+                self.journal.say(format!("#{first} to #{last} take #{fix} along"));
             }
             self.heard = overview.status;
         }

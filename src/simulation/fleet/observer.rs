@@ -1,6 +1,7 @@
 //! Judges a fleet by what its members do. It knows nothing of what the set has stored.
 
-use super::member::{Commit, Deed, Flaw, Member, fix_of, id};
+use super::member::{Commit, Deed, Flaw, Member, fix_of, id, number};
+use crate::api::MemberHealth;
 use crate::queue::fleet::WaveRules;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -74,7 +75,8 @@ impl Observer {
     /// A change of the template goes through the stages too.
     pub fn edits(&mut self, name: &str, edition: usize) {
         let stage = self.members[name].wave.0.clone();
-        let behind = self.earlier(name).find(|(_, it)| it.wave.0 < stage && it.edition < edition);
+        let behind =
+            self.earlier(name).find(|(_, it)| it.wave.0 < stage && it.edition < edition && it.skipped_to.is_none());
         self.violation = behind
             .map(|(other, _)| format!("{name} gets a template that {other} has not had"))
             .or(self.violation.clone());
@@ -92,7 +94,8 @@ impl Observer {
         let wave = self.members[name].wave.clone();
         for bad in [Flaw::Fails, Flaw::Crashes].into_iter().filter_map(|it| member.runs(commits, it)) {
             // A crash has shown once the set has heard of it.
-            if member.seen(now).status.healthy_since.is_none() && member.place >= Some(bad)
+            let seen = member.seen(now);
+            if seen.health() == MemberHealth::Unwell && seen.status.changed.map(number) >= Some(bad)
                 || commits[bad].flaw == Some(Flaw::Fails)
             {
                 self.shown.entry(bad).or_insert(wave.clone());
@@ -132,7 +135,12 @@ impl Observer {
         let is_spared = self.shown.get(&commit).is_some_and(|first| *first < self.members[name].wave)
             && self.earlier(name).all(|(_, it)| it.skipped_to < Some(commit) && it.since <= commit);
         match fix_of(commits, commit).filter(|fix| member.taken.contains(fix)) {
-            None if is_spared => return Err(format!("{name} applies #{commit} without its fix")),
+            None if is_spared => {
+                return Err(format!(
+                    "{name} applies #{commit} without its fix, after {:?} showed it",
+                    self.shown[&commit]
+                ));
+            }
             fix => self.mended += usize::from(is_spared && fix.is_some()),
         }
         Ok(())
