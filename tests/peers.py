@@ -215,11 +215,13 @@ class Argo(Contender):
     def start(self, binary: str) -> None:
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
         for kind in ("Application", "AppProject", "ApplicationSet"):
-            plural, subresources = kind.lower() + "s", {"subresources": {"status": {}}} if kind == "ApplicationSet" else {}
+            plural = kind.lower() + "s"
+            subresources: Json = {"status": {}} if kind == "ApplicationSet" else {}
             self.api.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", {
                 "metadata": {"name": plural + ".argoproj.io"},
                 "spec": {"group": "argoproj.io", "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-                         "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema, **subresources}]}})
+                         "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema,
+                                       "subresources": subresources}]}})
         labels = {"app.kubernetes.io/part-of": "argocd"}
         core = "/api/v1/namespaces/default/"
         self.api.call("POST", core + "configmaps", {"metadata": {"name": "argocd-cm", "labels": labels}})

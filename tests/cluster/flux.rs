@@ -129,11 +129,11 @@ fn a_fault_above_halts_only_the_children_that_the_commit_changes_and_names_the_c
 
     world.push("Unset", &[("web/a.yaml", &config("web", "${HOME}"))]);
     sync(&world).exits(1).says("app → web: web/a.yaml").says("no value for HOME");
-    world.push("Unsupported", &[("cluster/db.yaml", &kustomization("db", "kubeConfig: {secretRef: {name: a}}"))]);
+    world.push("Unsupported", &[("cluster/db.yaml", &kustomization("db", "kubeConfig: {configMapRef: {name: a}}"))]);
     sync(&world)
         .exits(1)
         .says("app → db: cluster/db.yaml:1")
-        .says("spec.kubeConfig.secretRef.name: lockstep does not support");
+        .says("spec.kubeConfig.configMapRef.name: lockstep does not support");
 }
 
 #[test]
