@@ -295,6 +295,12 @@ pub struct GitSyncStatus {
 }
 
 impl GitSyncStatus {
+    /// The commit that a fix would have to name.
+    pub fn commit_to_mend(&self) -> Option<String> {
+        let of_stages = self.fleet.iter().flat_map(|it| &it.batches).find_map(|it| it.halted_at);
+        self.open_commit.clone().filter(|_| !self.problems.is_empty()).or(of_stages.map(String::from))
+    }
+
     /// The message without its cause, for where the problems follow in full.
     pub fn headline(&self) -> &str {
         let cause =

@@ -197,11 +197,10 @@ pub fn standing(status: &GitSyncStatus) -> Vec<String> {
     let ways = status.ways_on.iter().map(|way| {
         format!("{}  {}", style(format!("{:width$}", way.command)).bold(), style(format!("# {}", way.effect)).dim())
     });
-    let can_be_mended = status.open_commit.as_ref().filter(|_| !status.problems.is_empty());
-    let push = can_be_mended.map(|id| {
+    let push = status.commit_to_mend().map(|id| {
         format!(
             "or push a commit that corrects or reverts it, or that has the trailer `Lockstep-Fixes: {}`",
-            text::short(id)
+            text::short(&id)
         )
     });
     section("To go on:".into(), ways.chain(push).collect());

@@ -76,7 +76,7 @@ impl Queue {
             changed,
             given_up,
             mends,
-            rests_at: up_to.filter(|_| is_resting && !is_held),
+            rests_at: up_to.filter(|_| is_resting && !is_held && self.clearance.suspended.is_none()),
             healthy_since: match health {
                 MemberHealth::Healthy => old.healthy_since.or(Some(now)),
                 MemberHealth::Unknown => old.healthy_since,

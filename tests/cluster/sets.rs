@@ -65,7 +65,7 @@ fn a_corrected_typo_and_a_changed_template_reach_production_after_staging() {
     let (world, envs) = (World::new(), ["staging", "prod"]);
     world.push("No start", &[("staging/a.yaml", "b: ["), ("prod/a.yaml", "b: [")]);
     world.apply(&set(world.repo.url(), &envs, json!({})));
-    let _daemon = world.set_daemon();
+    let daemon = world.set_daemon();
     world.await_set("Halted", "staging/a.yaml:1");
     push(&world, &envs, 0);
     world.await_set("Synced", "");
@@ -82,6 +82,37 @@ fn a_corrected_typo_and_a_changed_template_reach_production_after_staging() {
     world.apply(&set(world.repo.url(), &envs, json!({"template": {"spec": {"path": "{{.env}}/none"}}})));
     world.await_set("Halted", "no such folder");
     assert_eq!(world.get("gitsyncs", "prod").text("spec.path"), "prod");
+    // Nor does it reach production in a member that is new, or made again.
+    drop(daemon);
+    world.delete("gitsyncs", "prod");
+    let broken = json!({"template": {"spec": {"path": "{{.env}}/none"}}});
+    world.apply(&set(world.repo.url(), &["staging", "prod", "us"], broken));
+    world.ask("sync", &[]).exits(1).says("no such folder");
+    assert_eq!(names(&world), ["staging"]);
+    world.apply(&set(world.repo.url(), &envs, json!({})));
+    world.ask("sync", &[]).ok().says("in 2 members");
+}
+
+#[test]
+fn a_commit_that_is_reverted_while_it_soaks_never_reaches_production() {
+    let (world, envs) = (World::new(), ["staging", "prod"]);
+    let declare = |soak: u64| {
+        let staging = json!({"name": "staging", "selector": {"matchLabels": {"env": "staging"}}, "soakSeconds": soak});
+        world.apply(&set(world.repo.url(), &envs, json!({"stages": [staging, {"name": "prod", "selector": {}}]})));
+    };
+    push(&world, &envs, 0);
+    declare(0);
+    let _daemon = world.set_daemon();
+    world.await_set("Synced", "in 2 members");
+    declare(3600);
+    let (writes, bad) = (world.watch("configmaps"), push(&world, &envs, "bad"));
+    world.await_set("Applying", &format!("{} soaks until", &bad[..7]));
+    world.repo.git(&["revert", "--no-edit", "HEAD"]);
+    world.repo.push();
+    until("the revert in staging", || world.value("staging") == "0");
+    declare(0);
+    world.await_set("Synced", &push(&world, &envs, 1)[..7]);
+    assert_eq!(writes.writes_up_to("prod=1")[2..], ["staging=bad", "staging=0", "staging=1", "prod=1"]);
 }
 
 #[test]

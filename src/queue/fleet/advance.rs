@@ -14,7 +14,9 @@ const MOST_SOAKS: usize = 100;
 
 pub fn advance(queue: &mut Queue, survey: &Survey, now: Time) {
     let (is_suspended, fleet) = (queue.head.suspended.is_some(), queue.head.fleet.get_or_insert_default());
-    take_stock(fleet, survey);
+    renew_waves(fleet, survey);
+    gather_mends(fleet, survey);
+    follow_members(fleet, survey);
     let mut records = Vec::new();
     for (place, rules) in survey.waves.iter().enumerate().filter(|_| !is_suspended && survey.is_staged()) {
         faults::review(fleet, survey, place);
@@ -56,20 +58,39 @@ fn record_of(survey: &Survey, rules: &WaveRules, soak: &Soak, id: CommitId, outc
     }
 }
 
-/// Brings what is stored in line with the stages, the branch and the fixes that members have needed.
-fn take_stock(fleet: &mut Fleet, survey: &Survey) {
-    let (order, mut old) = (&survey.order, std::mem::take(&mut fleet.waves));
+/// Brings what is stored in line with the stages and the branch.
+fn renew_waves(fleet: &mut Fleet, survey: &Survey) {
+    let (order, mut old): (_, Vec<_>) = (&survey.order, fleet.waves.drain(..).enumerate().collect());
     fleet.edition += u64::from(fleet.specs.replace(survey.specs) != Some(survey.specs));
     for rules in &survey.waves {
         let new = || Wave { stage: rules.stage.clone(), batch: rules.batch, ..Wave::default() };
-        let mut wave =
-            old.extract_if(.., |it| (&it.stage, it.batch) == (&rules.stage, rules.batch)).next().unwrap_or_else(new);
+        let is_it = |(_, it): &mut (usize, Wave)| (&it.stage, it.batch) == (&rules.stage, rules.batch);
+        let mut wave = old.extract_if(.., is_it).next().map_or_else(new, |(_, it)| it);
         // A force-push may have removed them.
         wave.passed.take_if(|it| order.place(*it).is_none());
         wave.soaks.retain(|it| order.place(it.commit).is_some());
         wave.fault.take_if(|it| order.place(it.commit).is_none());
-        wave.doubt.take_if(|it| order.place(*it).is_none());
+        // Suspects before the one that was removed may be left.
+        let start = wave.passed.or(order.base());
+        wave.doubt = wave.doubt.and_then(|it| order.place(it).map_or(start, |_| Some(it)));
         fleet.waves.push(wave);
+    }
+    // What a stage has shown still holds after it is renamed or removed.
+    for (place, gone) in old {
+        let place = place.min(fleet.waves.len().saturating_sub(1));
+        let Some(heir) = fleet.waves.get_mut(place) else { continue };
+        heir.doubt = heir.doubt.or(gone.doubt.filter(|it| order.place(*it).is_some()));
+        heir.edited = heir.edited.max(if gone.edited > gone.passed_edition { gone.edited } else { 0 });
+    }
+}
+
+/// The fixes that members have needed, and those that people have declared.
+fn gather_mends(fleet: &mut Fleet, survey: &Survey) {
+    let order = &survey.order;
+    // A person may find fault with a commit that every member takes well.
+    let last = survey.members.values().map(|it| order.place(it.status.reached)).min().flatten();
+    for mend in order.declared.iter().filter(|it| order.place(it.first) > last) {
+        fleet.mends.extend(Some(*mend).filter(|it| !fleet.mends.contains(it)));
     }
     for mend in survey.members.values().flat_map(|it| &it.status.mends) {
         if order.place(mend.fix) > Some(0) && !fleet.mends.contains(mend) {
@@ -78,6 +99,11 @@ fn take_stock(fleet: &mut Fleet, survey: &Survey) {
     }
     // The order begins where the last member is, so all have had an older fix.
     fleet.mends.retain(|it| order.place(it.fix) > Some(0));
+}
+
+/// Notes which waves a new template changes, and ends the skips that are over.
+fn follow_members(fleet: &mut Fleet, survey: &Survey) {
+    let order = &survey.order;
     for (place, rules) in survey.waves.iter().enumerate() {
         let (edition, may_edit) = (fleet.edition, fleet.may_edit(place));
         let Some(wave) = fleet.waves.get_mut(place) else { continue };

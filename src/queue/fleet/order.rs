@@ -1,6 +1,6 @@
 //! The end of a branch, in which a set compares where its members are.
 
-use crate::api::Mend;
+use crate::api::{Mend, MoveCause};
 use crate::model::{Commit, CommitId};
 use std::collections::HashMap;
 
@@ -14,11 +14,24 @@ pub struct Order {
     places: HashMap<CommitId, usize>,
     /// The newest of them in full.
     pub recent: Vec<Commit>,
+    /// The reverts among those, and the fixes that a trailer declares.
+    pub declared: Vec<Mend>,
+}
+
+fn declared(commits: &[Commit]) -> Vec<Mend> {
+    let fixes = commits.iter().enumerate().filter(|(_, it)| !it.reverts.is_empty() || !it.fixes.is_empty());
+    let pairs = fixes.flat_map(|(place, fix)| commits.iter().take(place).map(move |bad| (bad, fix)));
+    let mend = |(bad, fix): (&Commit, &Commit)| {
+        let cause = bad.is_among(&fix.reverts).then_some(MoveCause::Revert);
+        let cause = cause.or(bad.is_among(&fix.fixes).then_some(MoveCause::Trailer))?;
+        Some(Mend { first: bad.id, last: bad.id, fix: fix.id, cause })
+    };
+    pairs.filter_map(mend).collect()
 }
 
 impl Order {
     pub fn new(commits: Vec<CommitId>, recent: Vec<Commit>) -> Self {
-        Self { places: commits.iter().copied().zip(0..).collect(), commits, recent }
+        Self { places: commits.iter().copied().zip(0..).collect(), commits, declared: declared(&recent), recent }
     }
 
     pub fn place(&self, commit: impl Into<Option<CommitId>>) -> Place {

@@ -72,7 +72,7 @@ fn for_soak(obstacle: Obstacle, commit: CommitId, now: Time) -> Wait {
 }
 
 /// The members that have work to do, or that are stopped.
-fn for_members(survey: &Survey, rules: &WaveRules, cleared: Option<CommitId>) -> Option<Wait> {
+fn for_members(survey: &Survey, rules: &WaveRules, cleared: Option<CommitId>, may_make: bool) -> Option<Wait> {
     let (order, is_staged) = (&survey.order, !rules.stage.is_empty());
     let is_at_rest = |it: &Sighting| {
         let has_rested = if is_staged { it.status.rests_at == cleared } else { it.phase != Phase::Applying };
@@ -80,7 +80,7 @@ fn for_members(survey: &Survey, rules: &WaveRules, cleared: Option<CommitId>) ->
     };
     let is_behind = |it: &Sighting| is_staged && order.place(it.status.reached) < order.place(cleared);
     let open = survey.members_of(rules).filter(|(_, it)| !is_at_rest(it) || it.is_stopped() || is_behind(it));
-    let open: Vec<_> = open.collect();
+    let open: Vec<_> = open.filter(|(name, _)| may_make || survey.members.contains_key(*name)).collect();
     let is_moving = open.iter().any(|(_, it)| !is_at_rest(it));
     let first = open.iter().map(|(name, it)| for_member(name, it)).min_by_key(|it| urgency(it.phase))?;
     let more =
@@ -95,13 +95,18 @@ fn wait_of(fleet: &Fleet, survey: &Survey, place: usize, rules: &WaveRules, now:
     let soak = fleet.waves.get(place).and_then(|it| it.soaks.first());
     let of_soak =
         soak.and_then(|it| Some(for_soak(Conditions::of(fleet, survey, place)?.obstacle(it, now)?, it.commit, now)));
-    let waits: Vec<_> = of_soak.into_iter().chain(for_members(survey, rules, cleared)).collect();
+    let may_make = survey.may_make(fleet, place);
+    let is_of_template = fleet.waves.get(place).is_some_and(|it| it.edited > it.passed_edition);
+    let cause = if is_of_template { "after a change of the template, " } else { "" };
+    let of_soak = of_soak.map(|it| Wait { what: format!("{cause}{}", it.what), ..it });
+    let waits: Vec<_> = of_soak.into_iter().chain(for_members(survey, rules, cleared, may_make)).collect();
     let is_edited = fleet.may_edit(place) && survey.members_of(rules).any(|(_, it)| it.is_outdated);
     let (is_moving, left) = (is_edited || waits.iter().any(|it| it.is_moving), waits.iter().find_map(|it| it.left));
-    let is_behind = cleared != survey.order.tip() || survey.members_of(rules).any(|(_, it)| it.is_outdated);
+    let is_behind =
+        cleared != survey.order.tip() || !may_make || survey.members_of(rules).any(|(_, it)| it.is_outdated);
     let idle = || Wait {
         phase: Phase::Synced,
-        what: if is_behind { "the stages before it" } else { "" }.into(),
+        what: if is_behind { "it waits for the stages before it" } else { "" }.into(),
         ..Wait::default()
     };
     Wait { is_moving, left, ..waits.into_iter().min_by_key(|it| urgency(it.phase)).unwrap_or_else(idle) }

@@ -3,7 +3,7 @@
 use super::order::{Order, Place};
 use crate::api::{Check, MemberHealth, MemberStatus, Phase, Stage, Start, WayOn, batch_title};
 use crate::model::{CommitId, Digest};
-use crate::state::{Fleet, batch_ends};
+use crate::state::{Fleet, Wave, batch_ends};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -116,6 +116,14 @@ impl Survey {
     pub(super) fn cleared(&self, fleet: &Fleet, place: usize) -> Place {
         let earlier = fleet.waves.iter().take(place).map(|it| self.order.place(it.passed)).min();
         self.order.whole(earlier.unwrap_or(self.order.place(self.order.tip())), &fleet.mends)
+    }
+
+    /// A new member has the newest template, so it waits until that is through the waves before its own.
+    pub fn may_make(&self, fleet: &Fleet, place: usize) -> bool {
+        let is_through = |(rules, wave): (&WaveRules, &Wave)| {
+            wave.edited <= wave.passed_edition && !self.counted(rules, &fleet.skipped).any(|(_, it)| it.is_outdated)
+        };
+        self.waves.iter().zip(&fleet.waves).take(place).all(is_through)
     }
 
     /// Where a new member of the wave at this place begins. With `None`, it asks about any operations that it finds.

@@ -18,12 +18,19 @@ fn at(second: u64) -> Time {
 struct Rig {
     queue: Queue,
     staging: MemberStatus,
+    stage: &'static str,
+    commits: Vec<CommitId>,
 }
 
 impl Rig {
     fn new() -> Self {
         let config = Arc::new(Config::of_set("a", "a", "shop", GitSyncSpec::default()));
-        let mut rig = Self { queue: Queue::new(config, Head::default(), Default::default()), staging: Self::healthy() };
+        let mut rig = Self {
+            queue: Queue::new(config, Head::default(), Default::default()),
+            staging: Self::healthy(),
+            stage: "staging",
+            commits: (0..20).map(id).collect(),
+        };
         assert_eq!(rig.cleared(0), Some(0));
         rig
     }
@@ -38,8 +45,8 @@ impl Rig {
     }
 
     fn survey(&self) -> Survey {
-        let stage = |name: &str| {
-            WaveRules::of(&Stage { name: name.into(), soak_seconds: 100, ..Stage::default() }, &[name.into()])
+        let stage = |name: &str, member: &str| {
+            WaveRules::of(&Stage { name: name.into(), soak_seconds: 100, ..Stage::default() }, &[member.into()])
         };
         let seen = |status| {
             Arc::new(Sighting {
@@ -51,9 +58,9 @@ impl Rig {
             })
         };
         Survey {
-            waves: [stage("staging"), stage("prod")].concat(),
+            waves: [stage(self.stage, "staging"), stage("prod", "prod")].concat(),
             members: [("staging".into(), seen(self.staging.clone())), ("prod".into(), seen(Self::healthy()))].into(),
-            order: Arc::new(Order::new((0..20).map(id).collect(), Vec::new())),
+            order: Arc::new(Order::new(self.commits.clone(), Vec::new())),
             specs: Digest::of_text(""),
         }
     }
@@ -142,4 +149,22 @@ fn max_update_is_rounded_down_to_at_least_one() {
         WaveRules::of(&stage, &members).iter().map(|it| it.members.len()).collect::<Vec<_>>()
     };
     assert_eq!([sizes("50%"), sizes("5"), sizes("1%"), sizes("0%")], [vec![3, 3, 1], vec![5, 2], vec![1; 7], vec![7]]);
+}
+
+#[test]
+fn a_suspect_stays_bound_to_its_fix_after_a_rename_or_a_force_push() {
+    let changes: [fn(&mut Rig); 2] = [|rig| rig.stage = "renamed", |rig| rig.commits.retain(|it| *it != id(2))];
+    for change in changes {
+        let mut rig = Rig::new();
+        (1..=2).for_each(|commit| rig.apply(commit, 0));
+        rig.staging.health = MemberHealth::Unwell;
+        rig.cleared(1);
+        change(&mut rig);
+        rig.staging.health = MemberHealth::Healthy;
+        rig.apply(3, 2);
+        let mends = &rig.queue.head().fleet.as_ref().unwrap().mends;
+        let clearance = Clearance { mends: mends.as_slice().into(), ..Clearance::default() };
+        let taken: Vec<_> = clearance.mends_of(id(1), &rig.commits[2..]).iter().map(|(_, it)| it.fix).collect();
+        assert!(taken.contains(&id(3)), "{mends:?}");
+    }
 }

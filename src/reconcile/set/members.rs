@@ -23,9 +23,11 @@ fn writes<'a>(conductor: &Conductor, roster: &'a Roster, survey: &Survey, refres
     let (live, mut writes) = (conductor.roll.members.borrow(), Vec::new());
     let (Some(live), Some(fleet)) = (&*live, &conductor.ledger.head().fleet) else { return writes };
     for (place, wave) in survey.waves.iter().enumerate() {
+        let may_make = survey.may_make(fleet, place);
         for name in &wave.members {
             let (wanted, patch) = (roster.members.get(name), |patch| Write::Patch(name.clone(), patch));
             let Some(live) = live.get(name) else {
+                let wanted = wanted.filter(|_| may_make);
                 writes.extend(wanted.map(|(_, it)| Write::Make(it, survey.start(fleet, place))));
                 continue;
             };

@@ -190,12 +190,14 @@ impl Run {
                     .for_each(|bad| self.observer.note_shown(bad, wave));
                 self.tell(News::Measured(place, vec![("errors".into(), reading)]));
             }
+            let may_make = survey.may_make(&fleet, place);
             for name in &wave.members {
                 let member = self.members.get_mut(name).unwrap();
-                if !member.is_made {
+                if !member.is_made && may_make {
+                    self.observer.edits(name, self.edition);
                     (member.is_made, member.edition) = (true, self.edition);
                     member.start = survey.start(&fleet, place).map(|it| number(it.rev.try_into().unwrap()));
-                } else if member.edition != self.edition && fleet.may_edit(place) {
+                } else if member.is_made && member.edition != self.edition && fleet.may_edit(place) {
                     self.observer.edits(name, self.edition);
                     member.edit(self.edition);
                 }

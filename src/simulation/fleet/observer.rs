@@ -43,7 +43,7 @@ impl Observer {
                     commits
                 };
             }
-            known.edition = members[name].edition;
+            known.edition = if members[name].is_made { members[name].edition } else { usize::MAX };
         }
     }
 
@@ -74,7 +74,7 @@ impl Observer {
 
     /// A change of the template goes through the stages too.
     pub fn edits(&mut self, name: &str, edition: usize) {
-        let stage = self.members[name].wave.0.clone();
+        let Some(stage) = self.members.get(name).map(|it| it.wave.0.clone()) else { return };
         let behind =
             self.earlier(name).find(|(_, it)| it.wave.0 < stage && it.edition < edition && it.skipped_to.is_none());
         self.violation = behind

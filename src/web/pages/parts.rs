@@ -136,7 +136,7 @@ pub fn trouble(status: &GitSyncStatus) -> Markup {
                 }
             }
         }
-        @if let Some(open) = status.open_commit.as_ref().filter(|_| !status.problems.is_empty()) {
+        @if let Some(open) = &status.commit_to_mend() {
             p.quiet { "Or push a commit that corrects or reverts it, or that has the trailer " code { "Lockstep-Fixes: " (text::short(open)) } }
         }
     }
