@@ -44,8 +44,10 @@ class Api:
         return http.client.HTTPSConnection("127.0.0.1", self.port, context=self.tls)
 
     def call(self, method: str, path: str, body: Json | None = None, kind: str = "application/json") -> Any:
-        if not hasattr(self.local, "link"):
+        # The server closes a connection that is idle for long.
+        if not hasattr(self.local, "link") or time.monotonic() - self.local.used > 30:
             self.local.link = self.connect()
+        self.local.used = time.monotonic()
         self.local.link.request(method, path, body and json.dumps(body), {"Authorization": self.auth, "Content-Type": kind})
         reply = self.local.link.getresponse()
         text = reply.read()

@@ -102,7 +102,8 @@ fn as_text(preview: &Preview) -> String {
         lines.extend(preview.steps.iter().flat_map(|step| print::step(step, true)));
         lines.extend(preview.changes.iter().flat_map(print::change));
     } else {
-        lines.extend([format!("  {REJECTED}")].into_iter().chain(preview.problems.iter().flat_map(print::problem)));
+        lines.extend((!preview.unknown).then(|| format!("  {REJECTED}")));
+        lines.extend(preview.problems.iter().flat_map(print::problem));
     }
     lines.join("\n")
 }

@@ -105,7 +105,10 @@ impl Page {
     pub fn plan(&mut self, plan: &Preview) -> &mut Self {
         self.list("Warnings", plan.warnings.iter().map(|warning| (Rank::Step, format!("- {}", code(warning)))));
         if !plan.problems.is_empty() {
-            self.paragraph(format!("**This commit {REJECTED}.**")).problems(&plan.problems);
+            if !plan.unknown {
+                self.paragraph(format!("**This commit {REJECTED}.**"));
+            }
+            self.problems(&plan.problems);
             return self;
         }
         self.steps("Steps, in order", &plan.steps);

@@ -45,7 +45,7 @@ pub async fn for_members<F: Future<Output = Result<Vec<Preview>>> + Send>(
             };
             let previews = planned.await.unwrap_or_else(|error| {
                 let problems = vec![Problem::new(error.to_string(), "")];
-                vec![Preview { subject: "cannot be planned".into(), problems, ..Preview::default() }]
+                vec![Preview { subject: "cannot be planned".into(), problems, unknown: true, ..Preview::default() }]
             });
             (config, previews)
         });

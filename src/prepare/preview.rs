@@ -74,6 +74,7 @@ pub async fn preview(
             vec![Preview {
                 child: Some(config.name.clone()),
                 subject: "cannot be planned".into(),
+                unknown: true,
                 problems,
                 ..Preview::default()
             }]

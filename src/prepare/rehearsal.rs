@@ -29,6 +29,9 @@ pub struct Preview {
     pub warnings: Vec<String>,
     /// With any, the commit would be rejected, and it is the last that is planned.
     pub problems: Vec<Problem>,
+    /// The problems are only why it could not be planned.
+    #[serde(default, skip_serializing_if = "crate::model::is_default")]
+    pub unknown: bool,
 }
 
 impl Preview {
@@ -195,6 +198,7 @@ impl Rehearsal {
         let plan::Plan { changes, warnings, problems, .. } = plan;
         Ok(Preview {
             members: Vec::new(),
+            unknown: false,
             child: self.destination.config.spec.parent.as_ref().map(|_| self.destination.config.name.clone()),
             commit: id.to_string(),
             subject: commit.subject,

@@ -96,6 +96,7 @@ fn a_commit_goes_through_three_clusters_stage_by_stage() {
     let two = push(&world, "Two", "a.yaml", |_| config("a", 2));
     until("staging to pass both", || world.get("gitsyncsets", "app").text("status.fleet.batches.0.passed") == two);
     assert_eq!([staging, eu, us].map(value), ["2", "", ""]);
+    world.ask("plan", &[]).says("cannot be planned (in prod-a)").says("Two (in prod-eu)").hides("would be rejected");
     world.ask("status", &[]).ok().says("without prod-a");
     until("the skip", || world.ask("skip", &["--reason", "fibre cut"]).code == 0);
     until("the last batch", || value(eu) == "2");
