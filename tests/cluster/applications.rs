@@ -67,8 +67,9 @@ fn applications_of_each_sort_sync_in_their_waves() {
     );
     sync(&world).ok();
     let mut writes = writes.writes_up_to("my-new=1");
-    writes.dedup();
-    assert_eq!(writes[3..], ["my-web=theirs", "db=1 db", "my-new=1"]);
+    // Its owners change at some point, and its value does not.
+    writes.retain(|it| it != "my-web=theirs");
+    assert_eq!(writes[3..], ["db=1 db", "my-new=1"]);
 }
 
 #[test]

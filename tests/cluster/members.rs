@@ -71,11 +71,13 @@ fn a_primary_with_the_highest_ordinal_goes_last_and_its_followers_keep_their_ver
 fn a_pod_under_two_budgets_is_named_and_a_broken_one_below_the_partition_is_left() {
     let budgets = ["a", "b"].map(|name| format!("apiVersion: policy/v1\nkind: PodDisruptionBudget\nmetadata: {{name: {name}}}\nspec: {{maxUnavailable: 1, selector: {{}}}}\n"));
     let app = |image| workload("StatefulSet", "app", 1, image, "");
-    let rollout = batches("StatefulSet", "app", "batchCount: 1", "  progressDeadlineSeconds: 2\n");
+    let rollout = batches("StatefulSet", "app", "batchCount: 1", "");
     let world =
         World::with(&[("app.yaml", &app(V1)), ("rollout.yaml", &rollout), ("budgets.yaml", &budgets.join("---\n"))]);
     world.push("Upgrade", &[("app.yaml", &app(V2))]);
-    world.sync().exits(1).says("app-0 is under two disruption budgets");
+    let daemon = world.daemon();
+    world.await_phase("Applying", "app-0 is under two disruption budgets");
+    drop(daemon);
 
     // The user's own partition keeps member 5 back, and 6 not.
     let more = "  ordinals: {start: 5}\n  updateStrategy: {rollingUpdate: {partition: 1}}\n";

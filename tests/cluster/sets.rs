@@ -10,6 +10,13 @@ fn push(world: &World, envs: &[&str], value: impl std::fmt::Display) -> String {
     world.push(&format!("Set {value}"), &files.iter().map(|(name, text)| (&**name, &**text)).collect::<Vec<_>>())
 }
 
+fn await_spec(world: &World) {
+    until("the set to see its spec", || {
+        let set = world.get("gitsyncsets", "app");
+        set.at("status.observedGeneration") == set.at("metadata.generation")
+    });
+}
+
 fn names(world: &World) -> Vec<String> {
     world.list("gitsyncs").iter().map(|it| it.text("metadata.name").into()).collect()
 }
@@ -105,6 +112,7 @@ fn a_commit_that_is_reverted_while_it_soaks_never_reaches_production() {
     let _daemon = world.set_daemon();
     world.await_set("Synced", "in 2 members");
     declare(3600);
+    await_spec(&world);
     let (writes, bad) = (world.watch("configmaps"), push(&world, &envs, "bad"));
     world.await_set("Applying", &format!("{} soaks until", &bad[..7]));
     world.repo.git(&["revert", "--no-edit", "HEAD"]);
@@ -281,6 +289,7 @@ fn daemons_share_a_set_and_a_soak_outlasts_the_one_that_began_it() {
     assert!(holder("staging") != holder("eu") && holder("eu") == holder("us"));
 
     declare(3600);
+    await_spec(&world);
     let commit = push(&world, &envs, 1);
     let soaking = world.await_set("Applying", "soaks until");
     let successor = daemon("a");
