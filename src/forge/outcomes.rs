@@ -156,6 +156,8 @@ impl<'a> Outcomes<'a> {
             }
             tracing::warn!(gitsync = destination.config.name, %error, "a report is refused");
         }
+        // A status that was set has to be ended, even if later news brings none.
+        let status = status.or(self.unfinished.remove(commit).and_then(|old| old.status));
         self.unfinished.insert(commit.into(), Told { pull, text, status });
         Ok(())
     }

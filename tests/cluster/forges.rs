@@ -268,6 +268,14 @@ fn a_set_comments_once_for_members_whose_changes_are_equal() {
     let merged = review.land(number, Style::Merge);
     forge.await_status(&merged, "lockstep/set.app/sync", "failure");
     forge.await_comment(number, "has halted `stage staging`");
+    let soak = |seconds: u64| {
+        let mut stages = world.get("gitsyncsets", "app")["spec"]["stages"].take();
+        stages[0]["soakSeconds"] = seconds.into();
+        world.patch("gitsyncsets", "app", json!({"spec": {"stages": stages}}));
+    };
+    soak(3600);
     review.push("main", "Correct it", &[("staging/a.yaml", &config("own", 2))]);
+    forge.await_comment(number, "soaks until");
+    soak(0);
     forge.await_status(&merged, "lockstep/set.app/sync", "success");
 }

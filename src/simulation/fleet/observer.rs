@@ -32,16 +32,12 @@ pub struct Observer {
 
 impl Observer {
     pub fn note_waves(&mut self, waves: &[WaveRules], members: &BTreeMap<String, Member>, commits: usize) {
+        let is_start = self.members.is_empty();
         for (wave, name) in waves.iter().flat_map(|wave| wave.members.iter().map(move |it| (wave, it))) {
-            let is_first = commits == 1;
             let known = self.members.entry(name.clone()).or_default();
             if (&known.wave.0, known.wave.1) != (&wave.stage, wave.batch) {
                 (known.wave, known.soak_seconds) = ((wave.stage.clone(), wave.batch), wave.soak_seconds);
-                known.since = if is_first && known.ended.is_empty() && name.ends_with(['0', '2', '4', '6', '8']) {
-                    0
-                } else {
-                    commits
-                };
+                known.since = if is_start { 0 } else { commits };
             }
             known.edition = if members[name].is_made { members[name].edition } else { usize::MAX };
         }
