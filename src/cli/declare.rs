@@ -3,7 +3,7 @@
 use super::args::Source;
 use super::session::Session;
 use super::{Exit, Result, Stop, install, intervene};
-use crate::api::{self, GitSync, GitSyncSpec, Verb};
+use crate::api::{self, GitSync, Verb};
 use crate::destination::{self, Ambient, Resource};
 use crate::ledger::Stored;
 use crate::model::{Json, to_json};
@@ -52,8 +52,7 @@ pub async fn declare(
         patiently(&mut say, async || cluster.create_or_adopt(&namespace, &namespace.manifest()).await).await?;
     }
     let Some(spec) = spec else { return Ok(None) };
-    let ledger =
-        session.destination(&place.name, GitSyncSpec { cluster: spec.cluster.clone(), ..Default::default() })?;
+    let ledger = session.ledger_for(&place.name, &spec)?;
     let read = async || Stored::read_head(&ledger.own, &session.namespace, &place.name).await;
     let stored = match (&spec.cluster, existing.and_then(|it| it.status)) {
         (None, _) => patiently(&mut say, read).await?,

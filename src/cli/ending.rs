@@ -1,8 +1,23 @@
 //! How a `sync` ends.
 
 use super::args::Output;
-use super::{Exit, print};
+use super::{Exit, Result, print};
 use crate::api::{GitSyncStatus, Phase};
+use std::time::Duration;
+use tokio_util::sync::CancellationToken;
+
+/// Returns why the work did not come to its end, if it did not.
+pub async fn cut_short(
+    work: impl Future<Output = Result<()>>,
+    timeout: Duration,
+    interrupted: &CancellationToken,
+) -> Result<Option<String>> {
+    match interrupted.run_until_cancelled(tokio::time::timeout(timeout, work)).await {
+        Some(Ok(result)) => result.map(|()| None),
+        Some(Err(_)) => Ok(Some(format!("timed out after {}", humantime::format_duration(timeout)))),
+        None => Ok(Some("interrupted".into())),
+    }
+}
 
 pub fn conclude(name: &str, status: GitSyncStatus, unfinished: Option<String>, output: &Output) -> Exit {
     let exit = match status.phase {

@@ -3,7 +3,7 @@
 use super::args::{Lease, Output, Source};
 use super::daemon::{Surroundings, on_signal};
 use super::declare::{new_refresh, patiently};
-use super::ending::conclude;
+use super::ending::{conclude, cut_short};
 use super::progress::Progress;
 use super::session::Session;
 use super::{Exit, Result, Stop, install, intervene, print};
@@ -155,17 +155,13 @@ pub async fn sync(
             Ok(Err(error)) = &mut writer => Err(error.into()),
         }
     };
-    let ended = interrupted.run_until_cancelled(tokio::time::timeout(timeout, work)).await;
+    let ended = cut_short(work, timeout, &interrupted).await;
     stop.cancel();
     if !writer.is_finished() {
         drop(writer.await);
     }
     drop(progress);
-    let unfinished = match ended {
-        Some(Ok(result)) => result.map(|()| None)?,
-        Some(Err(_)) => Some(format!("timed out after {}", humantime::format_duration(timeout))),
-        None => Some("interrupted".into()),
-    };
+    let unfinished = ended?;
     if output.is_json() {
         let members = members(session, &name).await?;
         print::json(

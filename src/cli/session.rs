@@ -86,8 +86,12 @@ impl Session {
         if let Some(set) = self.find_set(name).await? {
             return self.of_set(&set.name_any());
         }
-        let spec = self.find(name).await?.map(|it| GitSyncSpec { cluster: it.spec.cluster, ..Default::default() });
-        self.destination(name, spec.unwrap_or_default())
+        self.ledger_for(name, &self.find(name).await?.map(|it| it.spec).unwrap_or_default())
+    }
+
+    /// It takes only the cluster from `spec`, so that no other setting can keep the ledger from being read.
+    pub fn ledger_for(&self, name: &str, spec: &GitSyncSpec) -> Result<Destination> {
+        self.destination(name, GitSyncSpec { cluster: spec.cluster.clone(), ..Default::default() })
     }
 
     pub async fn git_sync(&self, name: &str) -> Result<GitSync> {

@@ -3,12 +3,12 @@
 use super::args::{Lease, Output, Source};
 use super::daemon::{Surroundings, on_signal};
 use super::declare::{declare, new_refresh, patiently};
-use super::ending::conclude;
+use super::ending::{conclude, cut_short};
 use super::fleet::await_sets;
 use super::progress::Progress;
 use super::session::Session;
 use super::{Exit, Result, Stop, print};
-use crate::api::{self, GitSync, GitSyncSpec, GitSyncStatus, Phase, Record};
+use crate::api::{self, GitSync, GitSyncStatus, Phase, Record};
 use crate::ledger::records::Records;
 use crate::model::{Json, text};
 use crate::prepare;
@@ -52,18 +52,14 @@ pub async fn sync(
             Ok(Err(error)) = serving => Err(error.into()),
         }
     };
-    let ended = interrupted.run_until_cancelled(tokio::time::timeout(timeout, work)).await;
+    let ended = cut_short(work, timeout, &interrupted).await;
     stop.cancel();
     if let Some(writer) = writer.filter(|writer| !writer.is_finished()) {
         drop(writer.await);
     }
     let last_said = progress.last_said();
     drop(progress);
-    let unfinished = match ended {
-        Some(Ok(result)) => result.map(|()| None)?,
-        Some(Err(_)) => Some(format!("timed out after {}", humantime::format_duration(timeout))),
-        None => Some("interrupted".into()),
-    };
+    let unfinished = ended?;
     if output.is_json() {
         let mut all =
             json!({"name": name, "namespace": session.namespace, "status": seen.status, "records": seen.records});
@@ -167,8 +163,7 @@ async fn follow(
     output: &Output,
 ) -> Result<()> {
     let name = declared.name_any();
-    let ledger =
-        session.destination(&name, GitSyncSpec { cluster: declared.spec.cluster.clone(), ..Default::default() })?;
+    let ledger = session.ledger_for(&name, &declared.spec)?;
     let (mut changes, records) = (session.follow::<GitSync>(&session.place(&name)), Records::of(&ledger));
     let start = declared.start_request().map(|(_, request)| request.intervention);
     let restored = start.filter(|it| it.rev.as_deref() == Some("notes")).map(|it| it.at);

@@ -1,7 +1,7 @@
 //! Plans and outcomes as Markdown. Whatever comes from Git, a pod or a server goes inside a code span or a fence.
 
 use crate::api::{
-    BatchStatus, ChangeAction, GitSyncStatus, Outcome, Phase, QueuedCommit, Record, Step, StepState, WayOn, Weight,
+    BatchStatus, ChangeAction, GitSyncStatus, Outcome, Phase, QueuedCommit, Record, Step, StepState, Weight,
 };
 use crate::model::{Problem, text};
 use crate::prepare::Preview;
@@ -131,7 +131,6 @@ impl Page {
     pub fn outcome(name: &str, record: &Record) -> Self {
         let verdict = match record.outcome {
             Outcome::Applied => "is applied",
-            Outcome::Passed => "has passed a stage",
             Outcome::Rejected => "is rejected, and the queue is halted",
             Outcome::Failed => "failed, and the queue is halted",
             _ => "was skipped, in whole or in part",
@@ -181,21 +180,22 @@ impl Page {
         }
         page.problems(&status.problems);
         page.steps("", &status.steps);
-        let ways = status.ways_on.iter().filter(|_| status.phase != Phase::Applying);
-        page.list("To go on", ways.map(|way| (Rank::Fault, format!("- {} {}", code(&way.command), way.effect))));
+        page.ways_on(status);
         page
     }
 
     /// Of a commit that not all members of a set have. It has passed the batches before this one.
-    pub fn in_stage(name: &str, commit: &str, batch: &BatchStatus, ways_on: &[WayOn], has_halted: bool) -> Self {
+    pub fn in_stage(name: &str, commit: &str, batch: &BatchStatus, set: &GitSyncStatus, has_halted: bool) -> Self {
         let (mut page, standing) = (Self::default(), if has_halted { "has halted" } else { "has yet to pass" });
         page.paragraph(format!("### {}: {} {standing} {}", code(name), text::short(commit), code(&batch.title())));
         page.paragraph(code(&batch.waits_for));
-        page.list(
-            "To go on",
-            ways_on.iter().map(|way| (Rank::Fault, format!("- {} {}", code(&way.command), way.effect))),
-        );
+        page.ways_on(set);
         page
+    }
+
+    fn ways_on(&mut self, status: &GitSyncStatus) {
+        let ways = status.ways_on.iter().filter(|_| status.phase != Phase::Applying);
+        self.list("To go on", ways.map(|way| (Rank::Fault, format!("- {} {}", code(&way.command), way.effect))));
     }
 
     /// At most `limit` bytes.

@@ -26,7 +26,6 @@ pub struct Outcomes<'a> {
 fn status_of(record: &Record) -> Status {
     let (state, description) = match record.outcome {
         Outcome::Applied => (State::Success, "applied".into()),
-        Outcome::Passed => (State::Pending, "on its way through the stages".into()),
         Outcome::Skipped => (State::Failure, "skipped, in whole or in part".into()),
         _ => (State::Failure, record.problems.first().map(ToString::to_string).unwrap_or_default()),
     };
@@ -42,8 +41,7 @@ fn in_stages<'a>(name: &str, set: &'a GitSyncStatus) -> Vec<(&'a String, Page, O
         let has_halted = place(batch.halted_at) == Some(index);
         let state = if has_halted { State::Failure } else { State::Pending };
         let status = (has_halted || passed > 0).then(|| Status { state, description: batch.title() });
-        let ways_on = if set.phase == Phase::Applying { &[] } else { &*set.ways_on };
-        Some((commit, Page::in_stage(name, commit, batch, ways_on, has_halted), status))
+        Some((commit, Page::in_stage(name, commit, batch, set, has_halted), status))
     };
     set.queue.iter().map(|it| &it.commit).enumerate().filter_map(describe).collect()
 }
@@ -63,9 +61,7 @@ impl<'a> Outcomes<'a> {
             if !is_superseded {
                 let known = record.pull_request.as_ref().map(|pull| pull.number);
                 self.tell(forge, &record.commit, known, &Page::outcome(name, record), Some(status_of(record))).await?;
-                if record.outcome != Outcome::Passed {
-                    self.unfinished.remove(&record.commit);
-                }
+                self.unfinished.remove(&record.commit);
             }
             cursor.record = Some(record.sequence);
         }

@@ -57,11 +57,11 @@ impl Key {
         self.is("apiextensions.k8s.io", "CustomResourceDefinition")
     }
 
-    /// An operation: our OpsRequest, or upstream's where it is passed through.
     pub fn is_git_sync_or_set(&self) -> bool {
         self.is_ours("GitSync") || self.is_ours("GitSyncSet")
     }
 
+    /// An operation: our OpsRequest, or upstream's where it is passed through.
     pub fn is_request(&self) -> bool {
         self.kind() == "OpsRequest" && (self.group() == GROUP || UPSTREAM_GROUPS.contains(&self.group()))
     }

@@ -181,12 +181,12 @@ impl Object {
         self.is_secret() || !self.hidden.is_empty()
     }
 
-    /// Whether there is anything to wait for once it is applied.
     /// A GitSync that stands for a definition. A set has the same role, and is none.
     pub fn is_child(&self) -> bool {
         self.role == Role::Child && self.key.is_ours("GitSync")
     }
 
+    /// Whether there is anything to wait for once it is applied.
     pub fn is_assessed(&self) -> bool {
         self.key.is_assessed() || self.directive("healthy-when").or(self.directive("failed-when")).is_some()
     }

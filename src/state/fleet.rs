@@ -38,7 +38,7 @@ pub struct Wave {
     /// What all its members have had since, oldest first.
     pub soaks: Vec<Soak>,
     pub fault: Option<Fault>,
-    /// The newest commit that something went wrong with. Until the wave passes again, any later change may be its fix.
+    /// The commit at the first sign of trouble. Until the wave passes again, any later change may be its fix.
     pub doubt: Option<CommitId>,
     /// What its members have given up on, as far as this commit, has had a person's word.
     pub forgiven: Option<CommitId>,
