@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 bdfc9896b9
+    lockstep.dev/written-by: 0.1.0 922138ebfa
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -632,10 +632,18 @@ spec:
                     description: The last that wrote something.
                     nullable: true
                     type: string
+                  doubt:
+                    description: The doubt of its batch, as it last heard of it.
+                    nullable: true
+                    type: string
                   givenUp:
                     description: The last that a person skipped a part of, or jumped to.
                     nullable: true
                     type: string
+                  hasNewSettings:
+                    default: false
+                    description: Its spec renders otherwise than the one that its commit was applied with.
+                    type: boolean
                   health:
                     default: Unknown
                     enum:
@@ -1021,7 +1029,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 ac00d054b8
+    lockstep.dev/written-by: 0.1.0 539699ffb5
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncsets.lockstep.dev
@@ -1345,6 +1353,10 @@ spec:
                           description: The last commit that they may apply.
                           nullable: true
                           type: string
+                        doubt:
+                          description: The commit at the first sign of trouble, until the batch has passed again.
+                          nullable: true
+                          type: string
                         haltedAt:
                           description: The commit that has halted it, or one of its members.
                           nullable: true
@@ -1463,10 +1475,18 @@ spec:
                     description: The last that wrote something.
                     nullable: true
                     type: string
+                  doubt:
+                    description: The doubt of its batch, as it last heard of it.
+                    nullable: true
+                    type: string
                   givenUp:
                     description: The last that a person skipped a part of, or jumped to.
                     nullable: true
                     type: string
+                  hasNewSettings:
+                    default: false
+                    description: Its spec renders otherwise than the one that its commit was applied with.
+                    type: boolean
                   health:
                     default: Unknown
                     enum:

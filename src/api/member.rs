@@ -58,6 +58,11 @@ pub struct MemberStatus {
     pub given_up: Option<CommitId>,
     /// The latest fixes that it needed.
     pub mends: Vec<Mend>,
+    /// The doubt of its batch, as it last heard of it.
+    #[schemars(with = "Option<String>")]
+    pub doubt: Option<CommitId>,
+    /// Its spec renders otherwise than the one that its commit was applied with.
+    pub has_new_settings: bool,
     /// The clearance under which it can do nothing more. None while it works.
     #[schemars(with = "Option<String>")]
     pub rests_at: Option<CommitId>,
@@ -112,6 +117,9 @@ pub struct BatchStatus {
     /// The commit that has halted it, or one of its members.
     #[schemars(with = "Option<String>")]
     pub halted_at: Option<CommitId>,
+    /// The commit at the first sign of trouble, until the batch has passed again.
+    #[schemars(with = "Option<String>")]
+    pub doubt: Option<CommitId>,
     pub waits_for: String,
 }
 

@@ -2,6 +2,7 @@
 
 use crate::api::{FleetStatus, Intervention, Mend, MoveCause};
 use crate::model::CommitId;
+use crate::state::Trail;
 use std::sync::Arc;
 
 /// What a set's status says to one member. The default lets it do nothing new.
@@ -11,6 +12,9 @@ pub struct Clearance {
     /// The fixes of all commits after `base`.
     pub mends: Arc<[Mend]>,
     pub base: Option<CommitId>,
+    /// Whether its own batch has ever let a commit go on, and what that is in doubt of.
+    pub has_passed: bool,
+    pub doubt: Option<CommitId>,
     pub suspended: Option<Intervention>,
 }
 
@@ -19,9 +23,18 @@ impl Clearance {
     pub fn all(status: &FleetStatus) -> impl Iterator<Item = (&String, Self)> {
         let (mends, base): (Arc<[Mend]>, _) = (status.mends.as_slice().into(), status.base);
         status.batches.iter().flat_map(move |batch| {
-            let own = Self { up_to: batch.cleared, mends: mends.clone(), base, suspended: status.suspended.clone() };
+            let (up_to, has_passed, doubt) = (batch.cleared, batch.passed.is_some(), batch.doubt);
+            let own =
+                Self { up_to, mends: mends.clone(), base, has_passed, doubt, suspended: status.suspended.clone() };
             batch.members.iter().map(move |name| (name, own.clone()))
         })
+    }
+
+    /// Has a member remember what only the set's own ledger has, since that is lost with its cluster.
+    pub fn leave_in(&self, trail: &mut Trail) {
+        self.mends.iter().filter(|it| it.cause == MoveCause::Stage).for_each(|it| trail.note_mend(*it));
+        // A set that has passed nothing may be a new one, which has yet to hear of it.
+        trail.doubt = self.doubt.or(trail.doubt.filter(|_| !self.has_passed));
     }
 
     /// How many commits of a member's line it may take. `has_applied` is false in a first sync.

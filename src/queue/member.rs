@@ -18,11 +18,8 @@ pub(super) fn clear(queue: &mut Queue, clearance: Clearance, now: Time) {
     if old.suspended.is_some() && queue.suspension().is_none() {
         queue.restart_clocks(now);
     }
-    // Only the set's own ledger has these, and that is lost with its cluster.
-    let mends = queue.clearance.mends.clone();
-    for mend in mends.iter().filter(|it| it.cause == MoveCause::Stage) {
-        queue.trail().into_iter().for_each(|trail| trail.note_mend(*mend));
-    }
+    let clearance = queue.clearance.clone();
+    queue.trail().into_iter().for_each(|trail| clearance.leave_in(trail));
     hold_back(queue);
 }
 
@@ -66,7 +63,7 @@ impl Queue {
             }
             _ => objects,
         };
-        let Trail { changed, given_up, mends } = self.head.trail.as_deref().cloned().unwrap_or_default();
+        let Trail { changed, given_up, mends, doubt } = self.head.trail.as_deref().cloned().unwrap_or_default();
         let (up_to, reached) = (self.clearance.up_to, self.line.passed.or(self.head.applied));
         // The set has yet to hear how far back it is.
         let is_held = self.line.commits.iter().any(|it| Some(*it) == up_to) && self.line.first_uncleared().is_some();
@@ -76,6 +73,8 @@ impl Queue {
             changed,
             given_up,
             mends,
+            doubt,
+            has_new_settings: self.head.applied.and(self.head.settings).is_some() && self.is_stale(),
             rests_at: up_to.filter(|_| is_resting && !is_held && self.clearance.suspended.is_none()),
             healthy_since: match health {
                 MemberHealth::Healthy => old.healthy_since.or(Some(now)),

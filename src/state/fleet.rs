@@ -82,6 +82,7 @@ pub struct Trail {
     pub changed: Option<CommitId>,
     pub given_up: Option<CommitId>,
     pub mends: Vec<Mend>,
+    pub doubt: Option<CommitId>,
 }
 
 impl Trail {

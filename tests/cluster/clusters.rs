@@ -222,6 +222,13 @@ fn a_flux_kustomization_and_an_application_name_their_clusters() {
     let source = json!({"kind": "GitRepository", "name": "flux-system", "namespace": "flux-system"});
     let spec = json!({"path": "far", "prune": true, "sourceRef": source, "kubeConfig": {"secretRef": {"name": "there", "key": "config"}}});
     let kustomization = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": {"name": "far"}, "spec": spec});
+    let release = |name: &str, value: u32, needs: Value| {
+        let chart = json!({"spec": {"chart": "chart", "sourceRef": source}});
+        let spec =
+            json!({"chart": chart, "values": {"value": value}, "dependsOn": needs, "kubeConfig": spec["kubeConfig"]});
+        json!({"apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease", "metadata": {"name": name}, "spec": spec})
+            .to_string()
+    };
     let application = |name: &str, destination: Value| {
         let spec = json!({"project": "team", "source": {"repoURL": world.repo.url(), "path": name}, "destination": destination, "syncPolicy": {"automated": {}}});
         json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": name}, "spec": spec})
@@ -243,6 +250,10 @@ fn a_flux_kustomization_and_an_application_name_their_clusters() {
         &[
             ("flux/far.yaml", &kustomization.to_string()),
             ("far/a.yaml", &config("far", 1)),
+            ("flux/first.yaml", &release("first", 1, json!([]))),
+            ("flux/second.yaml", &release("second", 1, json!([{"name": "first"}]))),
+            ("chart/Chart.yaml", "apiVersion: v2\nname: chart\nversion: 1.0.0\n"),
+            ("chart/templates/a.yaml", &config("{{ .Release.Name }}", "{{ .Values.value }}")),
             ("argo/project.yaml", &project.to_string()),
             ("argo/named.yaml", &application("named", json!({"name": "eu", "namespace": namespace}))),
             ("argo/here.yaml", &application("here", json!({"name": "in-cluster", "namespace": namespace}))),
@@ -257,11 +268,23 @@ fn a_flux_kustomization_and_an_application_name_their_clusters() {
         ["far", "named", "here"].map(|it| other.get(&format!("configmap/{it}")).is_object()),
         [true, true, false]
     );
-    assert_eq!(["far", "named", "here"].map(|it| world.value(it)), [""; 3]);
+    assert_eq!(["far", "named", "here", "first"].map(|it| world.value(it)), [""; 4]);
 
-    world.push("Remove", &[("flux/far.yaml", ""), ("flux/.keep", " ")]);
+    let values = || ["first", "second"].map(|it| other.get(&format!("configmap/{it}")).text("data.value").to_string());
+    let (first, second) = (release("first", 2, json!([])), release("second", 2, json!([{"name": "first"}])));
+    world.push(
+        "Break the first",
+        &[("flux/first.yaml", &first.replace("\"values\"", "\"valuez\"")), ("flux/second.yaml", &second)],
+    );
+    world.sync().exits(1).says(&format!("app → first.{namespace}: flux/first.yaml:1")).says("spec.valuez");
+    assert_eq!(values(), ["1", "1"]);
+    world.push("Correct it", &[("flux/first.yaml", &first)]);
     world.sync().ok();
-    until("the child's objects to go", || other.get("configmap/far").is_null());
+    assert_eq!(values(), ["2", "2"]);
+
+    world.push("Remove", &[("flux/far.yaml", ""), ("flux/second.yaml", "")]);
+    world.sync().ok();
+    until("the children's objects to go", || other.get("configmap/far").is_null() && values() == ["2", ""]);
 }
 
 #[test]

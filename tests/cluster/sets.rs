@@ -304,3 +304,28 @@ fn daemons_share_a_set_and_a_soak_outlasts_the_one_that_began_it() {
     until("the approval", || world.ask("approve", &["--reason", "urgent"]).code == 0);
     world.await_set("Synced", &commit[..7]);
 }
+
+#[test]
+fn a_template_that_was_on_its_way_is_still_held_after_the_set_and_its_members_are_lost() {
+    let (world, envs) = (World::new(), ["staging", "prod"]);
+    let declare = |soak: u64, path: &str| {
+        let staging = json!({"name": "staging", "selector": {"matchLabels": {"env": "staging"}}, "soakSeconds": soak});
+        let stages = json!([staging, {"name": "prod", "selector": {}}]);
+        world.apply(&set(world.repo.url(), &envs, json!({"stages": stages, "template": {"spec": {"path": path}}})));
+    };
+    world.commit("New", &[("new/staging/a.yaml", &config("staging", 1)), ("new/prod/a.yaml", &config("prod", 1))]);
+    push(&world, &envs, 0);
+    declare(0, "{{.env}}");
+    world.ask("sync", &[]).ok();
+    world.delete("gitsyncsets", "app");
+    world.kubectl(&["delete", "ledgers,commitrecords", "-l", "lockstep.dev/gitsync=set.app"], "").ok().says("deleted");
+    until("the members to go", || names(&world).is_empty());
+
+    declare(3600, "new/{{.env}}");
+    let _daemon = world.set_daemon();
+    world.await_set("Applying", "soaks until");
+    until("production to wait", || world.get("gitsyncs", "prod").text("status.message").contains("the stages before"));
+    assert_eq!(envs.map(|it| world.value(it)), ["1", "0"]);
+    declare(0, "new/{{.env}}");
+    until("production's turn", || world.value("prod") == "1");
+}

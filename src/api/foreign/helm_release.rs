@@ -2,9 +2,9 @@
 
 use super::fields::Fields;
 use super::flux_source;
-use super::kustomization::{health_checks, needs, patches, reference};
-use super::recipe::{ChartSource, Crds, Location, Order, Packed, Reference, Values};
-use crate::api::{HealthCheck, IgnoredFields};
+use super::kustomization::{cluster, health_checks, needs, patches, reference};
+use super::recipe::{ChartSource, Crds, Definition, Location, Order, Packed, Reference, Values};
+use crate::api::{ClusterRef, GitSyncSpec, HealthCheck, IgnoredFields};
 use crate::model::{Flaw, Json, Key, View};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -22,6 +22,7 @@ pub struct HelmRelease {
     /// Other releases, by the namespace and name of their objects.
     pub needs: Vec<(String, String)>,
     pub account: Option<String>,
+    cluster: Option<Box<ClusterRef>>,
     pub ignored: Vec<IgnoredFields>,
     pub health_checks: Vec<HealthCheck>,
     pub timeout: Option<u64>,
@@ -149,12 +150,36 @@ pub fn read(release: &Value, source: Option<&Value>) -> HelmRelease {
         values: fields.value("values"),
         needs: needs(&mut fields, namespace),
         account: fields.take("serviceAccountName"),
+        cluster: cluster(&mut fields, namespace),
         ignored,
         health_checks: health_checks(&mut fields),
         timeout: fields.seconds("timeout"),
         order,
         flaws: fields.finish(),
     }
+}
+
+/// One GitSync writes to one cluster, so a release in another is a child, and not a part of its Kustomization.
+pub fn is_remote(release: &Value) -> bool {
+    release.kind() == "HelmRelease" && !release.text("spec.kubeConfig.secretRef.name").is_empty()
+}
+
+/// The name of that child. The release's own is often its Kustomization's too.
+pub fn child_name(release: &Key) -> String {
+    format!("{}.{}", release.name(), release.namespace())
+}
+
+/// That child builds no files, and has the release as its only content.
+pub fn as_child(release: &Value) -> Definition {
+    let HelmRelease { order, account, cluster, .. } = read(release, None);
+    let spec = GitSyncSpec {
+        cluster,
+        target_namespace: Some(order.namespace),
+        service_account_namespace: account.as_ref().map(|_| release.meta().namespace().into()),
+        service_account_name: account,
+        ..GitSyncSpec::default()
+    };
+    Definition { spec, cascades: !order.is_suspended, ..Definition::default() }
 }
 
 #[cfg(test)]

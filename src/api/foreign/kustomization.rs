@@ -23,6 +23,11 @@ pub(super) fn reference(fields: &mut Fields, namespace: &str) -> Reference {
     Reference { key: Key::new("", &kind, namespace, &fields.text("name")), is_optional: fields.flag("optional") }
 }
 
+pub(super) fn cluster(fields: &mut Fields, namespace: &str) -> Option<Box<ClusterRef>> {
+    let (name, key) = (fields.text("kubeConfig.secretRef.name"), fields.take("kubeConfig.secretRef.key"));
+    (!name.is_empty()).then(|| Box::new(ClusterRef::of(ClusterSecret { name, namespace: Some(namespace.into()), key })))
+}
+
 pub(super) fn health_checks(fields: &mut Fields) -> Vec<HealthCheck> {
     fields.each("healthCheckExprs", |it| {
         let [in_progress, failed, current] = ["inProgress", "failed", "current"].map(|field| {
@@ -98,10 +103,8 @@ pub fn read(kustomization: &Value, source: Option<&Value>) -> Definition {
     let (prunes, is_suspended) = (fields.flag("prune"), fields.flag("suspend"));
     let account: Option<String> = fields.take("serviceAccountName");
     let keys = fields.take::<Option<SecretRef>>("decryption.secretRef");
-    let (name, key) = (fields.text("kubeConfig.secretRef.name"), fields.take("kubeConfig.secretRef.key"));
-    let secret = (!name.is_empty()).then(|| ClusterSecret { name, namespace: Some(namespace.into()), key });
     let spec = GitSyncSpec {
-        cluster: secret.map(|it| Box::new(ClusterRef::of(it))),
+        cluster: cluster(&mut fields, namespace),
         path: Some(location.path.clone()),
         target_namespace: Some(if target.is_empty() { namespace.into() } else { target }),
         // Flux waits for health only where it is asked to, so its timeouts are often too short for that.

@@ -45,6 +45,7 @@ pub fn meaning(layout: Layout, object: &Object) -> Meaning {
     match (layout, group, kind) {
         (_, crate::model::GROUP, "Chart") => Meaning::Release,
         (Layout::Flux, "kustomize.toolkit.fluxcd.io", "Kustomization") => Meaning::Child,
+        (Layout::Flux, "helm.toolkit.fluxcd.io", _) if helm_release::is_remote(&object.body) => Meaning::Child,
         (Layout::Flux, "helm.toolkit.fluxcd.io", "HelmRelease") => Meaning::Release,
         (Layout::Flux, flux_source::GROUP | artifact::GROUP, _) => Meaning::Source,
         (Layout::Flux, "fluxcd.controlplane.io", "FluxInstance") => Meaning::LeftOut(INSTALLATION),

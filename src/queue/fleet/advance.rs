@@ -101,7 +101,7 @@ fn gather_mends(fleet: &mut Fleet, survey: &Survey) {
     fleet.mends.retain(|it| order.place(it.fix) > Some(0));
 }
 
-/// Notes which waves a new template changes, and ends the skips that are over.
+/// Notes which waves a new template changes, takes back the doubts of a head that was lost, and ends the skips that are over.
 fn follow_members(fleet: &mut Fleet, survey: &Survey) {
     let order = &survey.order;
     for (place, rules) in survey.waves.iter().enumerate() {
@@ -109,6 +109,10 @@ fn follow_members(fleet: &mut Fleet, survey: &Survey) {
         let Some(wave) = fleet.waves.get_mut(place) else { continue };
         if may_edit && survey.members_of(rules).any(|(_, it)| it.is_outdated) {
             wave.edited = edition;
+        }
+        if wave.reached().is_none() {
+            let remembered = survey.members_of(rules).map(|(_, it)| order.place(it.status.doubt)).max().flatten();
+            wave.doubt = wave.doubt.or(order.at(remembered.filter(|it| *it > 0)));
         }
         for (name, member) in survey.members_of(rules) {
             let Some(up_to) = fleet.skipped.get(name).map(|it| order.place(*it)) else { continue };

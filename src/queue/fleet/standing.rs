@@ -133,6 +133,7 @@ impl Queue {
             cleared: order.at(survey.cleared(fleet, place)),
             passed: fleet.waves.get(place).and_then(|it| it.passed),
             halted_at: halted_at(fleet, survey, place, rules),
+            doubt: fleet.waves.get(place).and_then(|it| it.doubt),
             waits_for: text::head(&wait.what, 500),
         };
         let status = FleetStatus {

@@ -37,7 +37,7 @@ pub struct Sighting {
     pub phase: Phase,
     pub message: String,
     pub ways_on: Vec<WayOn>,
-    /// Its spec is not what the template gives.
+    /// Its spec, or what it has applied, is not what the template gives.
     pub is_outdated: bool,
     /// Its status takes its spec into account, and all that was asked of it.
     pub is_observed: bool,

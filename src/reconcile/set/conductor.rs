@@ -175,7 +175,8 @@ impl Conductor {
             if wave.map(|it| it.members.push(name.clone())).is_some() || wanted.is_some() {
                 let is_served =
                     live.holder == own || self.daemons.get(&live.holder).is_some_and(|(is_live, _)| *is_live);
-                let is_outdated = wanted.is_some_and(|it| it != live.digest);
+                // One that is made again has the newest spec at once, and its cluster may not.
+                let is_outdated = wanted.is_some_and(|it| it != live.digest || live.sighting.status.has_new_settings);
                 members.insert(name.clone(), Arc::new(Sighting { is_served, is_outdated, ..live.sighting.clone() }));
             }
         }

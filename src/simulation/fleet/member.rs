@@ -116,7 +116,7 @@ impl Member {
         let reach = clearance.reach(line.iter(), self.place.is_some());
         let deed = if is_away { None } else { self.apply(commits, clearance, &line[..reach], now, dice) };
         if !is_away {
-            clearance.mends.iter().filter(|it| it.cause == MoveCause::Stage).for_each(|it| self.trail.note_mend(*it));
+            clearance.leave_in(&mut self.trail);
         }
         let has_failed = self.runs(commits, Flaw::Fails).is_some();
         let crashes = self.runs(commits, Flaw::Crashes).is_some() && now > self.changed_at + 2;
@@ -134,6 +134,7 @@ impl Member {
             begun: if is_away { old.begun } else { self.open.filter(|_| self.place.is_none()).map(|it| id(it.0)) },
             changed: if is_away { old.changed } else { self.trail.changed },
             mends: if is_away { old.mends.clone() } else { self.trail.mends.clone() },
+            doubt: if is_away { old.doubt } else { self.trail.doubt },
             rests_at: clearance.up_to.filter(|_| !is_away && !is_held && (reach == 0 || has_failed)),
             healthy_since: match health {
                 MemberHealth::Healthy => old.healthy_since.or(Some(time(now))),

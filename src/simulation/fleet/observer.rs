@@ -55,12 +55,15 @@ impl Observer {
         self.shown.contains_key(&bad)
     }
 
-    /// Whether each flaw that a soak has shown is in some member's ledger with its fix, or is in all members with it.
+    /// Whether some member's ledger tells of each flaw that a soak has shown: by its fix, or by a doubt.
     pub fn is_all_told(&self, commits: &[Commit], members: &BTreeMap<String, Member>) -> bool {
-        let is_told = |fix| members.values().any(|it| it.trail.mends.iter().any(|it| it.fix == id(fix)));
+        let is_told = |bad: usize, member: &Member| {
+            member.trail.doubt.is_some_and(|it| number(it) == bad)
+                || fix_of(commits, bad).is_some_and(|fix| member.trail.mends.iter().any(|it| it.fix == id(fix)))
+        };
         self.shown
             .keys()
-            .all(|bad| commits[*bad].flaw == Some(Flaw::Fails) || fix_of(commits, *bad).is_some_and(is_told))
+            .all(|bad| commits[*bad].flaw == Some(Flaw::Fails) || members.values().any(|it| is_told(*bad, it)))
     }
 
     fn earlier<'a>(&'a self, name: &str) -> impl Iterator<Item = (&'a String, &'a Known)> {

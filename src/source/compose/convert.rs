@@ -15,7 +15,7 @@ use std::sync::Arc;
 #[derive(Default)]
 pub struct Found {
     pub definitions: Vec<(Arc<Object>, Definition)>,
-    releases: Vec<Arc<Object>>,
+    pub releases: Vec<Arc<Object>>,
     sets: Vec<Arc<Object>>,
     /// The definition that stands for the unit itself.
     pub itself: Option<Arc<Object>>,
@@ -23,6 +23,7 @@ pub struct Found {
 
 fn may_be_named(object: &Object, meaning: Meaning) -> bool {
     matches!(meaning, Meaning::Source | Meaning::Release)
+        || foreign::helm_release::is_remote(&object.body)
         || object.key.is("", "ConfigMap")
         || object.key.is("", "Secret")
 }

@@ -4,7 +4,8 @@ use super::sight::{Far, Sight};
 use super::unit::{Child, Stop};
 use crate::api::foreign::project::Project;
 use crate::api::foreign::{
-    Definition, FluxWay, Location, Part, Repo, Revision, Way, application, artifact, flux_source, kustomization,
+    Definition, FluxWay, Location, Part, Repo, Revision, Way, application, artifact, flux_source, helm_release,
+    kustomization,
 };
 use crate::api::{self, Dependency, GitSyncSpec, Layout, Parent, SecretRef};
 use crate::model::{Flaw, Json, Key, Object, Role, View};
@@ -89,6 +90,7 @@ impl Sight<'_> {
     pub async fn read_definition(&self, object: &Value, is_own: bool) -> Result<Definition, Failure> {
         let mut definition = match object.kind() {
             "Application" => application::read(object),
+            "HelmRelease" => helm_release::as_child(object),
             _ => {
                 let direct = self.without_artifact(object).await?;
                 let object = direct.as_ref().unwrap_or(object);
@@ -296,20 +298,22 @@ impl Sight<'_> {
     /// Each child with the GitSync that is applied for it. What is wrong with a definition is told in its own queue.
     pub async fn children(&self, definitions: Vec<(Arc<Object>, Definition)>) -> Result<Vec<(Child, Object)>, Stop> {
         let keys: Vec<_> = definitions.iter().map(|(it, _)| (it.key.clone(), it.wave())).collect();
-        let name_of = |namespace: &str, name: &str| match keys.iter().filter(|(key, _)| key.name() == name).count() {
+        let namesakes =
+            |name: &str| keys.iter().filter(|(it, _)| it.name() == name && it.kind() != "HelmRelease").count();
+        let name_of = |namespace: &str, name: &str| match namesakes(name) {
             0 | 1 => name.to_string(),
             _ => format!("{name}.{namespace}"),
         };
+        let name_for = |key: &Key| match key.kind() {
+            "HelmRelease" => helm_release::child_name(key),
+            _ => name_of(key.namespace(), key.name()),
+        };
         let (config, mut children) = (self.config(), Vec::new());
         for (object, definition) in definitions {
-            let name = name_of(object.key.namespace(), object.key.name());
+            let name = name_for(&object.key);
             let mut needs: Vec<_> = definition.needs.iter().map(|(namespace, name)| name_of(namespace, name)).collect();
             let earlier = keys.iter().map(|(_, wave)| *wave).filter(|wave| *wave < object.wave()).max();
-            needs.extend(
-                keys.iter()
-                    .filter(|(_, wave)| Some(*wave) == earlier)
-                    .map(|(key, _)| name_of(key.namespace(), key.name())),
-            );
+            needs.extend(keys.iter().filter(|(_, wave)| Some(*wave) == earlier).map(|(key, _)| name_for(key)));
             let mut spec =
                 self.spec_of(&object, definition).await.map_err(|failure| Stop::at(&object.origin, failure))?;
             spec.depends_on = needs.into_iter().map(|name| Dependency { name, namespace: None }).collect();

@@ -7,7 +7,7 @@ use super::overlay::Mounts;
 use super::sight::Far;
 use super::unit::{Catalog, Composed, Piece, Unit};
 use crate::api::Parent;
-use crate::api::foreign::{application, kustomization};
+use crate::api::foreign::{application, helm_release, kustomization};
 use crate::model::{Digest, Files, Json, Problem, text};
 use crate::source::git;
 use crate::source::memo::{Life, Memo};
@@ -36,6 +36,7 @@ enum Search {
 fn cascades(definition: &Value) -> bool {
     match definition.kind() {
         "Application" => application::read(definition).cascades,
+        "HelmRelease" => helm_release::as_child(definition).cascades,
         _ => kustomization::read(definition, None).cascades,
     }
 }

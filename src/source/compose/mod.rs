@@ -27,7 +27,7 @@ pub use unit::{Composed, Unit};
 
 use super::git::{self, Remotes};
 use super::render::Parsed;
-use crate::api::foreign::Definition;
+use crate::api::foreign::{Definition, helm_release};
 use crate::destination::Destination;
 use crate::model::{Digest, Object, Role};
 use crate::state::Config;
@@ -169,6 +169,11 @@ async fn fill(sight: &Sight<'_>, composed: &mut Composed, found: &mut Found) -> 
         }
         if !definition.flaws.is_empty() {
             return Ok(Err(unit.stop(definition.flaws)));
+        }
+        if helm_release::is_remote(&object) {
+            let stored =
+                || Object { is_decrypted: sight.is_secretly_defined(), ..Object::new(object, "", unit.origin()) };
+            found.releases.push(unit.definition.clone().unwrap_or_else(|| stored().into()));
         }
     }
     let survey = sight.survey(&definition).await?;

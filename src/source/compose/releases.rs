@@ -127,6 +127,18 @@ impl Sight<'_> {
         self.values(&values_from, values, &mut order).await.map_err(failed)?;
         for needed in needs(object).iter().filter(|key| all.iter().all(|it| it.key != **key)) {
             match self.catalog().await.map_err(failed)?.named.get(needed) {
+                Some((other, unit)) if helm_release::is_remote(&other.body) => {
+                    if unit.name == self.config().name {
+                        let message =
+                            format!("{needed} is in another cluster, and begins only after this Kustomization");
+                        return Err(flawed(vec![Flaw::new(
+                            "spec.dependsOn",
+                            message,
+                            "Move one to another Kustomization.",
+                        )]));
+                    }
+                    spec.depends_on.push(Dependency { name: helm_release::child_name(needed), namespace: None })
+                }
                 Some((_, unit)) => spec.depends_on.push(Dependency { name: unit.name.clone(), namespace: None }),
                 None => order
                     .warnings
