@@ -20,6 +20,12 @@ groups:
         expr: max by (gitsync_namespace, gitsync) (lockstep_drifted_objects) > 0
         for: 30m
         labels: {severity: warning}
+      - alert: LockstepScheduleFailed
+        expr: max by (gitsync_namespace, gitsync) (lockstep_schedules_failing) > 0
+        labels: {severity: critical}
+      - alert: LockstepScheduleIsLate
+        expr: max by (gitsync_namespace, gitsync) (lockstep_schedule_delay_seconds) > 3600
+        labels: {severity: warning}
       - alert: LockstepCannotFetch
         expr: sum by (repo) (increase(lockstep_fetch_errors_total[5m])) > 0
         for: 15m

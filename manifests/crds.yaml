@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 922138ebfa
+    lockstep.dev/written-by: 0.1.0 65b4925f0c
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -348,6 +348,7 @@ spec:
                       - Halt
                       - Gate
                       - Completion
+                      - ScheduleFailure
                       type: string
                     type: array
                   secretRef:
@@ -828,6 +829,10 @@ spec:
                         minimum: 0.0
                         nullable: true
                         type: integer
+                      scheduled:
+                        description: The end of the newest scheduled run whose failure is reported.
+                        nullable: true
+                        type: string
                       standing:
                         default: ""
                         description: The phase and ticket of the last halt or gate that is reported.
@@ -849,6 +854,10 @@ spec:
                         minimum: 0.0
                         nullable: true
                         type: integer
+                      scheduled:
+                        description: The end of the newest scheduled run whose failure is reported.
+                        nullable: true
+                        type: string
                       standing:
                         default: ""
                         description: The phase and ticket of the last halt or gate that is reported.
@@ -915,6 +924,68 @@ spec:
                 description: Since when something that the queue needs has been away.
                 nullable: true
                 type: string
+              schedules:
+                default: []
+                description: Its OpsSchedules, up to 50, those that fail first.
+                items:
+                  properties:
+                    lastSuccessfulTime:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    message:
+                      default: ""
+                      description: What that run does, or why a slot that is due waits.
+                      type: string
+                    name:
+                      default: ""
+                      description: Its namespace and name.
+                      type: string
+                    nextScheduleTime:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    running:
+                      description: The slot whose run is under way.
+                      nullable: true
+                      type: string
+                    runs:
+                      default: []
+                      description: The latest runs, newest first.
+                      items:
+                        properties:
+                          finishedAt:
+                            description: A moment, in RFC 3339.
+                            type: string
+                          log:
+                            description: The end of its output. Only the newest run keeps it.
+                            items:
+                              type: string
+                            type: array
+                          message:
+                            type: string
+                          phase:
+                            description: A slot that was missed is Skipped.
+                            enum:
+                            - Pending
+                            - Running
+                            - Succeed
+                            - Failed
+                            - Aborted
+                            - Cancelled
+                            - Skipped
+                            type: string
+                          slot:
+                            description: A moment, in RFC 3339.
+                            type: string
+                        required:
+                        - finishedAt
+                        - phase
+                        - slot
+                        type: object
+                      type: array
+                  type: object
+                type: array
               steps:
                 default: []
                 description: The open commit's steps.
@@ -1029,7 +1100,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 539699ffb5
+    lockstep.dev/written-by: 0.1.0 c1374861c4
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncsets.lockstep.dev
@@ -1671,6 +1742,10 @@ spec:
                         minimum: 0.0
                         nullable: true
                         type: integer
+                      scheduled:
+                        description: The end of the newest scheduled run whose failure is reported.
+                        nullable: true
+                        type: string
                       standing:
                         default: ""
                         description: The phase and ticket of the last halt or gate that is reported.
@@ -1692,6 +1767,10 @@ spec:
                         minimum: 0.0
                         nullable: true
                         type: integer
+                      scheduled:
+                        description: The end of the newest scheduled run whose failure is reported.
+                        nullable: true
+                        type: string
                       standing:
                         default: ""
                         description: The phase and ticket of the last halt or gate that is reported.
@@ -1758,6 +1837,68 @@ spec:
                 description: Since when something that the queue needs has been away.
                 nullable: true
                 type: string
+              schedules:
+                default: []
+                description: Its OpsSchedules, up to 50, those that fail first.
+                items:
+                  properties:
+                    lastSuccessfulTime:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    message:
+                      default: ""
+                      description: What that run does, or why a slot that is due waits.
+                      type: string
+                    name:
+                      default: ""
+                      description: Its namespace and name.
+                      type: string
+                    nextScheduleTime:
+                      description: A moment, in RFC 3339.
+                      nullable: true
+                      type: string
+                    running:
+                      description: The slot whose run is under way.
+                      nullable: true
+                      type: string
+                    runs:
+                      default: []
+                      description: The latest runs, newest first.
+                      items:
+                        properties:
+                          finishedAt:
+                            description: A moment, in RFC 3339.
+                            type: string
+                          log:
+                            description: The end of its output. Only the newest run keeps it.
+                            items:
+                              type: string
+                            type: array
+                          message:
+                            type: string
+                          phase:
+                            description: A slot that was missed is Skipped.
+                            enum:
+                            - Pending
+                            - Running
+                            - Succeed
+                            - Failed
+                            - Aborted
+                            - Cancelled
+                            - Skipped
+                            type: string
+                          slot:
+                            description: A moment, in RFC 3339.
+                            type: string
+                        required:
+                        - finishedAt
+                        - phase
+                        - slot
+                        type: object
+                      type: array
+                  type: object
+                type: array
               steps:
                 default: []
                 description: The open commit's steps.
@@ -1872,7 +2013,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 44a60a9a8e
+    lockstep.dev/written-by: 0.1.0 af74a2bb87
   labels:
     app.kubernetes.io/part-of: lockstep
   name: commitrecords.lockstep.dev
@@ -2051,6 +2192,7 @@ spec:
                 - Resumed
                 - Repaired
                 - Passed
+                - Cancelled
                 type: string
               previous:
                 description: The hash of the record before; empty in the first.
@@ -2939,7 +3081,269 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 763715c031
+    lockstep.dev/written-by: 0.1.0 e5b0101e85
+  labels:
+    app.kubernetes.io/part-of: lockstep
+  name: opsschedules.lockstep.dev
+spec:
+  group: lockstep.dev
+  names:
+    categories:
+    - lockstep
+    kind: OpsSchedule
+    plural: opsschedules
+    singular: opsschedule
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.schedule
+      name: Schedule
+      type: string
+    - jsonPath: .status.runs[0].phase
+      name: Last
+      type: string
+    - jsonPath: .status.lastSuccessfulTime
+      name: Succeeded
+      type: date
+    - jsonPath: .status.nextScheduleTime
+      name: Next
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: An operation that runs at set times
+        properties:
+          spec:
+            description: Runs an operation at set times, each at most once.
+            properties:
+              request:
+                description: The spec of an OpsRequest of type Custom.
+                properties:
+                  clusterName:
+                    description: The pods' `app.kubernetes.io/instance` label.
+                    type: string
+                  custom:
+                    nullable: true
+                    properties:
+                      components:
+                        items:
+                          properties:
+                            componentName:
+                              type: string
+                            parameters:
+                              items:
+                                properties:
+                                  name:
+                                    type: string
+                                  value:
+                                    default: ""
+                                    description: Wins over `valueFrom` unless it is empty.
+                                    type: string
+                                  valueFrom:
+                                    nullable: true
+                                    properties:
+                                      configMapKeyRef:
+                                        nullable: true
+                                        properties:
+                                          key:
+                                            type: string
+                                          name:
+                                            type: string
+                                          optional:
+                                            type: boolean
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                      secretKeyRef:
+                                        nullable: true
+                                        properties:
+                                          key:
+                                            type: string
+                                          name:
+                                            type: string
+                                          optional:
+                                            type: boolean
+                                        required:
+                                        - key
+                                        - name
+                                        type: object
+                                    type: object
+                                required:
+                                - name
+                                type: object
+                              type: array
+                          required:
+                          - componentName
+                          type: object
+                        type: array
+                      maxConcurrentComponents:
+                        description: "Default, and 0: all at once."
+                        nullable: true
+                        x-kubernetes-int-or-string: true
+                      opsDefinitionName:
+                        type: string
+                      serviceAccountName:
+                        description: "For workload actions. Default: the action's own, else the component's."
+                        type: string
+                    required:
+                    - components
+                    - opsDefinitionName
+                    type: object
+                  force:
+                    description: Skips the preconditions.
+                    type: boolean
+                  notAfter:
+                    description: The request lapses unless it has started by then.
+                    nullable: true
+                    type: string
+                  preConditionDeadlineSeconds:
+                    description: "Seconds to wait for the preconditions. Default: 0, which fails at once."
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  restart:
+                    items:
+                      properties:
+                        componentName:
+                          type: string
+                      required:
+                      - componentName
+                      type: object
+                    type: array
+                  switchover:
+                    items:
+                      properties:
+                        candidateName:
+                          description: "The pod to promote. Default: any ready follower."
+                          type: string
+                        componentName:
+                          type: string
+                        instanceName:
+                          description: "The pod that is expected to be the primary now. Default: whichever is."
+                          type: string
+                      required:
+                      - componentName
+                      type: object
+                    type: array
+                  timeoutSeconds:
+                    description: "Seconds from the first action's start until the work is stopped. Default: 0, no limit."
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  type:
+                    default: Custom
+                    enum:
+                    - Custom
+                    - Restart
+                    - Switchover
+                    type: string
+                required:
+                - clusterName
+                type: object
+              schedule:
+                description: Minute, hour, day, month and weekday, as in a CronJob.
+                type: string
+              startingDeadlineSeconds:
+                description: "A slot that could not start within this many seconds is missed. Default: no limit."
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              timeZone:
+                description: "An IANA name. Default: UTC."
+                nullable: true
+                type: string
+            required:
+            - request
+            - schedule
+            type: object
+          status:
+            nullable: true
+            properties:
+              lastRunId:
+                default: ""
+                description: The run that took it.
+                type: string
+              lastScheduleTime:
+                description: >-
+                  The latest slot that was taken. It keeps a restored ledger, or another GitSync,
+                  from running that again.
+                nullable: true
+                type: string
+              lastSuccessfulTime:
+                description: A moment, in RFC 3339.
+                nullable: true
+                type: string
+              message:
+                default: ""
+                description: What that run does, or why a slot that is due waits.
+                type: string
+              name:
+                default: ""
+                description: Its namespace and name.
+                type: string
+              nextScheduleTime:
+                description: A moment, in RFC 3339.
+                nullable: true
+                type: string
+              running:
+                description: The slot whose run is under way.
+                nullable: true
+                type: string
+              runs:
+                default: []
+                description: The latest runs, newest first.
+                items:
+                  properties:
+                    finishedAt:
+                      description: A moment, in RFC 3339.
+                      type: string
+                    log:
+                      description: The end of its output. Only the newest run keeps it.
+                      items:
+                        type: string
+                      type: array
+                    message:
+                      type: string
+                    phase:
+                      description: A slot that was missed is Skipped.
+                      enum:
+                      - Pending
+                      - Running
+                      - Succeed
+                      - Failed
+                      - Aborted
+                      - Cancelled
+                      - Skipped
+                      type: string
+                    slot:
+                      description: A moment, in RFC 3339.
+                      type: string
+                  required:
+                  - finishedAt
+                  - phase
+                  - slot
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: OpsSchedule
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    lockstep.dev/written-by: 0.1.0 ab41035390
   labels:
     app.kubernetes.io/part-of: lockstep
   name: batchrollouts.lockstep.dev
@@ -3026,6 +3430,70 @@ spec:
                       - name
                       type: object
                     type: array
+                required:
+                - opsDefinitionName
+                type: object
+              beforeRollout:
+                description: An operation that must succeed before the first batch, such as a backup.
+                nullable: true
+                properties:
+                  opsDefinitionName:
+                    type: string
+                  parameters:
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        value:
+                          default: ""
+                          description: Wins over `valueFrom` unless it is empty.
+                          type: string
+                        valueFrom:
+                          nullable: true
+                          properties:
+                            configMapKeyRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                            secretKeyRef:
+                              nullable: true
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  timeoutSeconds:
+                    description: "Default, and 0: no limit."
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
+                  unlessWithinSeconds:
+                    description: >-
+                      It is left out if one of that definition has succeeded on the workload within
+                      this many seconds.
+                    format: uint64
+                    minimum: 0.0
+                    type: integer
                 required:
                 - opsDefinitionName
                 type: object
@@ -3729,7 +4197,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 d9fe9c8a49
+    lockstep.dev/written-by: 0.1.0 091d0613bd
   labels:
     app.kubernetes.io/part-of: lockstep
   name: modules.lockstep.dev
@@ -3798,6 +4266,9 @@ spec:
                 - Pending
                 - Upgrading
                 - Available
+                type: string
+              wrongUrl:
+                description: The URL that gave another module, or another version.
                 type: string
             type: object
         required:

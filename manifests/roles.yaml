@@ -34,7 +34,7 @@ metadata:
   labels: {lockstep.dev/aggregate-to-tenant: "true"}
 rules:
   - apiGroups: [lockstep.dev]
-    resources: [opsdefinitions, opsrequests, batchrollouts, componentdefinitions, componentversions, moduledeployments, modulereplicasets, modules]
+    resources: [opsdefinitions, opsrequests, opsschedules, batchrollouts, componentdefinitions, componentversions, moduledeployments, modulereplicasets, modules]
     verbs: [get, list, watch, create, update, patch, delete]
   - apiGroups: [lockstep.dev]
     resources: [moduledeployments/status, modulereplicasets/status, modules/status]

@@ -1,4 +1,4 @@
-# Streaming replication with one primary.
+# A primary and two streaming standbys. The primary archives its log to the claim in backup.yaml.
 apiVersion: v1
 kind: Service
 metadata:
@@ -41,6 +41,8 @@ metadata:
   name: postgres
   annotations:
     lockstep.dev/component-definition: postgres
+    lockstep.dev/service-version: "15.13"
+    lockstep.dev/restart-on-change: reload
 spec:
   serviceName: postgres
   replicas: 3
@@ -55,57 +57,66 @@ spec:
       labels: *labels
     spec:
       initContainers:
-        - name: own-the-volume
-          image: postgres:15
-          command: [chown, "999:999", /data]
-          volumeMounts: &mounts
+        - name: own-the-volumes
+          image: postgres:15.13
+          command: [chown, "999:999", /data, /backups]
+          volumeMounts:
             - {name: data, mountPath: /data}
+            - {name: backups, mountPath: /backups}
       containers:
         - name: postgres
-          image: postgres:15
+          image: postgres:15.13
           securityContext: {runAsUser: 999, runAsGroup: 999}
           env:
             - {name: PATH, value: "/usr/lib/postgresql/15/bin:/usr/local/bin:/usr/bin:/bin"}
             - {name: PGDATA, value: /data/pg}
             - {name: PGHOST, value: 127.0.0.1}
             - {name: PGCONNECT_TIMEOUT, value: "2"}
+            # Whichever of these is the primary. The Service finds one that is no founder.
+            - name: PRIMARY
+              value: >-
+                host=postgres-0.postgres,postgres-1.postgres,postgres-2.postgres,postgres-primary
+                user=postgres target_session_attrs=primary connect_timeout=2
           command:
             - sh
             - -ec
             - |
               # A volume with data knows its role. With none, a member copies the primary. Silence proves nothing, so
               # postgres-0 starts a new database only when the others say that they are new too, by answering on port 5433.
-              if [ ! -e $PGDATA ]; then
-                founders="postgres-0 postgres-1 postgres-2" new=$PGDATA.new primary=
-                trap exit TERM
+              founders="postgres-0 postgres-1 postgres-2" new=$PGDATA.new
+              answers() { psql "$@" -c '' 2>/dev/null; }
+              trap exit TERM
+              if [ ! -e $PGDATA ] && ! answers "$PRIMARY"; then
                 rm -rf $new
-                initdb -D $new --auth trust --no-locale
+                initdb -D $new --auth trust --no-locale --data-checksums
                 printf 'host %s all all trust\n' all replication >>$new/pg_hba.conf
+                printf "include_if_exists '/etc/postgresql/%s.conf'\n" startup settings/settings >>$new/postgresql.conf
                 pg_ctl -D $new -o "-p 5433 -c listen_addresses=* -c unix_socket_directories=" start
-                leads() { [ "$(psql -h $1 -p $2 -Atc 'select pg_is_in_recovery()' 2>/dev/null)" = f ]; }
-                while :; do
-                  all_are_new=yes
-                  for peer in $founders; do
-                    if leads $peer.postgres 5432; then primary=$peer.postgres; fi
-                    [ $peer = $HOSTNAME ] || leads $peer.postgres 5433 || all_are_new=
-                  done
-                  if [ -z "$primary" ] && leads postgres-primary 5432; then primary=postgres-primary; fi
-                  if [ -n "$primary" ] || [ "$HOSTNAME $all_are_new" = "postgres-0 yes" ]; then break; fi
+                until answers "$PRIMARY"; do
+                  founds=$HOSTNAME
+                  for peer in $founders; do answers -h $peer.postgres -p 5433 || founds=; done
+                  [ "$founds" != postgres-0 ] || break
                   echo "waiting for a primary, or for each of $founders to say that it is new"
-                  sleep 1
+                  founds= && sleep 1
                 done
                 pg_ctl -D $new stop
-                if [ -n "$primary" ]; then
-                  rm -rf $new
-                  pg_basebackup -D $new -h $primary --write-recovery-conf --checkpoint fast
-                fi
+                [ "$founds" != postgres-0 ] || mv $new $PGDATA
+              fi
+              if [ ! -e $PGDATA ]; then
+                rm -rf $new
+                pg_basebackup -D $new -d "$PRIMARY" --checkpoint fast
+                touch $new/standby.signal
+                sync $new
                 mv $new $PGDATA
               fi
+              mkdir -p /backups/wal
               trap 'pg_ctl stop -m fast; exit' TERM
               # A switchover stops the server, which then comes back as a standby.
               while :; do
-                postgres -c listen_addresses='*' -c unix_socket_directories= -c wal_keep_size=256MB \
-                  -c wal_retrieve_retry_interval=1s &
+                postgres -c listen_addresses='*' -c unix_socket_directories= -c primary_conninfo="$PRIMARY" \
+                  -c wal_retrieve_retry_interval=1s -c wal_keep_size=256MB -c restore_command='cp /backups/wal/%f %p' \
+                  -c archive_mode=on -c archive_command='to=/backups/wal/%f; if [ -e $to ]; then cmp %p $to;
+                    else cp %p $to.new && sync $to.new && mv $to.new $to; fi' &
                 wait $!
               done
           readinessProbe:
@@ -113,10 +124,22 @@ spec:
               command:
                 - sh
                 - -c
-                - psql -Atc 'select not pg_is_in_recovery() or exists (select from pg_stat_wal_receiver)' | grep -qx t
-            periodSeconds: 1
+                - >-
+                  psql -Atc "select not pg_is_in_recovery() or exists
+                  (select from pg_stat_wal_receiver where status = 'streaming')" | grep -qx t
+            periodSeconds: 2
             timeoutSeconds: 5
-          volumeMounts: *mounts
+          volumeMounts:
+            - {name: data, mountPath: /data}
+            - {name: backups, mountPath: /backups}
+            # A running pod sees a whole volume change, so this one is reloaded.
+            - {name: settings, mountPath: /etc/postgresql/settings}
+            # It never sees a subPath change, so this one restarts it.
+            - {name: startup, mountPath: /etc/postgresql/startup.conf, subPath: startup.conf}
+      volumes:
+        - {name: backups, persistentVolumeClaim: {claimName: postgres-backups}}
+        - {name: settings, configMap: {name: postgres-settings}}
+        - {name: startup, configMap: {name: postgres-startup}}
   volumeClaimTemplates:
     - metadata:
         name: data
@@ -125,42 +148,3 @@ spec:
         resources:
           requests:
             storage: 1Gi
----
-apiVersion: lockstep.dev/v1alpha1
-kind: ComponentDefinition
-metadata:
-  name: postgres
-spec:
-  roles:
-    - {name: primary, updatePriority: 2}
-    - {name: standby, updatePriority: 1}
-  lifecycleActions:
-    roleProbe:
-      periodSeconds: 5
-      timeoutSeconds: 10
-      exec:
-        command: [psql, -Atc, "select case when pg_is_in_recovery() then 'standby' else 'primary' end"]
-    # Runs in the primary. A clean stop sends all of its log to the standbys, so the candidate lacks nothing.
-    switchover:
-      timeoutSeconds: 120
-      exec:
-        command:
-          - sh
-          - -ec
-          - |
-            # Giving up on a slow connection after the stop would leave no primary.
-            export PGCONNECT_TIMEOUT=20
-            new=$KB_SWITCHOVER_CANDIDATE_NAME.postgres
-            follow="alter system set primary_conninfo = 'host=$new user=postgres connect_timeout=2'"
-            psql -h $new -Atc 'select status from pg_stat_wal_receiver' | grep -qx streaming
-            psql -qc "$follow" -c checkpoint
-            touch $PGDATA/standby.signal
-            # pg_ctl would wait for the server to stay down, and the container starts it again at once.
-            server=$(head -1 $PGDATA/postmaster.pid)
-            kill -INT $server
-            while kill -0 $server 2>/dev/null; do sleep 0.1; done
-            psql -h $new -Atc 'select pg_promote()' | grep -qx t
-            for pod in $(echo $KB_CLUSTER_COMPONENT_POD_NAME_LIST | tr , ' '); do
-              [ $pod = $HOSTNAME ] || [ $pod.postgres = $new ] ||
-                PGCONNECT_TIMEOUT=5 psql -h $pod.postgres -Atqc "$follow" -c 'select pg_reload_conf()' || true
-            done

@@ -21,6 +21,9 @@ pub struct BatchRolloutSpec {
     /// Changing this in Git to the batch just done opens that batch's gate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub confirm_batch_num: u32,
+    /// An operation that must succeed before the first batch, such as a backup.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub before_rollout: Option<BeforeRollout>,
     /// An operation that must succeed after each batch.
     #[serde(default, skip_serializing_if = "is_default")]
     pub after_batch: Option<AfterBatch>,
@@ -42,6 +45,7 @@ impl BatchRolloutSpec {
             workload_ref: WorkloadRef { api_version: None, kind: WorkloadKind::StatefulSet, name: workload.into() },
             operation_strategy: OperationStrategy { batch_count, ..OperationStrategy::default() },
             confirm_batch_num: 0,
+            before_rollout: None,
             after_batch: None,
             checks: Vec::new(),
             progress_deadline_seconds: None,
@@ -91,6 +95,20 @@ pub struct AfterBatch {
     pub ops_definition_name: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters: Vec<Parameter>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BeforeRollout {
+    pub ops_definition_name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parameters: Vec<Parameter>,
+    /// It is left out if one of that definition has succeeded on the workload within this many seconds.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unless_within_seconds: u64,
+    /// Default, and 0: no limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout_seconds: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

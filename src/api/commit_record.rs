@@ -70,12 +70,14 @@ pub enum Outcome {
     Repaired,
     /// A stage of a set let the commit go on to the next.
     Passed,
+    /// A person stopped a scheduled run.
+    Cancelled,
 }
 
 impl Outcome {
     /// Whether it tells what became of a commit, and not what happened between two.
     pub fn is_of_commit(self) -> bool {
-        !matches!(self, Self::Suspended | Self::Resumed | Self::Repaired | Self::Passed)
+        !matches!(self, Self::Suspended | Self::Resumed | Self::Repaired | Self::Passed | Self::Cancelled)
     }
 
     pub fn is_final(self) -> bool {

@@ -1,6 +1,6 @@
 use super::{
     Amount, Awaited, ClusterRef, Condition, FleetStatus, ForgeSpec, Intervention, Layout, MemberStatus, Membership,
-    Notifications, Parent, Policy, Reports, START, Step, Verb, any_object,
+    Notifications, Parent, Policy, Reports, START, ScheduleStanding, Step, Verb, any_object,
 };
 use crate::model::{Digest, Key, Problem, Time, is_default, to_json};
 use kube::CustomResource;
@@ -265,6 +265,8 @@ pub struct GitSyncStatus {
     pub pins: Vec<String>,
     /// Objects that differ from Git and are not repaired, with the reason.
     pub drift: Vec<String>,
+    /// Its OpsSchedules, up to 50, those that fail first.
+    pub schedules: Vec<ScheduleStanding>,
     /// The sequence number of the newest CommitRecord.
     pub records: u64,
     /// That of the newest record in the notes.

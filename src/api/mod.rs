@@ -17,6 +17,7 @@ mod member;
 mod module;
 mod ops_definition;
 mod ops_request;
+mod ops_schedule;
 mod review;
 pub mod upstream;
 
@@ -35,6 +36,7 @@ pub use member::*;
 pub use module::*;
 pub use ops_definition::*;
 pub use ops_request::*;
+pub use ops_schedule::*;
 pub use review::*;
 
 use crate::model::{Json, Time, entries_mut, to_json};
@@ -53,13 +55,14 @@ pub const START: &str = "lockstep.dev/start";
 pub const GIT_SYNC_LABEL: &str = "lockstep.dev/gitsync";
 
 /// Those that have a CRD, in the order of [`crds`].
-pub const KINDS: [&str; 12] = [
+pub const KINDS: [&str; 13] = [
     "GitSync",
     "GitSyncSet",
     "CommitRecord",
     "Ledger",
     "OpsDefinition",
     "OpsRequest",
+    "OpsSchedule",
     "BatchRollout",
     "ModuleDeployment",
     "ModuleReplicaSet",
@@ -90,6 +93,7 @@ pub fn crds() -> Vec<Value> {
         Ledger::crd(),
         OpsDefinition::crd(),
         OpsRequest::crd(),
+        OpsSchedule::crd(),
         BatchRollout::crd(),
         ModuleDeployment::crd(),
         ModuleReplicaSet::crd(),

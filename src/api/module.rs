@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A module that is installed, in batches, into the running pods of a base Deployment.
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "lockstep.dev", version = "v1alpha1", kind = "ModuleDeployment", namespaced, status = "RolloutStatus")]
 #[kube(category = "lockstep", doc = "A module, installed in batches into the pods of a base Deployment")]
 #[kube(printcolumn = r#"{"name": "Version", "type": "string", "jsonPath": ".spec.template.spec.module.version"}"#)]
@@ -70,6 +70,7 @@ impl ModuleDeploymentSpec {
                 gray_time_between_batch_seconds: strategy.gray_time_between_batch_seconds,
             },
             confirm_batch_num: self.confirm_batch_num,
+            before_rollout: None,
             after_batch: self.after_batch.clone(),
             checks: self.checks.clone(),
             progress_deadline_seconds: self.progress_deadline_seconds.filter(|seconds| *seconds > 0),
@@ -78,13 +79,13 @@ impl ModuleDeploymentSpec {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModuleTemplate {
     pub spec: ModuleSpec,
 }
 
 /// One module in one base pod. lockstep makes these.
-#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "lockstep.dev", version = "v1alpha1", kind = "Module", namespaced, status = "ModuleStatus")]
 #[kube(category = "lockstep", doc = "One module in one base pod")]
 #[kube(printcolumn = r#"{"name": "Version", "type": "string", "jsonPath": ".spec.module.version"}"#)]
@@ -95,7 +96,7 @@ pub struct ModuleSpec {
     pub module: ModuleInfo,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModuleInfo {
     pub name: String,
     pub version: String,
@@ -115,6 +116,9 @@ pub struct ModuleStatus {
     pub status: ModulePhase,
     /// Why the last attempt to install it failed.
     pub message: String,
+    /// The URL that gave another module, or another version.
+    #[serde(skip_serializing_if = "is_default")]
+    pub wrong_url: String,
     pub last_transition_time: Option<Time>,
 }
 

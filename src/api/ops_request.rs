@@ -50,6 +50,10 @@ impl OpsRequestSpec {
         }
     }
 
+    pub fn definition_name(&self) -> Option<&str> {
+        self.custom.as_ref().filter(|_| self.kind == RequestType::Custom).map(|it| &*it.ops_definition_name)
+    }
+
     pub fn component_names(&self) -> Vec<&str> {
         match self.kind {
             RequestType::Custom => self.custom.iter().flat_map(|c| &c.components).map(|c| &*c.component_name).collect(),

@@ -109,6 +109,8 @@ pub enum Occasion {
     Halt,
     Gate,
     Completion,
+    /// A scheduled run has failed, or was missed.
+    ScheduleFailure,
 }
 
 /// The pull request that brought a commit.
@@ -137,6 +139,9 @@ pub struct Cursor {
     pub record: Option<u64>,
     /// The phase and ticket of the last halt or gate that is reported.
     pub standing: String,
+    /// The end of the newest scheduled run whose failure is reported.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scheduled: Option<crate::model::Time>,
     /// Why the latest attempt failed.
     pub error: String,
 }

@@ -85,7 +85,7 @@ pub fn outcome(outcome: Outcome) -> StyledObject<String> {
     let text = style(format!("{:<9}", format!("{outcome:?}")));
     match outcome {
         Outcome::Applied | Outcome::Passed | Outcome::Resumed => text.green(),
-        Outcome::Skipped | Outcome::Suspended | Outcome::Repaired => text.yellow(),
+        Outcome::Skipped | Outcome::Suspended | Outcome::Repaired | Outcome::Cancelled => text.yellow(),
         Outcome::Rejected | Outcome::Failed => text.red(),
     }
 }
@@ -191,6 +191,13 @@ pub fn standing(status: &GitSyncStatus) -> Vec<String> {
     let more =
         status.queued.checked_sub(status.queue.len()).filter(|more| *more > 0).map(|more| format!("and {more} more"));
     section(if status.open_commit.is_some() { "Behind it:" } else { "Waiting:" }.into(), behind.chain(more).collect());
+    let schedules = status.schedules.iter().flat_map(|schedule| {
+        let line = style(format!("{}: {}", schedule.name, schedule.describe()));
+        let log =
+            schedule.failure().into_iter().flat_map(|run| &run.log).map(|line| format!("    {}", style(line).dim()));
+        [if schedule.failure().is_some() { line.red() } else { line }.to_string()].into_iter().chain(log)
+    });
+    section("Schedules:".into(), schedules.collect());
     section("Pinned:".into(), status.pins.clone());
     section("Differs from Git:".into(), status.drift.clone());
     let width = status.ways_on.iter().map(|way| way.command.len()).max().unwrap_or(0);

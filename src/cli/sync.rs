@@ -12,7 +12,7 @@ use crate::api::{self, GitSync, GitSyncStatus, Phase, Record};
 use crate::ledger::records::Records;
 use crate::model::{Json, text};
 use crate::prepare;
-use crate::reconcile::{self, Serving};
+use crate::reconcile::{self, Roster, Serving};
 use futures::StreamExt;
 use kube::ResourceExt;
 use serde_json::json;
@@ -43,11 +43,12 @@ pub async fn sync(
         let Some((declared, recorded)) = declared else { return Ok(()) };
         let earlier = descendants(session, &declared).await?;
         let settings = Surroundings::default().settings(session, Serving::One(name.into()), lease);
+        let roster = settings.roster.clone();
         let serving = writer.insert(tokio::spawn(reconcile::serve(session.home.clone(), settings, stop.clone())));
         tokio::select! {
             followed = async {
-                follow(session, &declared, recorded, &mut seen, &mut progress, output).await?;
-                follow_children(session, &declared, &earlier, &mut children, &mut progress, output).await
+                follow(session, &roster, &declared, recorded, &mut seen, &mut progress, output).await?;
+                follow_children(session, &roster, &declared, &earlier, &mut children, &mut progress, output).await
             } => followed,
             Ok(Err(error)) = serving => Err(error.into()),
         }
@@ -90,6 +91,7 @@ async fn descendants(session: &Session, sync: &GitSync) -> Result<Vec<GitSync>> 
 /// One child's end may let another go on, or bring new ones, so this goes round until nothing has changed.
 async fn follow_children(
     session: &Session,
+    roster: &Roster,
     root: &GitSync,
     earlier: &[GitSync],
     children: &mut BTreeMap<String, Seen>,
@@ -130,7 +132,7 @@ async fn follow_children(
                 earlier.iter().find(|it| it.metadata.name == child.metadata.name).and_then(|it| it.status.as_ref());
             let seen = children.entry(child.name_any()).or_default();
             let (recorded, was) = (seen.status.records.max(before.map_or(0, |it| it.records)), seen.status.clone());
-            follow(session, &child, recorded, seen, progress, output).await?;
+            follow(session, roster, &child, recorded, seen, progress, output).await?;
             is_calm &= (&was.message, was.records) == (&seen.status.message, seen.status.records);
         }
         if is_calm && (was_calm || children.values().all(|it| it.status.phase != Phase::Waiting)) {
@@ -156,6 +158,7 @@ fn awaits_notes(sync: &GitSync, status: &GitSyncStatus) -> bool {
 /// Ends when the queue has come to rest, after a fetch that began no earlier than `declared` asked.
 async fn follow(
     session: &Session,
+    roster: &Roster,
     declared: &GitSync,
     mut recorded: u64,
     seen: &mut Seen,
@@ -194,7 +197,13 @@ async fn follow(
         {
             progress.warn(&refusal.message);
         }
-        let is_over = is_current(&sync, &status) && !awaits_notes(&sync, &status);
+        // Nobody else would see a scheduled run to its end.
+        let running = status
+            .schedules
+            .iter()
+            .find(|it| it.running.is_some() && roster.writes(&sync) && status.phase != Phase::Suspended);
+        running.into_iter().for_each(|it| progress.say(&format!("{}: {}", it.name, it.describe())));
+        let is_over = is_current(&sync, &status) && !awaits_notes(&sync, &status) && running.is_none();
         let was_shown = std::mem::replace(&mut seen.status, status) == seen.status;
         match seen.status.phase {
             // Its set is not served here, so the stages before it may never pass.

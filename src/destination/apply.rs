@@ -6,7 +6,7 @@ use super::refusal::Refusal;
 use super::resource::{Place, Resource};
 use super::sync::Destination;
 use crate::api::{IgnoredFields, ROOT_LABEL};
-use crate::model::{Digest, Flaw, Json, Key, Object, Role, View, directives, fields, ownership};
+use crate::model::{Digest, Flaw, Json, Key, Object, Role, View, directives, fields, ownership, volume};
 use crate::plan::manifest::{self, as_sent, with_kept};
 use crate::plan::{self, Deletion, Means};
 use crate::state::{as_held, is_held};
@@ -216,6 +216,13 @@ impl Destination {
         let mut kept: Vec<_> =
             ignored.into_iter().map(|it| (it.clone(), live.pointer(&it).cloned().unwrap_or_default())).collect();
         kept.extend(moved);
+        // A claim that has grown stays so, even if the commit that grew it is reverted halfway.
+        let sizes = volume::sizes(live);
+        for (index, template) in written.as_workload().claim_templates().iter().enumerate() {
+            let wanted = volume::size_text(template.at(volume::REQUEST));
+            let larger = sizes.get(template.name()).filter(|size| volume::is_larger(size, &wanted));
+            kept.extend(larger.map(|size| (volume::size_pointer(index), size.as_str().into())));
+        }
         let is_filled = |name: &String| {
             !manifest::is_placeholder(&live["data"][name]) && owned["f:data"][format!("f:{name}")].is_null()
         };
@@ -271,6 +278,14 @@ impl Destination {
             Some(live) => self.try_over(&place, object, live, held).await.map(|trial| (trial.seen, trial.result))?,
             None => (None, self.cluster.dry_run(&place, &as_sent(object), &self.manager).await?),
         }))
+    }
+
+    /// Whether Git sets this field only when it creates the object.
+    pub fn ignores(&self, object: &Object, pointer: &str) -> bool {
+        let patterns = self.ignoring(object).flat_map(|rule| &rule.json_pointers);
+        patterns
+            .flat_map(|it| fields::matching(it, &object.body))
+            .any(|it| format!("{pointer}/").starts_with(&format!("{it}/")))
     }
 
     fn ignoring(&self, object: &Object) -> impl Iterator<Item = &IgnoredFields> {

@@ -327,6 +327,16 @@ impl Cluster {
         found(self.send(Call::write(Method::DELETE, place.path(), &options)).await).map(drop)
     }
 
+    /// Deletes the object as it was seen, and leaves all that it owns.
+    pub async fn orphan(&self, place: &Place, live: &Value, is_dry_run: bool) -> Result<()> {
+        let mut options = json!({"preconditions": {"uid": live.uid()}, "propagationPolicy": "Orphan"});
+        match is_dry_run {
+            true => options.set("dryRun", json!(["All"])),
+            false => options.set("preconditions.resourceVersion", live.version()),
+        }
+        found(self.send(Call::write(Method::DELETE, place.path(), &options)).await).map(drop)
+    }
+
     /// Returns what stands in the way, if a disruption budget does.
     pub async fn evict(&self, pod: &Place, uid: &str) -> Result<Option<String>> {
         self.ask_to_evict(pod, json!({"preconditions": {"uid": uid}})).await

@@ -47,6 +47,7 @@ impl Resource {
     pub const COMMIT_RECORD: Self = Self::known(api::API_VERSION, "CommitRecord", "commitrecords");
     pub const OPS_DEFINITION: Self = Self::known(api::API_VERSION, "OpsDefinition", "opsdefinitions");
     pub const OPS_REQUEST: Self = Self::known(api::API_VERSION, "OpsRequest", "opsrequests");
+    pub const OPS_SCHEDULE: Self = Self::known(api::API_VERSION, "OpsSchedule", "opsschedules");
     pub const BATCH_ROLLOUT: Self = Self::known(api::API_VERSION, "BatchRollout", "batchrollouts");
     pub const MODULE_DEPLOYMENT: Self = Self::known(api::API_VERSION, "ModuleDeployment", "moduledeployments");
     pub const MODULE_REPLICA_SET: Self = Self::known(api::API_VERSION, "ModuleReplicaSet", "modulereplicasets");

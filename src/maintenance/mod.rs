@@ -1,4 +1,4 @@
-//! Side work: drift repair, role labels, modules, notes and old records. Each kind fails on its own, and holds up no
+//! Side work: drift repair, role labels, schedules, modules, notes and old records. Each kind fails on its own, and holds up no
 //! commit. It tells the queue by events.
 
 mod context;
@@ -9,6 +9,7 @@ mod probes;
 mod pusher;
 mod repair;
 mod retention;
+mod schedules;
 
 pub use context::Context;
 pub use pusher::{NotePusher, notes_tip};
@@ -20,6 +21,7 @@ use drift::Drift;
 use health::Vigil;
 use modules::ModuleUpkeep;
 use probes::Probes;
+use schedules::Schedules;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -31,6 +33,7 @@ pub struct Maintenance {
     pub drift: Drift,
     pub modules: ModuleUpkeep,
     pub probes: Probes,
+    pub schedules: Schedules,
     pub vigil: Vigil,
     pub notes: Option<NotePusher>,
     /// What failed in the last turn.
@@ -43,10 +46,12 @@ impl Maintenance {
         let failure = self.probes.keep_going(cx).await.err();
         self.warnings = Vec::from_iter(failure.map(|error| format!("cannot probe the roles: {error}")));
         let probes_in = Some(SOON).filter(|_| !self.warnings.is_empty());
+        let has_schedules = !cx.ledger.head().schedules.is_empty();
+        let schedules_in = if has_schedules { Box::pin(self.schedules.keep_up(cx)).await } else { None };
         if cx.ledger.queue().suspension().is_some() {
             self.drift.interrupt(|_| true);
             self.vigil.forget();
-            return probes_in;
+            return probes_in.into_iter().chain(schedules_in).min();
         }
         let modules_in = if cx.ledger.head().restored.is_none() { self.modules.keep_up(cx).await } else { None };
         let changed = self.drift.gather_suspects(cx).await;
@@ -61,7 +66,7 @@ impl Maintenance {
             // One that was made again has no Modules, and a rollout would have no version to fall back on.
             self.modules.hurry();
         }
-        [probes_in, modules_in, drift_in, health_in].into_iter().flatten().min()
+        [probes_in, schedules_in, modules_in, drift_in, health_in].into_iter().flatten().min()
     }
 
     /// Has the notes follow the ledger, once its records are objects.

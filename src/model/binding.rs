@@ -11,6 +11,8 @@ pub const SERVICE_VERSION: &str = "lockstep.dev/service-version";
 
 pub const ROLE_PROBE: &str = "roleProbe";
 
+pub const RECONFIGURE: &str = "reconfigure";
+
 pub const SWITCHOVER: &str = "switchover";
 
 impl Binding {

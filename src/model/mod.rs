@@ -2,6 +2,7 @@
 
 mod additions;
 mod binding;
+mod calendar;
 pub mod cel;
 mod commit;
 mod digest;
@@ -20,9 +21,11 @@ pub mod template;
 pub mod text;
 mod time;
 mod views;
+pub mod volume;
 
 pub use additions::{Addition, additions_of};
-pub use binding::{DEFINITION, ROLE_PROBE, SERVICE_VERSION, SWITCHOVER, wanted_members};
+pub use binding::{DEFINITION, RECONFIGURE, ROLE_PROBE, SERVICE_VERSION, SWITCHOVER, wanted_members};
+pub use calendar::Calendar;
 pub use commit::{Commit, CommitId};
 pub use digest::{Digest, sha256};
 pub use json::{Json, each_leaf, entries_mut, is_default, to_json};

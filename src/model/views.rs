@@ -173,6 +173,7 @@ views! {
     as_claim -> Claim {
         class: &'a str = "spec.storageClassName",
         phase: &'a str = "status.phase",
+        capacity: &'a str = "status.capacity.storage",
     }
     /// A Lease.
     as_lease -> Lease {

@@ -52,6 +52,9 @@ impl Desired {
                 },
             }
         }
+        if !pins.objects.is_empty() {
+            super::following::stamp_followers(Arc::make_mut(&mut desired.objects));
+        }
         desired
     }
 

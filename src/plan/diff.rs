@@ -1,5 +1,6 @@
 //! What a commit changes, as people read it.
 
+use super::following::{SECRET_DIGEST, template_annotations};
 use super::{Facts, Input};
 use crate::api::{Change, ChangeAction};
 use crate::model::{Json, Object, Role, each_leaf};
@@ -18,6 +19,11 @@ pub fn masked(object: &Object, before: Option<&Object>) -> Value {
     } else if object.is_child() {
         // The rest follows from this, or from the parent's own spec, which may have a password in its URL.
         manifest.set("spec", object.body.at("spec.parent.definition.spec").clone());
+    }
+    // A short secret could be guessed from its digest.
+    if let Some(digest) = template_annotations(&mut manifest).and_then(|it| it.get_mut(SECRET_DIGEST)) {
+        let old = before.and_then(|it| it.body.at("spec.template").annotation(SECRET_DIGEST));
+        *digest = if old.is_some_and(|old| digest != old) { "(secret, changed)" } else { MASK }.into();
     }
     if !object.hidden.is_empty() {
         each_leaf(&mut manifest, &mut |path, value| {

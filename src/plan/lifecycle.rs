@@ -2,8 +2,8 @@
 
 use super::component::Component;
 use super::step::Step;
-use super::{Facts, Input};
-use crate::model::{SWITCHOVER, View, pod, wanted_members};
+use super::{Facts, Input, following};
+use crate::model::{RECONFIGURE, SWITCHOVER, View, pod, wanted_members};
 use crate::state::{Entry, Occasion};
 
 impl Component {
@@ -40,6 +40,15 @@ pub fn steps(component: &Component, input: &Input, facts: &Facts) -> (Vec<Step>,
         }
         let joining = (members..wanted).take(MAX_CHANGES).filter(|_| component.has("memberJoin"));
         after.extend(joining.map(|index| component.step(Occasion::Join(pod(index)), Some(index + 1), component)));
+    }
+    if let Some(wanted) = following::reloaded(workload, &input.wanted.objects).filter(|_| component.has(RECONFIGURE)) {
+        let loaded = entry.loaded.or_else(|| following::reloaded(workload, input.previous));
+        // Pods that this commit is the first to start read the files as they are.
+        let is_due = loaded != Some(wanted)
+            && (entry.digest.is_some() && previous.is_some()
+                || entry.loaded.is_some()
+                || facts.adopted.contains(&workload.key));
+        after.extend(is_due.then(|| component.step(Occasion::Reconfigure(wanted), None, component)));
     }
     let accounts = component.definition.system_accounts.iter().filter(|account| !account.init_account);
     let once =

@@ -6,6 +6,8 @@ mod deletion;
 mod desired;
 mod diff;
 mod env;
+mod following;
+mod growth;
 mod guard;
 pub mod health;
 mod hooks;
@@ -23,21 +25,24 @@ mod tests;
 
 pub use check::{
     batch_variables, check_offline, check_request_spec, check_request_type, left_out, pending_need, stage_variables,
+    within_schedule,
 };
 pub use component::Component;
 pub use deletion::{Deletion, Holder, Limit, Means, Objection, Stake, holds_data, objection};
 pub use desired::Desired;
 pub use diff::{diff, masked};
 pub use env::{Env, Part, Var, expand, expand_text, json_path};
+pub use following::{followed_before, followers, is_updated_in_place, stamp_followers};
+pub use growth::Growth;
 pub use hooks::hooks_of_phase;
 pub use images::{action_image, bind_components};
 pub use merge::BranchOrder;
 pub use order::tier;
-pub use references::{acts_on, defines, definition_name, references, rollout_for};
+pub use references::{acts_on, defines, definition_name, preparation_name, references, rollout_for};
 pub use step::{Definition, Step};
 
 use crate::api::{self, BatchRolloutSpec, Change, ModuleDeploymentSpec, OpsRequestSpec, Remembered};
-use crate::model::{GROUP, Key, Object, Objects, Problem, View, beside, pod};
+use crate::model::{GROUP, Key, Object, Objects, Problem, View, beside, of_kind, pod, volume};
 use crate::state::{Entry, Inventory};
 use references::scale_target;
 use std::collections::{BTreeMap, BTreeSet};
@@ -49,6 +54,12 @@ pub struct Facts {
     pub remembered: BTreeMap<Key, Remembered>,
     /// The definition that each changed request or BatchRollout names, where there is one.
     pub definitions: BTreeMap<Key, Definition>,
+    /// The same for a BatchRollout's `beforeRollout`.
+    pub preparations: BTreeMap<Key, Definition>,
+    /// The sizes in the live claim templates of each changed StatefulSet, where they are Git's to set.
+    pub sizes: BTreeMap<Key, volume::Sizes>,
+    /// The StatefulSets that are being made again with larger ones.
+    pub remaking: BTreeSet<Key>,
     /// Workloads that run already, but were never applied from here.
     pub adopted: BTreeSet<Key>,
     /// How many pods each component runs whose members the inventory has not counted.
@@ -140,6 +151,17 @@ impl<'a> Input<'a> {
 
     pub fn dropped(&self) -> impl Iterator<Item = (&Key, &Entry)> {
         self.dropped.iter().copied()
+    }
+
+    /// The schedules that stay as they are while their definition changes or goes.
+    pub fn disturbed_schedules(&self) -> impl Iterator<Item = &Arc<Object>> {
+        let is_changed = |key: &Key| self.changed.iter().any(|it| it.key == *key);
+        let is_disturbed = move |schedule: &&Arc<Object>| {
+            let definition =
+                schedule.key.sibling(GROUP, "OpsDefinition", definition_name(schedule).unwrap_or_default());
+            !is_changed(&schedule.key) && (is_changed(&definition) || self.dropped().any(|(key, _)| *key == definition))
+        };
+        of_kind(&self.wanted.objects, GROUP, "OpsSchedule").map(|(_, it)| it).filter(is_disturbed)
     }
 }
 
@@ -261,15 +283,13 @@ fn wave_steps(
     hooks: Option<Step>,
 ) -> Vec<Step> {
     let (mut requests, state): (Vec<_>, Vec<_>) = objects.into_iter().partition(|object| object.key.is_request());
+    let before: Vec<_> = state.iter().filter_map(|it| growing_step(facts, it)).chain(before).collect();
     let (mut plain, mut rollouts) = (Vec::new(), Vec::new());
     for object in &state {
         match rollout_step(input, facts, object) {
             Some(step) => rollouts.push(step),
-            // Its members leave before it is scaled in.
-            None if before
-                .iter()
-                .any(|step| matches!(step, Step::Lifecycle { component, .. } if *component.key() == object.key)) =>
-            {
+            // Its volumes grow, and its members leave, before it is applied.
+            None if before.iter().any(|step| step.subjects().contains(&&object.key)) => {
                 rollouts.push(Step::Apply { wave, objects: vec![object.clone()] });
             }
             None => plain.push(object.clone()),
@@ -296,12 +316,24 @@ fn wave_steps(
     steps
 }
 
+fn growing_step(facts: &Facts, workload: &Arc<Object>) -> Option<Step> {
+    let growths = facts.sizes.get(&workload.key).map(|live| growth::growths(workload, live)).unwrap_or_default();
+    (!growths.is_empty() || facts.remaking.contains(&workload.key))
+        .then(|| Step::Grow { workload: workload.clone(), growths })
+}
+
 /// A workload's first creation needs no batches, nor does a change that leaves the template alone.
 fn rollout_step(input: &Input, facts: &Facts, workload: &Arc<Object>) -> Option<Step> {
     let key = &workload.key;
     if let Some(spec) = key.is_ours("ModuleDeployment").then(|| workload.spec::<ModuleDeploymentSpec>()).flatten() {
         let (spec, check) = (Box::new(spec.batches()), facts.definitions.get(key).cloned());
-        return Some(Step::Rollout { workload: workload.clone(), owner: Some(key.clone()), spec, check });
+        return Some(Step::Rollout {
+            workload: workload.clone(),
+            owner: Some(key.clone()),
+            spec,
+            check,
+            preparation: None,
+        });
     }
     let component = Component::of(workload, &input.wanted.objects);
     let held = facts.held.get(key).map(|(spec, _)| spec);
@@ -321,7 +353,8 @@ fn rollout_step(input: &Input, facts: &Facts, workload: &Arc<Object>) -> Option<
         None => (None, held?.clone()),
     };
     let check = owner.as_ref().or(Some(key)).and_then(|owner| facts.definitions.get(owner)).cloned();
-    Some(Step::Rollout { workload: workload.clone(), owner, spec: Box::new(spec), check })
+    let preparation = owner.as_ref().and_then(|owner| facts.preparations.get(owner)).cloned();
+    Some(Step::Rollout { workload: workload.clone(), owner, spec: Box::new(spec), check, preparation })
 }
 
 /// The spec of a request that lockstep runs itself.

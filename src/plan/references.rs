@@ -43,16 +43,22 @@ pub fn rollout_for<'a>(objects: &'a Objects, workload: &Key) -> Option<(&'a Arc<
     rollouts_for(objects, workload).find_map(|rollout| Some((rollout, rollout.spec()?)))
 }
 
-/// The OpsDefinition that a request or an `afterBatch` names.
+/// The OpsDefinition that a request, a schedule or an `afterBatch` names.
 pub fn definition_name(object: &Object) -> Option<&str> {
     let name = match object.key.kind() {
         _ if object.key.group() != GROUP => "",
         "OpsRequest" if object.body.as_request().kind() == "Custom" => {
             object.body.text("spec.custom.opsDefinitionName")
         }
+        "OpsSchedule" => object.body.text("spec.request.custom.opsDefinitionName"),
         _ => object.body.text("spec.afterBatch.opsDefinitionName"),
     };
     (!name.is_empty()).then_some(name)
+}
+
+/// The one that a `beforeRollout` names.
+pub fn preparation_name(object: &Object) -> Option<&str> {
+    object.body.at("spec.beforeRollout.opsDefinitionName").as_str().filter(|_| object.key.is_ours("BatchRollout"))
 }
 
 /// What the object needs in order to be applied or to run, whether or not that exists.
@@ -80,7 +86,12 @@ pub fn references(object: &Object) -> BTreeSet<Key> {
     let role_namespace = if role.kind() == "Role" { key.namespace() } else { "" };
     found.insert(Key::new("rbac.authorization.k8s.io", role.kind(), role_namespace, role.text("name")));
     found.insert(Key::new("storage.k8s.io", "StorageClass", "", body.as_claim().class()));
-    found.extend(definition_name(object).map(|name| key.sibling(GROUP, "OpsDefinition", name)));
+    found.extend(
+        definition_name(object)
+            .into_iter()
+            .chain(preparation_name(object))
+            .map(|name| key.sibling(GROUP, "OpsDefinition", name)),
+    );
     found.insert(key.sibling("apps", "Deployment", body.text("spec.baseDeploymentName")));
     found.extend(object.component.iter().flat_map(|binding| &binding.definition).map(|it| it.key.clone()));
     found.extend(body.annotation(DEFINITION).map(|name| key.sibling(GROUP, "ComponentDefinition", name)));

@@ -2,6 +2,7 @@
 
 use super::component::Component;
 use super::deletion::Objection;
+use super::growth::{self, Growth};
 use super::native_request;
 use crate::api::{self, BatchRolloutSpec, Fate, OpsDefinitionSpec, Parameter, Remembered, RequestType, Weight};
 use crate::model::directives::HookPhase;
@@ -38,6 +39,13 @@ pub enum Step {
         spec: Box<BatchRolloutSpec>,
         /// What `afterBatch` names.
         check: Option<Definition>,
+        /// What `beforeRollout` does.
+        preparation: Option<Definition>,
+    },
+    /// Grows a StatefulSet's claims, and gives it the larger templates.
+    Grow {
+        workload: Arc<Object>,
+        growths: Vec<Growth>,
     },
     Lifecycle {
         component: Component,
@@ -74,11 +82,29 @@ impl Step {
     pub fn writes(&self) -> &[Arc<Object>] {
         match self {
             Self::Apply { objects, .. } | Self::Hooks { hooks: objects, .. } => objects,
-            Self::Approval(_) | Self::DropHooks(_) | Self::Settings(_) | Self::Leave { .. } => &[],
+            Self::Approval(_) | Self::DropHooks(_) | Self::Settings(_) | Self::Leave { .. } | Self::Grow { .. } => &[],
             Self::Rollout { workload: object, .. } | Self::Operation { request: object, .. } => {
                 std::slice::from_ref(object)
             }
             Self::Withdraw(_) | Self::Unwind(_) | Self::Lifecycle { .. } | Self::Health(_) | Self::Prune(_) => &[],
+        }
+    }
+
+    /// The objects whose pods it changes, waits for or acts in. An operation names its own.
+    pub fn subjects(&self) -> Vec<&Key> {
+        match self {
+            Self::Apply { objects, .. } | Self::Health(objects) => objects.iter().map(|it| &it.key).collect(),
+            Self::Rollout { workload, .. } | Self::Grow { workload, .. } => vec![&workload.key],
+            Self::Lifecycle { component, .. } => vec![component.key()],
+            Self::Unwind(workload) => vec![workload],
+            Self::Prune(groups) => groups.iter().flatten().collect(),
+            Self::Withdraw(_)
+            | Self::Approval(_)
+            | Self::Hooks { .. }
+            | Self::DropHooks(_)
+            | Self::Operation { .. }
+            | Self::Settings(_)
+            | Self::Leave { .. } => Vec::new(),
         }
     }
 
@@ -107,7 +133,9 @@ impl Step {
         });
         let weight = match self {
             Self::Operation { finished: None, .. } => Weight::Operation,
-            Self::Operation { .. } | Self::Hooks { .. } | Self::Approval(_) | Self::Prune(_) => Weight::Notable,
+            Self::Operation { .. } | Self::Hooks { .. } | Self::Approval(_) | Self::Prune(_) | Self::Grow { .. } => {
+                Weight::Notable
+            }
             Self::Withdraw(_)
             | Self::Unwind(_)
             | Self::DropHooks(_)
@@ -136,6 +164,7 @@ impl Step {
                 format!("apply {} in wave {wave}", name_or_count(objects.iter().map(|it| &it.key)))
             }
             Self::Rollout { workload, .. } => format!("roll out {}", workload.key),
+            Self::Grow { workload, .. } => format!("grow the volumes of {}", workload.key),
             Self::Lifecycle { component, event: Occasion::Leave(pod), .. } if !component.has("memberLeave") => {
                 format!("remove {pod} of {}", component.key())
             }
@@ -167,6 +196,7 @@ impl Step {
             | Self::Rollout { .. }
             | Self::Lifecycle { .. }
             | Self::Operation { .. }
+            | Self::Grow { .. }
             | Self::Settings(_)
             | Self::Leave { .. } => return String::new(),
         };
@@ -191,7 +221,19 @@ impl Step {
                 };
                 let check =
                     spec.after_batch.iter().map(|check| format!(", each checked by {}", check.ops_definition_name));
-                format!("in batches {sizes}{gates}{}", check.collect::<String>())
+                let before = spec.before_rollout.iter().map(|before| match before.unless_within_seconds {
+                    0 => format!("{} first, then ", before.ops_definition_name),
+                    seconds => {
+                        format!("{} first unless one succeeded within {seconds} s, then ", before.ops_definition_name)
+                    }
+                });
+                format!("{}in batches {sizes}{gates}{}", before.collect::<String>(), check.collect::<String>())
+            }
+            Self::Grow { workload, growths } if !growths.is_empty() && !workload.is_decrypted => {
+                growth::describe(growths)
+            }
+            Self::Apply { objects, .. } => {
+                objects.iter().filter_map(|it| describe_schedule(it)).take(5).collect::<Vec<_>>().join("; ")
             }
             Self::Approval(Objection { reason, .. }) | Self::Settings(reason) => reason.clone(),
             Self::Lifecycle { image, .. } if !image.is_empty() => format!("in image {image}"),
@@ -204,7 +246,7 @@ impl Step {
             | Self::Unwind(_)
             | Self::Hooks { .. }
             | Self::DropHooks(_)
-            | Self::Apply { .. }
+            | Self::Grow { .. }
             | Self::Lifecycle { .. }
             | Self::Health(_)
             | Self::Leave { .. }
@@ -218,6 +260,17 @@ fn describe_request(request: &Object) -> String {
         return String::new();
     }
     let Some(spec) = native_request(request) else { return "passed through to its own controller".into() };
+    describe_spec(&spec)
+}
+
+fn describe_schedule(schedule: &Object) -> Option<String> {
+    let spec: api::OpsScheduleSpec =
+        (schedule.key.is_ours("OpsSchedule") && !schedule.is_decrypted).then(|| schedule.spec())??;
+    let (name, zone) = (schedule.key.name(), spec.time_zone.as_deref().unwrap_or("UTC"));
+    Some(format!("{name} runs {} at {:?} {zone}", describe_spec(&spec.request), spec.schedule))
+}
+
+fn describe_spec(spec: &api::OpsRequestSpec) -> String {
     let Some(custom) = spec.custom.as_ref().filter(|_| spec.kind == RequestType::Custom) else {
         return format!("{:?} of {}/{}", spec.kind, spec.cluster_name, spec.component_names().join(", "));
     };

@@ -1,9 +1,10 @@
 //! The checks that need the API server. They write nothing.
 
+use super::growth::check_growth;
 use super::neighbours::{Claim, Neighbours};
-use crate::api::{OpsDefinitionSpec, OpsRequestSpec, RequestType};
+use crate::api::{OpsDefinitionSpec, OpsRequestSpec, OpsScheduleSpec, RequestType};
 use crate::destination::{DRY_RUN_NAME, Destination, Error, Examined, Refusal, Resource, each};
-use crate::model::{Flaw, GROUP, Key, Object, Objects, Problem, pod};
+use crate::model::{Flaw, GROUP, Key, Object, Objects, Problem, pod, volume};
 use crate::plan::{self, Facts, Means, Plan, Step};
 use crate::source::Result;
 use crate::steps::{Component, samples};
@@ -48,6 +49,18 @@ impl Checker<'_> {
                 checked.problems.extend(flaws.into_iter().map(|flaw| request.problem(flaw)));
             }
         }
+        for schedule in objects.iter().filter(|it| it.key.is_ours("OpsSchedule")).collect::<Vec<_>>() {
+            if let Some(OpsScheduleSpec { request, .. }) = schedule.spec() {
+                let flaws = self.check_request(&schedule.key, &request).await?.into_iter().map(plan::within_schedule);
+                checked.problems.extend(flaws.map(|flaw| schedule.problem(flaw)));
+            }
+        }
+        for step in &plan.steps {
+            if let Step::Grow { workload, growths } = step {
+                let flaw = Box::pin(check_growth(self.destination, workload, growths, self.pending)).await?;
+                checked.problems.extend(flaw.map(|flaw| workload.problem(flaw)));
+            }
+        }
         if checked.problems.is_empty() {
             self.guard(plan, &mut checked.examined).await?;
         }
@@ -86,7 +99,12 @@ impl Checker<'_> {
         }
         let is_made_anew =
             !object.hook.is_empty() && (object.is_generated() || object.runs_once() || object.key.is("", "Pod"));
-        let examined = if is_made_anew { &object.renamed(DRY_RUN_NAME) } else { object };
+        let examined = match self.facts.sizes.get(&object.key).filter(|live| **live != volume::sizes(&object.body)) {
+            _ if is_made_anew => &object.renamed(DRY_RUN_NAME),
+            // It is applied once its templates have grown. The rest of it can be tried now.
+            Some(live) => &with_smaller_sizes(object, live),
+            None => object,
+        };
         match self.destination.examine(examined, self.facts.held.contains_key(&object.key)).await? {
             Ok(mut examined) => {
                 // A request runs once whoever holds it.
@@ -210,4 +228,11 @@ impl Checker<'_> {
             live => Ok(live?.as_ref().is_some_and(has)),
         }
     }
+}
+
+fn with_smaller_sizes(workload: &Object, live: &volume::Sizes) -> Object {
+    let (mut workload, wanted, mut smaller) = (workload.clone(), volume::sizes(&workload.body), live.clone());
+    smaller.retain(|template, size| wanted.get(template).is_some_and(|wanted| volume::is_larger(wanted, size)));
+    volume::set_sizes(Arc::make_mut(&mut workload.body), &smaller);
+    workload
 }

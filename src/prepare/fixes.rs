@@ -139,7 +139,13 @@ pub async fn skipped_until(reader: &mut Reader<'_>) -> Result<BTreeMap<Key, Unti
     let (queue, mut all) = (reader.queue, BTreeMap::new());
     let (Some(open), pins) = (queue.open_commit(), &queue.head().pins) else { return Ok(all) };
     let here = reader.source.tree_with(open, &pins.files).await?;
-    for key in queue.at_fault() {
+    // A workload that goes back takes its configuration along, or it would only be restarted with the new one.
+    let mut keys = queue.at_fault();
+    if let Some(Attempt { planned, .. }) = queue.attempt() {
+        let followed = |key| crate::plan::followed_before(key, &planned.previous.objects, &planned.desired.objects);
+        keys.extend(queue.at_fault().iter().flat_map(followed).map(|it| it.key.clone()));
+    }
+    for key in keys {
         let digest = |tree: &Rendered| tree.objects.get(&key).map(|object| object.digest);
         let until = match pins.objects.get(&key).map(|pin| pin.until) {
             Some(Until::Reached(fix)) if queue.later_ids().contains(&fix) => {

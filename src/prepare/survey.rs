@@ -3,7 +3,7 @@
 use super::neighbours::Neighbours;
 use crate::destination::{Destination, Resource};
 use crate::ledger::Memory;
-use crate::model::{GROUP, Key, Object, pod};
+use crate::model::{GROUP, Json, Key, Object, Objects, View, directives, pod, volume};
 use crate::plan::{self, Definition, Facts, Input};
 use crate::source::Result;
 use crate::state::Head;
@@ -23,6 +23,7 @@ pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head)
         remembered: Memory::of(destination).recall_all(requests.into_iter().cloned().collect()).await?,
         held: held.collect(),
         begun: head.operations.keys().cloned().collect(),
+        remaking: head.remakes.keys().cloned().collect(),
         order: head.open.iter().flat_map(|open| open.order.clone()).collect(),
         is_written: head.open.as_ref().is_some_and(|open| open.written),
         approved: head.open.iter().flat_map(|open| open.approved.clone()).collect(),
@@ -33,6 +34,22 @@ pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head)
         prune_limit: destination.config.spec.prune_limit.clone(),
         ..Facts::default()
     };
+    let staying = &input.wanted.objects;
+    for schedule in input.disturbed_schedules().collect::<Vec<_>>() {
+        let name = plan::definition_name(schedule).unwrap_or_default();
+        let own = schedule.key.sibling(GROUP, "OpsDefinition", name);
+        // One that the commit prunes is still in the cluster, and does not count.
+        let user = if staying.contains_key(&own) || facts.keeps(&own) {
+            own
+        } else {
+            Key::new(GROUP, "", &destination.config.home, "")
+        };
+        let is_pruned = |key: &Key| input.dropped().any(|(it, _)| it == key) && !facts.keeps(key);
+        if !is_pruned(&user.sibling(GROUP, "OpsDefinition", name)) {
+            let definition = find_definition(destination, staying, &user, name).await?;
+            facts.definitions.extend(definition.map(|it| (schedule.key.clone(), it)));
+        }
+    }
     for object in &input.changed {
         let (key, wanted) = (&object.key, &input.wanted.objects);
         let rollout = plan::rollout_for(wanted, key).map(|(rollout, _)| rollout);
@@ -56,15 +73,36 @@ pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head)
             }
         };
         if let Some((user, name)) = named.filter(|_| !facts.is_finished(key))
-            && let Some(definition) = definition(destination, input, user, name).await?
+            && let Some(definition) = find_definition(destination, wanted, user, name).await?
         {
             facts.definitions.insert(user.clone(), definition);
         }
+        let owner = rollout.unwrap_or(object);
+        if let Some(name) = plan::preparation_name(owner) {
+            let definition = find_definition(destination, wanted, &owner.key, name).await?;
+            facts.preparations.extend(definition.map(|it| (owner.key.clone(), it)));
+        }
+        facts.sizes.extend(live_sizes(destination, object).await?.map(|sizes| (key.clone(), sizes)));
         if is_ambiguous(destination, object).await? {
             facts.ambiguous.insert(key.clone());
         }
     }
     Ok(facts)
+}
+
+/// Those of a StatefulSet's claim templates, where they are Git's to set.
+async fn live_sizes(destination: &Destination, object: &Object) -> Result<Option<volume::Sizes>> {
+    let templates = object.body.as_workload().claim_templates();
+    if templates.is_empty() || !object.key.is("apps", "StatefulSet") || object.is_only_created() {
+        return Ok(None);
+    }
+    let live =
+        destination.own.get(&Resource::STATEFUL_SET.of(&object.key)).await?.filter(|it| !directives::is_freed(it));
+    let Some(mut sizes) = live.as_ref().map(volume::sizes) else { return Ok(None) };
+    let ignored =
+        templates.iter().enumerate().filter(|(index, _)| destination.ignores(object, &volume::size_pointer(*index)));
+    ignored.for_each(|(_, template)| drop(sizes.remove(template.name())));
+    Ok(Some(sizes))
 }
 
 /// What holds lockstep's own state.
@@ -79,16 +117,16 @@ fn vital(destination: &Destination) -> Vec<Key> {
 }
 
 /// Looks in the user's namespace, then the daemon's; in each, what Git holds comes before what the cluster does.
-async fn definition(
+pub async fn find_definition(
     destination: &Destination,
-    input: &Input<'_>,
+    objects: &Objects,
     user: &Key,
     name: &str,
 ) -> Result<Option<Definition>> {
     for (namespace, cluster) in [(user.namespace(), &destination.cluster), (&destination.config.home, &destination.own)]
     {
         let key = Key::new(GROUP, "OpsDefinition", namespace, name);
-        let spec = match input.wanted.objects.get(&key) {
+        let spec = match objects.get(&key) {
             Some(object) => object.spec(),
             // One that the GitSync may not read is not absent, so the daemon's of that name must not run in its place.
             None if destination.own.get_metadata(&Resource::OPS_DEFINITION.of(&key)).await?.is_none() => continue,

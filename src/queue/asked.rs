@@ -3,7 +3,7 @@
 use super::fixes::{self, Promotion};
 use super::jumps::{self, Jump, Recovery};
 use super::machine::Queue;
-use super::{commits, fix};
+use super::{commits, fix, schedules};
 use crate::api::{self, Intervention, OpsPhase, Outcome, Record, Refusal, Request, StepState, Verb};
 use crate::model::{Key, Object, Time, text};
 use crate::plan::Desired;
@@ -72,6 +72,7 @@ impl Queue {
                 "the first sync has begun; to jump, use `lockstep resume --at`",
             ),
             (Verb::Retry, _) => require(failure.is_some(), "nothing has failed"),
+            (Verb::Cancel, _) if !self.runs_to_cancel().is_empty() => Ok(()),
             (Verb::Cancel, _) => require(self.open().is_some() && failure.is_none(), "nothing is running"),
             (Verb::Skip, _) => match failure {
                 Some(failure) => require(failure.is_skippable(), api::UNSKIPPABLE),
@@ -97,6 +98,11 @@ impl Queue {
 
 pub(super) fn answer(queue: &mut Queue, id: String, intervention: Intervention, act: Result<Act, String>, now: Time) {
     let (action, is_idle) = (intervention.action, matches!(act, Ok(Act::Nothing)));
+    let runs = if matches!(act, Ok(Act::Cancel)) { queue.runs_to_cancel() } else { Vec::new() };
+    if !runs.is_empty() {
+        schedules::cancel(queue, &runs, intervention, now);
+        return note_answer(queue, id, action, Ok(()));
+    }
     let done = act.and_then(|act| perform(queue, act, &intervention, now));
     if done.is_ok() && !is_idle {
         tracing::info!(gitsync = queue.config.name, %action, by = intervention.by, "intervention");

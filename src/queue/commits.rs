@@ -8,8 +8,8 @@ use super::windows;
 use crate::api::{MoveCause, OnTheWay, Outcome, PullRequest};
 use crate::model::directives::HookPhase;
 use crate::model::{Commit, CommitId, Key, Problem, Time, text};
-use crate::plan::Plan;
-use crate::state::{Entry, Failure, Stance, Timing};
+use crate::plan::{Plan, Step};
+use crate::state::{Entry, Failure, Occasion, Stance, Timing};
 
 /// What lies at the front of the line.
 #[derive(Default)]
@@ -180,6 +180,11 @@ pub(super) fn begin_writing(queue: &mut Queue, mut plan: Plan, now: Time) {
         entry.members = entry.members.or(facts.members.get(key).copied());
         entry.note_sending(object);
         queue.set_entry(key, Some(entry));
+    }
+    for step in &plan.steps {
+        if let Step::Lifecycle { component, event: Occasion::Reconfigure(_), .. } = step {
+            queue.edit_entry(component.key(), Entry::doubt_loaded);
+        }
     }
     (attempt.planned.plan, attempt.checked, attempt.is_recheck_due) = (plan, Some(now), false);
     queue.attempt = Some(attempt);

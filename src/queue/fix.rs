@@ -163,6 +163,10 @@ impl Situation<'_> {
         lift.replaced = self.replacements(delta);
         lift.replaced.retain(|(old, _)| self.keys_at_fault.contains(old));
         concerned.extend(lift.replaced.iter().map(|(_, new)| new.clone()));
+        // What failed for a workload may be the operation that its BatchRollout runs first.
+        let needy = self.keys_at_fault.iter().filter(|key| self.suspects.get(key) == Some(&Suspect::Needs));
+        let rollouts = needy.filter_map(|key| plan::rollout_for(self.wanted, key));
+        concerned.extend(rollouts.filter(|(_, spec)| spec.before_rollout.is_some()).map(|(it, _)| it.key.clone()));
         // Twice, for the objects that a request's definition refers to.
         for _ in 0..2 {
             let after = |key: &Key| delta.objects.get(key).and_then(|(_, new)| new.as_ref());

@@ -1,10 +1,11 @@
 //! A queue takes in what side work has done, and what has become of its records.
 
 use super::machine::Queue;
+use super::schedules;
 use crate::api::{Change, ChangeAction, Outcome, Record};
 use crate::model::{Digest, Key, Time, text};
 use crate::state::chain::Anchor;
-use crate::state::{RECORDED_CHANGES, Restored};
+use crate::state::{RECORDED_CHANGES, Restored, Schedule};
 
 pub enum SideWork<'a> {
     /// A repair has left the object with this fingerprint.
@@ -13,6 +14,8 @@ pub enum SideWork<'a> {
     Repaired(Vec<Change>, Time),
     /// The object's reconcile is disabled, by this field manager, or is enabled.
     Freed(&'a Key, Option<String>),
+    /// A schedule has moved on, or is gone.
+    Scheduled(&'a Key, Option<&'a Schedule>),
 }
 
 pub enum Link {
@@ -31,6 +34,7 @@ pub enum Link {
 pub(super) fn note_side_work(queue: &mut Queue, work: SideWork, now: Time) {
     let record = match work {
         SideWork::Printed(key, print) => return queue.edit_entry(key, |entry| entry.print = print),
+        SideWork::Scheduled(key, schedule) => return schedules::note(queue, key, schedule, now),
         SideWork::Repaired(mut changes, started_at) => {
             let subject = match &changes[..] {
                 [] => return,

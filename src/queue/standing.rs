@@ -234,7 +234,10 @@ impl Queue {
         }
         let step =
             attempt.and_then(|attempt| attempt.remaining().first()).map_or("checking".into(), |step| step.title());
-        let cancel = self.way(Verb::Cancel, "", "stops the running step, which then counts as failed");
+        let cancel = match self.awaited_run() {
+            Some(_) => self.way(Verb::Cancel, "", "stops the scheduled run, and the commit goes on"),
+            None => self.way(Verb::Cancel, "", "stops the running step, which then counts as failed"),
+        };
         let Some(wait) = attempt.and_then(|attempt| attempt.wait.as_ref()) else {
             return Standing { ways_on: vec![cancel], ..Standing::new(Phase::Applying, format!("{commit}: {step}")) };
         };

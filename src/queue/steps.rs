@@ -1,12 +1,12 @@
 //! A queue takes in what its steps do.
 
 use super::attempt::{Report, Wait};
-use super::commits;
 use super::machine::{Effect, Queue};
-use crate::api::{self, Member, StepState};
+use super::{commits, schedules};
+use crate::api::{self, Member, OpsRequestSpec, StepState};
 use crate::model::{Digest, Key, Object, Problem, Time, text};
 use crate::plan::Step;
-use crate::state::{Failure, Firing, Held, HookRun, Occasion, Operation, Rolling};
+use crate::state::{Failure, Firing, Held, HookRun, Occasion, Operation, Remake, Rolling};
 use std::collections::BTreeMap;
 
 /// What a step has to remember while it is under way. `None` is work that has ended.
@@ -15,6 +15,8 @@ pub enum Progress<'a> {
     Wrote(&'a Object, Option<Digest>),
     /// It is healthy, or there is nothing to wait for.
     Settled(&'a Object),
+    /// This earlier content of it is about to be written.
+    Reverting(&'a Object),
     /// It has a version that no earlier write can name.
     Fenced(&'a Key),
     /// It is about to be deleted. If it comes back to Git before it is seen to be gone, it is applied again.
@@ -26,6 +28,9 @@ pub enum Progress<'a> {
     Operation(&'a Key, Option<&'a Operation>),
     Release(&'a Key, &'a Rolling),
     Hold(&'a Key, Option<&'a Held>),
+    Remake(&'a Key, Option<&'a Remake>),
+    /// An operation in this namespace succeeded then.
+    Succeeded(&'a str, &'a OpsRequestSpec, Time),
     Firing(Option<&'a Firing>),
     /// A lifecycle action has run, and left the component with so many members if it changes that.
     Fired(&'a Key, &'a Occasion, Option<u32>),
@@ -44,7 +49,15 @@ pub(super) fn note(queue: &mut Queue, progress: Progress, now: Time) {
     match progress {
         Progress::Wrote(object, print) => queue
             .edit_entry(&object.key, |entry| (entry.print, entry.api_version) = (print, object.api_version().into())),
-        Progress::Settled(object) => queue.edit_entry(&object.key, |entry| entry.settle(object)),
+        Progress::Settled(object) => {
+            queue.edit_entry(&object.key, |entry| entry.settle(object));
+            if object.key.is_ours("OpsSchedule") {
+                schedules::apply(queue, object, now);
+            }
+        }
+        Progress::Reverting(object) => queue.edit_entry(&object.key, |entry| entry.note_sending(object)),
+        Progress::Remake(key, remake) => put(&mut head.remakes, key, remake),
+        Progress::Succeeded(namespace, request, at) => head.successes.note(namespace, request, at),
         Progress::Fenced(key) => queue.edit_entry(key, |entry| entry.has_late_write = false),
         Progress::Pruning(key) => queue.edit_entry(key, |entry| (entry.dirty, entry.has_late_write) = (true, true)),
         Progress::Pruned(key) => {

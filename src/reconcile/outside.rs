@@ -29,7 +29,7 @@ pub struct Subscription {
     /// Where the companions before had come to. A new one starts at the newest record.
     pub reports: Reports,
     /// Older records were restored from notes, and have been reported before.
-    pub(super) created: Time,
+    pub created: Time,
 }
 
 impl Subscription {

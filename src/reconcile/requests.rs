@@ -111,6 +111,9 @@ async fn doubt_those_ahead(reconciler: &mut Reconciler, jump: &Jump) -> Result<(
 }
 
 async fn skip(reconciler: &mut Reconciler) -> Result<Skip> {
+    if !reconciler.queue().is_blocked() {
+        reconciler.plan().await?;
+    }
     let applied = read_applied(&mut reconciler.ledger, &mut reconciler.source).await?;
     let until = skipped_until(&mut reconciler.reader()).await?;
     if let Some(mut firing) = reconciler.ledger.head().firing.clone() {

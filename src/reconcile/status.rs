@@ -2,7 +2,9 @@
 
 use super::publish::UNREACHABLE;
 use super::reconciler::Reconciler;
-use crate::api::{Condition, GitSyncStatus, MemberHealth, MemberStatus, Phase, QueuedCommit};
+use crate::api::{
+    Condition, GitSyncStatus, MemberHealth, MemberStatus, OpsPhase, Phase, QueuedCommit, ScheduleStanding,
+};
 use crate::maintenance::NotePusher;
 use crate::model::{Commit, Time, text};
 use crate::queue::{Outlook, Standing};
@@ -29,6 +31,8 @@ pub fn show(reconciler: &Reconciler, at_rest: bool) {
         && (phase != Phase::Synced || (reconciler.feeds.is_settled() && maintenance.drift.is_settled()))
         && maintenance.notes.as_ref().is_none_or(|notes| notes.is_settled(head));
     let conditions = conditions(phase, &message, &drift, reconciler.destination.now());
+    let schedules: Vec<_> = maintenance.schedules.standings(head).into_iter().take(LISTED).collect();
+    let conditions = conditions.into_iter().chain(schedule_condition(&schedules, reconciler.destination.now()));
     let member = sync.spec.member.as_ref().map(|_| {
         let objects = match &reconciler.trouble {
             _ if reconciler.site.is_away() => (MemberHealth::Unreachable, UNREACHABLE.into()),
@@ -83,7 +87,8 @@ pub fn show(reconciler: &Reconciler, at_rest: bool) {
             ticket: head.ticket,
             observed_generation: if has_looked { sync.metadata.generation } else { old.observed_generation },
             observed_refresh: if has_looked { branch.refresh.clone() } else { old.observed_refresh },
-            conditions: conditions.map(|condition| condition.following(&old.conditions)).into(),
+            conditions: conditions.map(|condition| condition.following(&old.conditions)).collect(),
+            schedules,
             refusals: head.refusals.clone(),
             reports: Default::default(),
             requests: Default::default(),
@@ -122,6 +127,19 @@ pub fn conditions(phase: Phase, message: &str, drift: &[String], now: Time) -> [
         of_phase("Stalled", phase == Phase::Halted),
         Condition::new("Drifted", !drift.is_empty(), reason, first, now),
     ]
+}
+
+/// Only a GitSync with schedules has it.
+fn schedule_condition(schedules: &[ScheduleStanding], now: Time) -> Option<Condition> {
+    let first = schedules.first()?;
+    let (reason, message) = match first.failure() {
+        Some(run) => (
+            if run.phase == OpsPhase::Skipped { "Missed" } else { "Failed" },
+            format!("{}: {}", first.name, run.describe()),
+        ),
+        None => ("OnSchedule", String::new()),
+    };
+    Some(Condition::new("ScheduleFailed", first.failure().is_some(), reason, &message, now))
 }
 
 pub fn queued(commit: &Commit) -> QueuedCommit {

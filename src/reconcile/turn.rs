@@ -13,11 +13,15 @@ use crate::prepare::{doubt_restore, read_applied};
 use crate::queue::Event;
 use crate::source::{Result, locate_queue};
 use crate::state::Restored;
+use crate::steps::finish_remakes;
 use std::sync::Arc;
 use std::time::Duration;
 
 /// How long the first fetch of a new GitSync goes on before its status says so.
 const BRIEF_FETCH_SECONDS: u64 = 3;
+
+/// How soon to look again at a StatefulSet that is being made anew.
+const WHILE_REMAKING: Duration = Duration::from_millis(500);
 
 pub async fn take_turn(reconciler: &mut Reconciler) -> Result<Wake> {
     // Nothing acts on a head that is not stored.
@@ -25,6 +29,15 @@ pub async fn take_turn(reconciler: &mut Reconciler) -> Result<Wake> {
         reconciler.ledger.save().await?;
     }
     reconciler.configure()?;
+    let is_remaking =
+        !reconciler.ledger.head().remakes.is_empty() && Box::pin(finish_remakes(&mut reconciler.for_steps())).await?;
+    Ok(match work(reconciler).await? {
+        Wake::OnNews(pause) if is_remaking => Wake::OnNews(pause.into_iter().chain([WHILE_REMAKING]).min()),
+        wake => wake,
+    })
+}
+
+async fn work(reconciler: &mut Reconciler) -> Result<Wake> {
     if reconciler.site.is_away() {
         reconciler.maintenance.vigil.forget();
     }

@@ -32,6 +32,8 @@ pub struct Style {
     /// Waits time out soon, and a batch that does so is rolled back.
     pub is_impatient: bool,
     pub moves_folder: bool,
+    /// `db` has schedules, a backup before each rollout, and volumes that grow, and it restarts when `c` changes.
+    pub has_second_day: bool,
 }
 
 pub fn kind_of(name: &str) -> Option<Kind> {

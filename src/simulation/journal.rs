@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 /// The quick run must reach each of these.
-const RARE: [&str; 27] = [
+const RARE: [&str; 33] = [
     "a correction moves up",
     "a revert moves up",
     "a trailer moves up",
@@ -34,6 +34,12 @@ const RARE: [&str; 27] = [
     "drift is repaired",
     "drift is repaired while Git is away",
     "a commit is applied while a repair fails",
+    "a slot runs",
+    "a slot runs at a gate",
+    "a slot runs while Git is away",
+    "a backup comes before a rollout",
+    "a change of configuration restarts members",
+    "a StatefulSet is made again with larger volumes",
 ];
 
 #[derive(Default)]

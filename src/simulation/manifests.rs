@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 pub const MEMBERS: usize = 3;
 pub const IMPATIENT_SECONDS: u64 = 20;
 
-pub const DEFINITIONS: &str = "apiVersion: lockstep.dev/v1alpha1
+const DEFINITIONS: &str = "apiVersion: lockstep.dev/v1alpha1
 kind: OpsDefinition
 metadata: {name: job}
 spec:
@@ -21,6 +21,40 @@ spec:
   parametersSchema: {openAPIV3Schema: {type: object, properties: {text: {type: string}}}}
   actions: [{name: work, exec: {command: [work]}}]
 ";
+
+/// They are due at the same times, on the same component.
+pub const SCHEDULES: [&str; 2] = ["nightly", "hourly"];
+pub const BACKUP: &str = "backup";
+/// The ConfigMap that `db` follows.
+pub const FOLLOWED: &str = "c";
+
+pub fn definitions(style: Style) -> String {
+    let schedule = |name: &&str| {
+        let components =
+            json!([{"componentName": "db", "parameters": [{"name": "text", "value": format!("{name}:0")}]}]);
+        let request = json!({"clusterName": "shop", "custom": {"opsDefinitionName": "job", "components": components}});
+        let (kind, spec) = (Kind::OpsSchedule, json!({"schedule": "* * * * *", "request": request}));
+        format!(
+            "---\n{}\n",
+            json!({"apiVersion": kind.api_version(), "kind": kind.name(), "metadata": {"name": name}, "spec": spec})
+        )
+    };
+    SCHEDULES
+        .iter()
+        .filter(|_| style.has_second_day)
+        .map(schedule)
+        .fold(DEFINITIONS.into(), |all: String, one| all + &one)
+}
+
+/// In GiB. A revert may lower it, which is to be refused.
+pub fn volume_size(item: Item) -> i64 {
+    1 + item.stamp as i64 / 4
+}
+
+pub fn claim_templates(size: i64) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": format!("{size}Gi")}}});
+    json!([{"metadata": {"name": "volume"}, "spec": spec}])
+}
 
 pub fn has_batches(name: &str, style: Style) -> bool {
     style.has_batches && matches!(name, "web" | "db")
@@ -66,7 +100,13 @@ pub fn object(name: &str, item: Item) -> Value {
 }
 
 pub fn of(name: &str, item: Item, style: Style) -> String {
-    let object = object(name, item);
+    let (mut object, has_second_day) = (object(name, item), style.has_second_day && name == "db");
+    if has_second_day {
+        object["metadata"]["annotations"]["lockstep.dev/restart-on-change"] = "true".into();
+        object["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+            json!([{"configMapRef": {"name": FOLLOWED, "optional": true}}]);
+        object["spec"]["volumeClaimTemplates"] = claim_templates(volume_size(item));
+    }
     if item.flaw == Some(Flaw::Unparsable) {
         return format!("apiVersion: v1\nkind: [{}", item.stamp);
     }
@@ -77,6 +117,10 @@ pub fn of(name: &str, item: Item, style: Style) -> String {
         "workloadRef": {"kind": object["kind"], "name": name},
         "operationStrategy": {"batchCount": MEMBERS, "needConfirm": style.has_gates},
     });
+    if has_second_day {
+        spec["beforeRollout"] =
+            json!({"opsDefinitionName": "job", "parameters": [{"name": "text", "value": format!("{BACKUP}:0")}]});
+    }
     if style.is_impatient {
         (spec["progressDeadlineSeconds"], spec["onFailure"]) = (IMPATIENT_SECONDS.into(), "Rollback".into());
     }

@@ -72,7 +72,7 @@ impl Story {
     pub fn files(&self, commit: &Commit) -> Vec<(String, String)> {
         let own =
             commit.tree.iter().map(|(name, item)| (format!("{name}.yaml"), manifests::of(name, *item, self.style)));
-        own.chain([("definitions.yaml".into(), manifests::DEFINITIONS.into())]).collect()
+        own.chain([("definitions.yaml".into(), manifests::definitions(self.style))]).collect()
     }
 
     fn push(&mut self, mut commit: Commit) {

@@ -6,9 +6,12 @@ use super::fleet::{Fleet, Trail};
 use super::hold::Hold;
 use super::pins::Pins;
 use super::release::Release;
+use super::remake::Remake;
 use super::run::Run;
+use super::schedule::Schedule;
 use super::settings::Rendering;
 use super::story::Story;
+use super::successes::Successes;
 use super::tally::Tallies;
 use crate::api::{BatchRolloutSpec, Intervention, Move, OpsDefinitionSpec, OpsPhase, Outcome, Record, Refusal};
 use crate::model::directives::HookPhase;
@@ -46,6 +49,12 @@ pub struct Head {
     pub operations: BTreeMap<Key, Operation>,
     pub releases: BTreeMap<Key, Rolling>,
     pub holds: BTreeMap<Key, Held>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub remakes: BTreeMap<Key, Remake>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub schedules: BTreeMap<Key, Schedule>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub successes: Successes,
     /// The lifecycle action that is under way, or that failed.
     pub firing: Option<Firing>,
     /// Moves that the later commit's own record has yet to tell.
@@ -172,7 +181,10 @@ pub struct Operation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rolling {
     pub release: Release,
-    /// The run of `afterBatch` for the current batch.
+    /// `beforeRollout` has yet to succeed, so the workload is untouched.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_preparing: bool,
+    /// The run of that, or of `afterBatch` for the current batch.
     #[serde(default)]
     pub check: Option<Run>,
     /// Set once the current batch is being measured, which follows `afterBatch`.
@@ -306,7 +318,7 @@ impl Open {
 }
 
 impl Head {
-    /// Each operation's run by its request, and each `afterBatch` by its workload.
+    /// Each operation's run by its request, and each `beforeRollout` or `afterBatch` by its workload.
     fn runs(&self) -> impl Iterator<Item = (&Key, &Run)> {
         let checks = self.releases.iter().filter_map(|(key, rolling)| Some((key, rolling.check.as_ref()?)));
         self.operations.iter().map(|(key, operation)| (key, &operation.run)).chain(checks)

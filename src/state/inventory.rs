@@ -40,6 +40,9 @@ pub struct Entry {
     /// The actions that fire once, and have.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub provisioned: BTreeSet<String>,
+    /// Of the configuration that its pods last reloaded. Until there was a reload, they have the applied commit's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loaded: Option<Digest>,
     /// It ran before it was first applied from here, and is not healthy since.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub adopted: bool,
@@ -61,6 +64,14 @@ impl Entry {
     pub fn note_firing(&mut self, event: &Occasion, members: Option<u32>) {
         self.members = members.or(self.members);
         self.provisioned.extend(event.mark());
+        if let Occasion::Reconfigure(loaded) = event {
+            self.loaded = Some(*loaded);
+        }
+    }
+
+    /// Its pods may come to have any configuration, so each reloads even if the commit is reverted.
+    pub fn doubt_loaded(&mut self) {
+        self.loaded = Some(Digest::of_text("in doubt"));
     }
 
     pub fn settle(&mut self, object: &Object) {

@@ -1,6 +1,6 @@
 //! The occasions on which a lifecycle action fires.
 
-use crate::model::SWITCHOVER;
+use crate::model::{Digest, RECONFIGURE, SWITCHOVER};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,8 @@ pub enum Occasion {
         to: String,
     },
     PreTerminate,
+    /// The pods are to load the configuration that has this digest.
+    Reconfigure(Digest),
 }
 
 impl Occasion {
@@ -26,6 +28,7 @@ impl Occasion {
             Self::Leave(_) => "memberLeave",
             Self::Switchover { .. } => SWITCHOVER,
             Self::PreTerminate => "preTerminate",
+            Self::Reconfigure(_) => RECONFIGURE,
         }
     }
 
@@ -33,7 +36,7 @@ impl Occasion {
     pub fn pod(&self) -> Option<&str> {
         match self {
             Self::Join(pod) | Self::Leave(pod) | Self::Switchover { from: pod, .. } => Some(pod),
-            Self::PostProvision | Self::Account(_) | Self::PreTerminate => None,
+            Self::PostProvision | Self::Account(_) | Self::PreTerminate | Self::Reconfigure(_) => None,
         }
     }
 
@@ -52,7 +55,9 @@ impl Occasion {
                 format!("{} for {name} of {workload}", self.action())
             }
             Self::Switchover { from, to } => format!("switchover from {from} to {to} of {workload}"),
-            Self::PostProvision | Self::PreTerminate => format!("{} of {workload}", self.action()),
+            Self::PostProvision | Self::PreTerminate | Self::Reconfigure(_) => {
+                format!("{} of {workload}", self.action())
+            }
         }
     }
 }

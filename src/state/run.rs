@@ -231,6 +231,16 @@ impl Run {
         self.components.iter_mut().flat_map(|component| &mut component.actions).flat_map(|action| &mut action.tasks)
     }
 
+    /// Whether the two would do the same work.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.actions().map(|it| it.content).eq(other.actions().map(|it| it.content))
+    }
+
+    /// Why it ended. Empty if it has not, or has succeeded.
+    pub fn cause(&self) -> &str {
+        self.ending.as_ref().map_or("", |ending| &ending.message)
+    }
+
     pub fn is_unknown(&self) -> bool {
         self.contested || self.actions().any(ActionRun::is_unknown)
     }

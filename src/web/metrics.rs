@@ -10,7 +10,7 @@ use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Reg
 
 type Reading = fn(&GitSyncStatus) -> u64;
 
-const GAUGES: [(&str, &str, Reading); 5] = [
+const GAUGES: [(&str, &str, Reading); 7] = [
     ("queue_depth", "Commits that wait, the open one included", |it| it.queued as u64),
     ("queue_age_seconds", "Since the oldest of them was committed", |it| {
         it.queue
@@ -22,6 +22,13 @@ const GAUGES: [(&str, &str, Reading); 5] = [
         it.ways_on.iter().any(|way| way.action == Verb::Approve).into()
     }),
     ("drifted_objects", "Objects that differ from Git and are not repaired, up to 50", |it| it.drift.len() as u64),
+    ("schedules_failing", "Schedules whose latest run failed or was missed", |it| {
+        it.schedules.iter().filter(|it| it.failure().is_some()).count() as u64
+    }),
+    ("schedule_delay_seconds", "How long the slot that is most overdue has waited to start", |it| {
+        let due = it.schedules.iter().filter_map(|it| it.next_schedule_time).min();
+        due.map_or(0, |at| Ambient::system().now().since(at).as_secs())
+    }),
     ("reports_failing", "1 while notes, the forge or notifications cannot be written to", |it| {
         it.troubles().next().is_some().into()
     }),

@@ -1,4 +1,4 @@
-//! The outgoing webhook: a message for each halt, gate and completion, in the form that Slack takes.
+//! The outgoing webhook: a message for each halt, gate, completion and failed schedule, in the form that Slack takes.
 
 use crate::api::{Cursor, GitSyncStatus, Notifications, Occasion, Outcome, Phase, Verb};
 use crate::destination::Ambient;
@@ -65,6 +65,16 @@ impl Notifier {
             self.cursor.record = Some(record.sequence);
         }
         self.cursor.record = Some(last);
+
+        let runs = status.schedules.iter().flat_map(|schedule| schedule.runs.iter().map(|run| (&schedule.name, run)));
+        let since = self.cursor.scheduled.unwrap_or(self.subscription.created);
+        let mut failures: Vec<_> = runs.filter(|(_, run)| !run.has_succeeded() && run.finished_at > since).collect();
+        failures.sort_by_key(|(_, run)| run.finished_at);
+        for (name, run) in failures {
+            let text = format!("has trouble with the schedule {}: {}", quoted(name), quoted(&run.describe()));
+            self.post(Occasion::ScheduleFailure, None, text).await?;
+            self.cursor.scheduled = Some(run.finished_at);
+        }
 
         let standing = format!("{:?} {}", status.phase, status.ticket);
         let (occasion, verb) = match status.phase {

@@ -1,5 +1,6 @@
 //! Checks against a real Prometheus that scrapes real pods.
 
+use crate::modules;
 use crate::support::manifests::*;
 use crate::support::proxy::Proxy;
 use crate::support::{Json, World};
@@ -83,6 +84,19 @@ fn a_version_that_is_ready_but_returns_errors_is_rolled_back_and_no_data_never_p
 
     world.push("Typo", &[("rollout.yaml", &rollout("errors_total", 600).replace("updatedPods", "pods"))]);
     world.sync().exits(1).says("rollout.yaml:").says("there is no value for .pods").says(".updatedPods");
+
+    let app = |version, query: &str| {
+        let more = format!(
+            "  onFailure: Rollback\n  checks: {}\n",
+            check(service.clone(), query).to_string().replace("\"count\":3", "\"count\":1")
+        );
+        modules::module("app", version, 1, "", &more)
+    };
+    world.repo.revert(&world.repo.head());
+    world.commit("A module", &[("base.yaml", &modules::base(1)), ("app.yaml", &app("v1", "vector(0)"))]);
+    world.push("A worse one", &[("app.yaml", &app("v2", "vector({{ .batch }})"))]);
+    world.sync().exits(1).says("rolled back").says("after batch 1, check errors failed");
+    assert_eq!(modules::active(&world), ["app:v1"]);
 }
 
 #[test]

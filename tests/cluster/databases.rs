@@ -1,9 +1,10 @@
 //! Real databases under a client that writes all the time. With `--nocapture` each test prints what the client saw.
 
 use crate::support::api::Watcher;
-use crate::support::{Json, World, eventually, read, until};
+use crate::support::resizer::Resizer;
+use crate::support::{Daemon, Json, World, eventually, read, until};
 use serde_json::json;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Runs `write` with `$i` counting up and `$host` one of the pods, and logs the time of each write that is acknowledged.
 struct Client<'a> {
@@ -160,31 +161,121 @@ fn a_plain_rolling_update_takes_the_primary_away() {
     assert!(world.exec("redis-0", "redis-cli role").starts_with("master"));
 }
 
-#[test]
-fn postgres_loses_no_write_in_a_switchover_and_a_rolling_restart() {
-    let world = World::with(&[("postgres.yaml", &read("examples/postgres/postgres.yaml"))]);
-    world.exec("postgres-0", "psql -c 'create table writes (id int)'");
-    let write = "PGCONNECT_TIMEOUT=2 psql -q -U postgres -h $host -c \"insert into writes values ($i)\"";
-    let (pods, mut client) = (world.watch("pods"), Client::start(&world, "postgres", "postgres:15", write));
-    let requests =
-        [("Switchover", &["--set", "candidateName=postgres-2"][..], "postgres-2"), ("Restart", &[], "postgres-0")];
-    for (kind, more, leader) in requests {
-        let request = world.lockstep(
-            &[&["ops", "new", "--type", kind, "--cluster", "shop", "--component", "postgres"], more].concat(),
-        );
-        world.push(kind, &[("request.yaml", &request.ok().stdout)]);
-        world.sync().ok();
-        assert_eq!(
-            client.report(&format!("postgres {kind}"), || world.exec(leader, "psql -Atc 'select id from writes'")),
-            0
-        );
-    }
-    assert_eq!(primaries(&pods), ["postgres-0", "postgres-2", "postgres-0"]);
-    assert_eq!(pods.events().iter().filter(|event| event["type"] == "DELETED").count(), 3);
-    let standbys = "psql -h postgres-primary -Atc 'select count(*) from pg_stat_replication' || true";
-    until("both standbys to follow", || world.exec("postgres-1", standbys) == "2");
+/// The PostgreSQL example, under a daemon that is killed at random.
+struct Life<'a> {
+    world: &'a World,
+    resizer: Resizer<'a>,
+    files: BTreeMap<String, String>,
+    daemon: Daemon,
+    dice: fastrand::Rng,
+    kills: usize,
+}
 
-    // The primary loses its volume. A new, empty database must not take its place.
-    replace(&world, "postgres-0", true);
-    await_waiting_for_a_primary(&world, "postgres-0");
+impl Life<'_> {
+    /// Waits until the last commit is applied.
+    fn settle(&mut self) {
+        let (world, commit) = (self.world, self.world.repo.head());
+        let (mut daemon_began, mut lifetime) = (std::time::Instant::now(), self.dice.u64(500..8000));
+        until("the commit to be applied", || {
+            self.resizer.work();
+            // A successor first waits for the Lease to run out, and its time counts from then.
+            if !world.is_writer(&self.daemon) {
+                daemon_began = std::time::Instant::now();
+            } else if daemon_began.elapsed().as_millis() > lifetime.into() {
+                (self.daemon, lifetime) = (Daemon::start(&mut world.daemon_command()), self.dice.u64(2000..30_000));
+                self.kills += 1;
+            }
+            let status = world.status();
+            assert_ne!(status["phase"], "Halted");
+            status["phase"] == "Synced" && status["appliedCommit"] == commit
+        });
+    }
+
+    fn edit(&mut self, file: &str, old: &str, new: &str) {
+        let text = self.files.get_mut(file).unwrap();
+        assert!(text.contains(old), "{old}");
+        *text = text.replace(old, new);
+        self.world.push(new, &[(file, text)]);
+        self.settle();
+    }
+
+    fn add(&mut self, file: &str, edit: impl Fn(String) -> String) {
+        self.world.push(file, &[(file, &edit(read(&format!("examples/postgres-changes/{file}"))))]);
+        self.settle();
+    }
+
+    fn on_each(&self, query: &str) -> [String; 3] {
+        ["postgres-0", "postgres-1", "postgres-2"].map(|pod| self.world.exec(pod, &format!("psql -Atc '{query}'")))
+    }
+}
+
+#[test]
+fn a_whole_life_of_postgres_loses_no_write_while_the_daemon_is_killed_at_random() {
+    let world = &World::new();
+    let resizer = Resizer::new(world);
+    let file = |name: &str| (name.to_string(), resizer.serve(&read(&format!("examples/postgres/{name}"))));
+    let files = BTreeMap::from(["postgres.yaml", "parameters.yaml", "component.yaml", "backup.yaml"].map(file));
+    world.push("Start", &files.iter().map(|(name, text)| (&**name, &**text)).collect::<Vec<_>>());
+    world.sync().ok();
+    let seed = std::env::var("LOCKSTEP_CHAOS_SEED").map_or(1, |it| it.parse().unwrap());
+    let mut life =
+        Life { world, resizer, files, daemon: world.daemon(), dice: fastrand::Rng::with_seed(seed), kills: 0 };
+    let ask = |query: &str| world.exec("postgres-1", &format!("psql \"$PRIMARY\" -Atc \"{query}\""));
+    ask("create table writes (id int)");
+    let write = "PGCONNECT_TIMEOUT=2 psql -q -U postgres -h $host -c \"insert into writes values ($i)\"";
+    let (pods, mut client) = (world.watch("pods"), Client::start(world, "postgres", "postgres:15.14", write));
+    let mut check = |what: &str| assert_eq!(client.report(what, || ask("select id from writes")), 0, "{what}");
+    let restarts = || {
+        let is_restart = |it: &&serde_json::Value| it["type"] == "DELETED" && !it.at("object.spec.subdomain").is_null();
+        pods.events().iter().filter(is_restart).count()
+    };
+
+    life.add("switchover.yaml", |request| request);
+    check("switchover");
+    life.edit("postgres.yaml", "service-version: \"15.13\"", "service-version: \"15.14\"");
+    check("upgrade");
+    world
+        .ask("show", &[&world.repo.head()])
+        .ok()
+        .says("run postgres-backup before the rollout")
+        .says("a restore reaches back to");
+    assert_eq!((restarts(), world.image("pods", "postgres-2")), (3, "postgres:15.14".into()));
+    life.edit("backup.yaml", "0 3 * * *", "* * * * *");
+    life.edit("parameters.yaml", "work_mem = 4MB", "work_mem = 8MB");
+    check("reload");
+    let moment = ask("select to_char(now() at time zone 'UTC', 'YYYY-MM-DD HH24:MI:SS.US')").replace(' ', "T");
+    life.edit("postgres.yaml", "storage: 1Gi", "storage: 2Gi");
+    check("a bigger volume");
+    assert_eq!((life.on_each("show work_mem"), restarts()), (["8MB"; 3].map(String::from), 3));
+    assert_eq!(world.get("persistentvolumeclaims", "data-postgres-2").text("status.capacity.storage"), "2Gi");
+    life.edit("parameters.yaml", "shared_buffers = 32MB", "shared_buffers = 48MB");
+    check("restart");
+    assert_eq!((life.on_each("show shared_buffers"), restarts()), (["48MB"; 3].map(String::from), 6));
+    life.edit("postgres.yaml", "replicas: 3", "replicas: 4");
+    assert_eq!(world.exec("postgres-3", "psql -Atc 'select count(*) > 0 from writes'"), "t");
+    life.edit("postgres.yaml", "replicas: 4", "replicas: 3");
+    check("scale out and in");
+    life.add("restore.yaml", |restore| restore.replace("2030-01-31T12:00:00", &moment));
+    check("restore");
+    let expected =
+        ask(&format!("select id from writes where pg_xact_commit_timestamp(xmin) <= '{moment}Z' order by id"));
+    assert!(expected.lines().count() > 10 && expected != ask("select id from writes order by id"));
+    assert_eq!(world.exec("postgres-restored-0", "psql -Atc 'select id from writes order by id'"), expected);
+    let nightly = eventually("a nightly backup", || {
+        world.status().at("schedules.0.runs").as_array().filter(|it| !it.is_empty()).cloned()
+    });
+    assert!(nightly.iter().all(|run| run["phase"] == "Succeed") && life.kills >= 3, "{nightly:?}");
+    assert_eq!(primaries(&pods), ["postgres-0", "postgres-2", "postgres-0", "postgres-1"]);
+    drop(life);
+
+    // Without their Services, none can reach another. A standby stays one, and the primary that loses its volume
+    // starts no empty database.
+    ["postgres", "postgres-primary"].iter().for_each(|service| world.delete("services", service));
+    replace(world, "postgres-0", false);
+    replace(world, "postgres-1", true);
+    await_waiting_for_a_primary(world, "postgres-1");
+    let role = || world.kubectl(&["exec", "postgres-0", "--", "psql", "-Atc", "select pg_is_in_recovery()"], "");
+    assert_eq!(eventually("its role", || Some(role()).filter(|it| it.code == 0)).stdout, "t\n");
+    replace(world, "postgres-0", true);
+    await_waiting_for_a_primary(world, "postgres-0");
 }

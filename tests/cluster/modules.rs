@@ -307,3 +307,40 @@ fn a_broken_module_is_rolled_back_and_a_lost_pod_gets_no_unapproved_version() {
         ["Progressing", "Progressing", "Available"]
     );
 }
+
+#[test]
+fn a_shared_context_path_a_slow_install_and_a_wrong_jar_each_get_their_due() {
+    let app = |version: &str| module("app", version, 1, "", "");
+    let world = World::with(&[("base.yaml", &base(1)), ("app.yaml", &app("v1"))]);
+    let _daemon = world.daemon();
+    world.push("An old jar", &[("app.yaml", &app("web2").replace("web2.jar", "as-v1.jar"))]);
+    world.await_phase("Applying", "the jar at its url is app v1, not app web2");
+    assert_eq!(active(&world), ["app:v1"]);
+    world.await_synced(&world.push("The right one", &[("app.yaml", &app("web2"))]));
+    assert_eq!(ask(&world, "history"), ["install app:v1\ninstall app:web2\nuninstall app:v1\ninstall app:web2\n"]);
+
+    // Taken for a failure, it would be passed over for the next.
+    world.commit("Slow", &[("app.yaml", &app("slow3"))]);
+    let last = world.push("Next", &[("app.yaml", &app("v4"))]);
+    world.await_phase("Applying", "exist unfinished command");
+    world.exec(&pods(&world)[0], "touch /tmp/go");
+    world.await_synced(&last);
+    assert_eq!((told(&world, "switch app:slow3"), active(&world)), (1, vec!["app:v4".to_string()]));
+
+    world.push("Another name", &[("other.yaml", &module("other", "as-v1", 1, "", ""))]);
+    world.await_phase("Applying", "is other v1, not other as-v1");
+    assert_eq!(active(&world), ["app:v4"]);
+}
+
+#[test]
+fn modules_go_with_a_reverted_commit_whose_object_was_deleted_by_hand() {
+    let world = World::with(&[("base.yaml", &base(2))]);
+    let commit = world.push("Add", &[("app.yaml", &module("app", "v1", 2, "batchCount: 2, needConfirm: true", ""))]);
+    world.sync().exits(3);
+    assert_eq!(active(&world), ["", "app:v1"]);
+    world.delete("moduledeployments", "app");
+    world.repo.revert(&commit);
+    world.repo.push();
+    world.sync().ok();
+    assert_eq!(active(&world), ["", ""]);
+}

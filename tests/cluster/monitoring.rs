@@ -38,7 +38,7 @@ fn metrics_follow_the_queue_and_the_alerts_name_real_ones() {
 
     run(Command::new("promtool").args(["check", "metrics"]), &text).ok();
     let rules = project("examples/alerts.yaml");
-    run(Command::new("promtool").args(["check", "rules"]).arg(&rules), "").ok().says("7 rules");
+    run(Command::new("promtool").args(["check", "rules"]).arg(&rules), "").ok().says("9 rules");
     let rules = std::fs::read_to_string(rules).unwrap();
     for name in rules.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("lockstep_")) {
         assert!(text.contains(&format!("\n{name}{{")), "{name} is not in {text}");

@@ -210,3 +210,45 @@ spec: {sourceRef: {kind: GitRepository, name: fleet}, path: ./apps, prune: true,
     simple("v1.28.0").says("upTo: v1.28.0");
     with(&[("a.yaml", &config("a", 1))], &["import", "a.yaml"]).exits(1).says("no Argo CD Application");
 }
+
+#[test]
+fn a_request_that_is_an_edit_names_the_file_the_field_and_the_value() {
+    let folder = tempfile::TempDir::new().unwrap();
+    for name in ["postgres.yaml", "parameters.yaml", "component.yaml", "backup.yaml"] {
+        std::fs::copy(crate::support::project("examples/postgres").join(name), folder.path().join(name)).unwrap();
+    }
+    let set =
+        |field: &str, value: &str| format!("In postgres.yaml, set {field} of StatefulSet default/postgres to {value}.");
+    let of = "componentName: postgres";
+    for (kind, spec, advice) in [
+        ("HorizontalScaling", format!("horizontalScaling: [{{{of}, scaleOut: {{replicaChanges: 2}}}}]"), set("spec.replicas", "5")),
+        ("Stop", String::new(), set("spec.replicas", "0")),
+        ("Start", String::new(), set("spec.replicas", "the count that it had")),
+        (
+            "VerticalScaling",
+            format!("verticalScaling: [{{{of}, limits: {{cpu: 2}}}}]"),
+            set("spec.template.spec.containers[0].resources", "{limits: {cpu: 2}}"),
+        ),
+        (
+            "Upgrade",
+            format!("upgrade: {{components: [{{{of}, serviceVersion: 15.14.0}}]}}"),
+            set("the annotation lockstep.dev/service-version", "\"15.14.0\""),
+        ),
+        (
+            "VolumeExpansion",
+            format!("volumeExpansion: [{{{of}, volumeClaimTemplates: [{{name: data, storage: 30Gi}}]}}]"),
+            set("spec.volumeClaimTemplates[0].spec.resources.requests.storage", "30Gi"),
+        ),
+        (
+            "Reconfiguring",
+            format!("reconfigures: [{{{of}, parameters: [{{key: shared_buffers, value: 1GB}}]}}]"),
+            "In parameters.yaml, set shared_buffers to 1GB under data.startup.conf of ConfigMap default/postgres-startup.".into(),
+        ),
+    ] {
+        let head = "apiVersion: operations.kubeblocks.io/v1alpha1\nkind: OpsRequest\nmetadata: {name: a}\nspec:\n  clusterName: shop";
+        std::fs::write(folder.path().join("request.yaml"), format!("{head}\n  type: {kind}\n  {spec}\n")).unwrap();
+        let mut validate = std::process::Command::new(crate::support::program());
+        validate.args(["validate", "."]).current_dir(folder.path()).env("KUBECONFIG", "/dev/null");
+        crate::support::run(&mut validate, "").exits(1).says("request.yaml:6").says(&advice);
+    }
+}

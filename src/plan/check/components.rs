@@ -4,9 +4,17 @@ use crate::api::{ComponentDefinitionSpec, ComponentVersionSpec, TargetSelector};
 use crate::model::{Flaw, text};
 use crate::plan::images::parse_version;
 
-const FIRED: [&str; 7] =
-    ["postProvision", "accountProvision", "memberJoin", "memberLeave", "switchover", "preTerminate", "roleProbe"];
-const NEVER_FIRED: [&str; 6] = ["availableProbe", "dataDump", "dataLoad", "reconfigure", "readonly", "readwrite"];
+const FIRED: [&str; 8] = [
+    "reconfigure",
+    "postProvision",
+    "accountProvision",
+    "memberJoin",
+    "memberLeave",
+    "switchover",
+    "preTerminate",
+    "roleProbe",
+];
+const NEVER_FIRED: [&str; 5] = ["availableProbe", "dataDump", "dataLoad", "readonly", "readwrite"];
 
 pub fn check_definition(definition: &ComponentDefinitionSpec) -> Vec<Flaw> {
     let mut flaws = Vec::new();

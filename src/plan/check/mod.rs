@@ -1,6 +1,7 @@
 //! What can be found wrong with a commit without asking the API server.
 
 mod components;
+mod edits;
 mod metrics;
 mod operations;
 mod rollouts;
@@ -8,12 +9,15 @@ mod rollouts;
 pub use operations::{check_request_spec, check_request_type};
 
 use super::references::{
-    acts_on, crd_kind, defines, definition_name, kind_of, references, rollout_target, rollouts_for,
+    acts_on, crd_kind, defines, definition_name, kind_of, preparation_name, references, rollout_target, rollouts_for,
 };
 use super::step::Definition;
-use super::{Facts, Input, native_request, parameters};
-use crate::api::{BatchRolloutSpec, ModuleDeploymentSpec, OpsDefinitionSpec, OpsRequestSpec, RequestType, foreign};
+use super::{Facts, Input, following, growth, native_request, parameters};
+use crate::api::{
+    BatchRolloutSpec, ModuleDeploymentSpec, OpsDefinitionSpec, OpsRequestSpec, OpsScheduleSpec, RequestType, foreign,
+};
 use crate::model::{Flaw, GROUP, Key, Object, Objects, Problem, Rendered, View, is_within, text};
+use crate::state::Inventory;
 pub use metrics::{batch_variables, check_checks, stage_variables};
 pub use rollouts::check_strategy;
 use rollouts::{check_modules, check_workload};
@@ -61,8 +65,12 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
     let mut rollouts = BTreeSet::new();
     for object in changed.iter().filter(|object| !facts.is_finished(&object.key)) {
         let definition = facts.definitions.get(&object.key);
-        check_object(&mut found, object, definition, wanted);
+        check_object(&mut found, object, definition, wanted, input.inventory);
         found.flaws(object, absent_reference(object, definition, wanted));
+        found.flaws(object, check_preparation(object, facts.preparations.get(&object.key), wanted));
+        if let Some(live) = facts.sizes.get(&object.key) {
+            found.flaws(object, growth::shrinkings(object, input.previous.get(&object.key).map(Arc::as_ref), live));
+        }
         if facts.ambiguous.contains(&object.key) {
             let hint =
                 "Set upstream in the GitSync: Native has lockstep run it, PassThrough leaves it to that controller.";
@@ -84,8 +92,14 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
     let unchanged = rollouts.into_iter().filter(|key| !changed.iter().any(|object| object.key == **key));
     for rollout in unchanged.filter_map(|key| wanted.get(key)) {
         let definition = facts.definitions.get(&rollout.key);
-        check_object(&mut found, rollout, definition, wanted);
+        check_object(&mut found, rollout, definition, wanted, input.inventory);
         found.flaws(rollout, missing_definition(rollout, definition, wanted));
+        found.flaws(rollout, check_preparation(rollout, facts.preparations.get(&rollout.key), wanted));
+    }
+    for schedule in input.disturbed_schedules() {
+        let definition = facts.definitions.get(&schedule.key);
+        check_object(&mut found, schedule, definition, wanted, input.inventory);
+        found.flaws(schedule, missing_definition(schedule, definition, wanted));
     }
     found.problems.extend(
         input.dropped().filter(|(key, _)| !facts.keeps(key)).filter_map(|(key, _)| check_deletion(input, facts, key)),
@@ -124,11 +138,16 @@ fn layout_warning<'a>(mut objects: impl Iterator<Item = &'a Arc<Object>>) -> Opt
 pub fn check_offline(objects: &Objects) -> (Vec<Problem>, Vec<String>) {
     let mut found = Findings { problems: Vec::new(), warnings: Vec::from_iter(layout_warning(objects.values())) };
     for object in objects.values() {
-        let definition = definition_name(object).and_then(|name| {
-            let key = object.key.sibling(GROUP, "OpsDefinition", name);
-            objects.get(&key)?.spec().map(Arc::new)
-        });
-        check_object(&mut found, object, definition.as_ref(), objects);
+        let named = |name| objects.get(&object.key.sibling(GROUP, "OpsDefinition", name))?.spec().map(Arc::new);
+        let definition = definition_name(object).and_then(named);
+        check_object(&mut found, object, definition.as_ref(), objects, &Inventory::new());
+        let preparation = preparation_name(object).and_then(named);
+        for flaw in check_preparation(object, preparation.as_ref(), objects) {
+            match preparation {
+                Some(_) => found.flaws(object, [flaw]),
+                None => found.warn(object, format!("{} in these files", flaw.message)),
+            }
+        }
         if let Some(flaw) = absent_reference(object, definition.as_ref(), objects) {
             found.warn(object, format!("{} in these files", flaw.message));
         }
@@ -136,10 +155,22 @@ pub fn check_offline(objects: &Objects) -> (Vec<Problem>, Vec<String>) {
     (found.problems, found.warnings)
 }
 
-fn check_object(found: &mut Findings, object: &Object, definition: Option<&Definition>, wanted: &Objects) {
+fn check_object(
+    found: &mut Findings,
+    object: &Object,
+    definition: Option<&Definition>,
+    wanted: &Objects,
+    inventory: &Inventory,
+) {
     object.warnings.iter().for_each(|warning| found.warn(object, warning));
+    found.flaws(object, following::check(object, wanted));
     if !object.flaws.is_empty() || object.key.group() != GROUP {
-        return found.flaws(object, object.flaws.clone());
+        let advised = |flaw: &Flaw| {
+            let is_edit = object.key.is_request() && flaw.field == "spec.type" && !object.has_secrets();
+            let edits = is_edit.then(|| edits::edits_for(object, wanted, inventory)).flatten();
+            Flaw { hint: edits.unwrap_or_else(|| flaw.hint.clone()), ..flaw.clone() }
+        };
+        return found.flaws(object, object.flaws.iter().map(advised));
     }
     let definition = definition.map(Arc::as_ref);
     let flaws = match object.key.kind() {
@@ -151,6 +182,7 @@ fn check_object(found: &mut Findings, object: &Object, definition: Option<&Defin
         "GitSyncSet" => object.spec().map(|spec| super::members::check_set(&spec)),
         "ComponentVersion" => object.spec().map(|spec| components::check_version(&spec)),
         "OpsRequest" => object.spec().map(|spec| check_request(object, &spec, definition, wanted)),
+        "OpsSchedule" => object.spec().map(|spec| check_schedule(object, &spec, definition, wanted)),
         "BatchRollout" => object.spec().map(|spec| check_rollout(object, &spec, definition, wanted)),
         "ModuleDeployment" => object.spec().map(|spec: ModuleDeploymentSpec| {
             [check_modules(&spec), check_after_batch(&spec.batches(), definition)].concat()
@@ -161,15 +193,63 @@ fn check_object(found: &mut Findings, object: &Object, definition: Option<&Defin
 }
 
 fn missing_definition(object: &Object, definition: Option<&Definition>, wanted: &Objects) -> Option<Flaw> {
-    let name = definition_name(object).filter(|_| definition.is_none() && object.flaws.is_empty())?;
+    let field = match object.key.kind() {
+        "OpsRequest" => "spec.custom.opsDefinitionName",
+        "OpsSchedule" => "spec.request.custom.opsDefinitionName",
+        _ => "spec.afterBatch.opsDefinitionName",
+    };
+    missing(object, field, definition_name(object).filter(|_| definition.is_none())?, wanted)
+}
+
+fn missing(object: &Object, field: &str, name: &str, wanted: &Objects) -> Option<Flaw> {
     // One that is there but flawed is reported on its own.
-    if wanted.contains_key(&object.key.sibling(GROUP, "OpsDefinition", name)) {
+    if !object.flaws.is_empty() || wanted.contains_key(&object.key.sibling(GROUP, "OpsDefinition", name)) {
         return None;
     }
-    let field =
-        if object.key.is_request() { "spec.custom.opsDefinitionName" } else { "spec.afterBatch.opsDefinitionName" };
     let known = wanted.keys().filter(|key| key.is_ours("OpsDefinition")).map(Key::name);
     Some(Flaw::new(field, format!("there is no OpsDefinition {name}"), text::suggest(name, known)))
+}
+
+fn check_preparation(object: &Object, definition: Option<&Definition>, wanted: &Objects) -> Vec<Flaw> {
+    let Some(before) = preparation_name(object).and_then(|_| object.spec::<BatchRolloutSpec>()?.before_rollout) else {
+        return Vec::new();
+    };
+    let Some(definition) = definition else {
+        return Vec::from_iter(missing(
+            object,
+            "spec.beforeRollout.opsDefinitionName",
+            &before.ops_definition_name,
+            wanted,
+        ));
+    };
+    let within = |flaw: Flaw| Flaw { field: format!("spec.beforeRollout.parameters{}", flaw.field), ..flaw };
+    parameters::bind(definition, &before.parameters).err().into_iter().flatten().map(within).collect()
+}
+
+/// Has a flaw of a request name the field of the schedule that holds it.
+pub fn within_schedule(flaw: Flaw) -> Flaw {
+    Flaw { field: flaw.field.replacen("spec", "spec.request", 1), ..flaw }
+}
+
+fn check_schedule(
+    object: &Object,
+    spec: &OpsScheduleSpec,
+    definition: Option<&OpsDefinitionSpec>,
+    wanted: &Objects,
+) -> Vec<Flaw> {
+    let mut flaws = match spec.request.kind {
+        RequestType::Custom => check_request(object, &spec.request, definition, wanted),
+        kind => {
+            let hint = "Schedule a request of type Custom. Pods are restarted and roles moved only by a commit.";
+            vec![Flaw::new("spec.type", format!("a {kind:?} cannot be scheduled"), hint)]
+        }
+    };
+    let hint = "Remove it. startingDeadlineSeconds says how late a run may start.";
+    flaws.extend(spec.request.not_after.map(|_| Flaw::new("spec.notAfter", "a schedule has no use for it", hint)));
+    let hint = "Write 1 or more, or leave it out for no limit.";
+    let is_hopeless = spec.starting_deadline_seconds == Some(0);
+    let deadline = is_hopeless.then(|| Flaw::new("spec.startingDeadlineSeconds", "each slot would be missed", hint));
+    spec.calendar().err().into_iter().chain(deadline).chain(flaws.into_iter().map(within_schedule)).collect()
 }
 
 fn absent_reference(object: &Object, definition: Option<&Definition>, wanted: &Objects) -> Option<Flaw> {

@@ -20,8 +20,8 @@ pub fn check_request_type(spec: &Value) -> Result<(), Flaw> {
         "Start" => "Set spec.replicas of the workload above 0.",
         "VerticalScaling" => "Change the resources of the workload's containers.",
         "Upgrade" => "Change the workload's image, or its annotation lockstep.dev/service-version.",
-        "VolumeExpansion" => "Change spec.resources.requests.storage of the PersistentVolumeClaims.",
-        "Reconfiguring" => "Change the ConfigMap, and add a Restart request if the pods must read it again.",
+        "VolumeExpansion" => "Raise the size in the StatefulSet's volumeClaimTemplates.",
+        "Reconfiguring" => "Change the ConfigMap, and give the workload the annotation lockstep.dev/restart-on-change.",
         "Expose" => "Add or change a Service.",
         _ => {
             let hint = "Use Custom with an OpsDefinition, Restart or Switchover; or `upstream: PassThrough` where KubeBlocks runs.";

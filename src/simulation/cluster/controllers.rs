@@ -1,7 +1,9 @@
 //! All that acts in the cluster by itself. Jobs, the operator and the garbage collector are here.
 
 use super::kubelet::phase;
-use super::{Actor, Cluster, Kind, deployments, is_terminating, items, name, stateful_sets, text};
+use super::{
+    Actor, Cluster, Kind, deployments, gibibytes, is_terminating, items, name, requested, stateful_sets, text,
+};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -61,8 +63,30 @@ impl Controllers {
         cluster.all(StatefulSet).iter().for_each(|set| stateful_sets::roll(cluster, set, &mut self.templates));
         cluster.all(Job).iter().for_each(|job| run_job(cluster, job));
         cluster.all(Database).iter().for_each(|database| self.operate(cluster, database));
-        cluster.all(Claim).iter().for_each(|claim| cluster.report(Claim, claim, json!({"phase": "Bound"})));
+        cluster.all(Claim).iter().for_each(|claim| self.provision(cluster, claim));
+        cluster.all(StatefulSet).iter().filter(|it| is_terminating(it)).for_each(|set| self.orphan(cluster, set));
         true
+    }
+
+    /// A volume takes a while to grow, and never shrinks.
+    fn provision(&mut self, cluster: &mut Cluster, claim: &Value) {
+        let (size, capacity) = (requested(claim), gibibytes(&claim["status"]["capacity"]["storage"]));
+        if size == 0 {
+            cluster.report(Kind::Claim, claim, json!({"phase": "Bound"}));
+        } else if capacity == 0 || (size > capacity && self.is_done(cluster, format!("{} {size}", name(claim)), 3000)) {
+            cluster.report(Kind::Claim, claim, json!({"phase": "Bound", "capacity": {"storage": format!("{size}Gi")}}));
+        }
+    }
+
+    fn orphan(&mut self, cluster: &mut Cluster, set: &Value) {
+        if self.is_done(cluster, format!("{} orphans", set["metadata"]["uid"]), 1500) {
+            for pod in cluster.owned_by(Kind::Pod, set) {
+                cluster.edit(Actor::Controller, Kind::Pod, name(&pod), |it| {
+                    it["metadata"]["ownerReferences"] = Value::Null
+                });
+            }
+            cluster.store(Actor::Controller, Kind::StatefulSet, name(set), None);
+        }
     }
 
     /// Until it has caught up, its status says `Ready` of the generation before.

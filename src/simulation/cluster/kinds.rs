@@ -24,13 +24,15 @@ pub enum Kind {
     BatchRollout,
     /// An operator's resource, which owns a claim.
     Database,
+    OpsSchedule,
+    Secret,
 }
 
 use Kind::*;
 
 const LOCKSTEP: &str = "lockstep.dev/v1alpha1";
 /// In the order of [`Kind`].
-const SERVED: [(Kind, &str, &str, &str); 17] = [
+const SERVED: [(Kind, &str, &str, &str); 19] = [
     (ConfigMap, "v1", "ConfigMap", "configmaps"),
     (Pod, "v1", "Pod", "pods"),
     (Claim, "v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
@@ -48,6 +50,8 @@ const SERVED: [(Kind, &str, &str, &str); 17] = [
     (OpsRequest, LOCKSTEP, "OpsRequest", "opsrequests"),
     (BatchRollout, LOCKSTEP, "BatchRollout", "batchrollouts"),
     (Database, "example.com/v1", "Database", "databases"),
+    (OpsSchedule, LOCKSTEP, "OpsSchedule", "opsschedules"),
+    (Secret, "v1", "Secret", "secrets"),
 ];
 
 fn default(slot: &mut Value, value: impl Into<Value>) {
@@ -90,7 +94,7 @@ impl Kind {
     }
 
     pub(super) fn has_generation(self) -> bool {
-        !matches!(self, ConfigMap | Claim | Event | Lease)
+        !matches!(self, ConfigMap | Secret | Claim | Event | Lease)
     }
 
     /// Nothing reads who owns the fields of the others, and working that out is most of what a write costs.
@@ -137,7 +141,7 @@ impl Kind {
         }
     }
 
-    pub(super) fn validate(self, object: &Value) -> Result<(), Refusal> {
+    pub(super) fn validate(self, old: &Value, object: &Value) -> Result<(), Refusal> {
         let spec = &object["spec"];
         let has_idle_rolling_update = |strategy: &Value| {
             matches!(text(&strategy["type"]), "OnDelete" | "Recreate") && strategy["rollingUpdate"].is_object()
@@ -149,6 +153,9 @@ impl Kind {
             _ if has_idle_rolling_update(&spec["strategy"]) => Err(Refusal::invalid("spec.strategy.rollingUpdate")),
             _ if has_idle_rolling_update(&spec["updateStrategy"]) => {
                 Err(Refusal::invalid("spec.updateStrategy.rollingUpdate"))
+            }
+            _ if !old.is_null() && old["spec"]["volumeClaimTemplates"] != spec["volumeClaimTemplates"] => {
+                Err(Refusal::invalid("spec"))
             }
             _ => Ok(()),
         }

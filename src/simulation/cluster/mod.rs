@@ -73,8 +73,26 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// In GiB, of a claim or a template for one.
+pub fn requested(claim: &Value) -> i64 {
+    gibibytes(&claim["spec"]["resources"]["requests"]["storage"])
+}
+
+pub fn gibibytes(quantity: &Value) -> i64 {
+    text(quantity).trim_end_matches("Gi").parse().unwrap_or_default()
+}
+
 pub fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])
+}
+
+/// Null owns nothing.
+fn ownership_by(owner: &Value) -> Value {
+    let reference = json!({
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"],
+        "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"],
+    });
+    if owner.is_null() { Value::Null } else { json!([reference]) }
 }
 
 impl Cluster {
@@ -163,24 +181,30 @@ impl Cluster {
     }
 
     fn spawn(&mut self, kind: Kind, name: &str, owner: &Value, mut object: Value) {
-        let reference = json!({
-            "apiVersion": owner["apiVersion"], "kind": owner["kind"],
-            "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"],
-        });
-        (object["metadata"]["name"], object["metadata"]["ownerReferences"]) = (name.into(), json!([reference]));
+        (object["metadata"]["name"], object["metadata"]["ownerReferences"]) = (name.into(), ownership_by(owner));
         self.enrol(kind, &mut object);
         self.store(Actor::Controller, kind, name, Some(object));
     }
 
-    /// A pod that runs, and an object with a finalizer, only begin to go.
     pub fn delete(&mut self, by: Actor, kind: Kind, name: &str) {
+        self.delete_with(by, kind, name, false);
+    }
+
+    /// A pod that runs, an object with a finalizer, and one that `orphans` what it owns, only begin to go.
+    fn delete_with(&mut self, by: Actor, kind: Kind, name: &str, orphans: bool) {
         let Some(object) = self.get(kind, name) else { return };
-        if items(&object["metadata"]["finalizers"]).is_empty() && !(kind == Kind::Pod && kubelet::runs(&object)) {
+        if !orphans
+            && items(&object["metadata"]["finalizers"]).is_empty()
+            && !(kind == Kind::Pod && kubelet::runs(&object))
+        {
             self.store(by, kind, name, None);
         } else if !is_terminating(&object) {
             let now = self.clock();
             self.edit(by, kind, name, |it| {
                 it["metadata"]["deletionTimestamp"] = now.into();
+                if orphans {
+                    it["metadata"]["finalizers"] = json!(["orphan"]);
+                }
                 it["metadata"].get_mut("generation").into_iter().for_each(|it| *it = (number(it) + 1).into());
             });
         }

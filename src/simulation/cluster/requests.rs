@@ -66,7 +66,8 @@ impl Request {
     }
 
     fn is_dry_run(&self) -> bool {
-        !self.parameter("dryRun").is_empty() || !self.body["deleteOptions"]["dryRun"].is_null()
+        !self.parameter("dryRun").is_empty()
+            || [&self.body, &self.body["deleteOptions"]].iter().any(|it| it.get("dryRun").is_some())
     }
 
     pub(super) fn selects(&self, object: &Value) -> bool {
@@ -115,7 +116,7 @@ impl Cluster {
             ("GET", ..) => live,
             ("POST", _, "eviction") => self.remove(by, kind, request, &request.body["deleteOptions"], live?),
             ("POST", ..) if self.get(kind, super::name(&request.body)).is_some() => {
-                kind.validate(&request.body).and(Err(Refusal::new(409, "it exists")))
+                kind.validate(&Value::Null, &request.body).and(Err(Refusal::new(409, "it exists")))
             }
             ("POST", ..) => self.admit(by, kind, request, &Value::Null, request.body.clone()),
             ("DELETE", ..) => self.remove(by, kind, request, &request.body, live?),
@@ -159,7 +160,7 @@ impl Cluster {
     fn remove(&mut self, by: Actor, kind: Kind, request: &Request, options: &Value, live: Arc<Value>) -> Answer {
         meets(&options["preconditions"], &live)?;
         if !request.is_dry_run() {
-            self.delete(by, kind, name(&live));
+            self.delete_with(by, kind, name(&live), options["propagationPolicy"] == "Orphan");
         }
         Ok(live)
     }
@@ -194,7 +195,7 @@ impl Cluster {
         } else if !request.content_type.contains("apply-patch") {
             fields::note_update(old, &mut new, request.parameter("fieldManager"));
         }
-        kind.validate(&new)?;
+        kind.validate(old, &new)?;
         if !old.is_null() {
             kind.count_generation(old, &mut new);
         }

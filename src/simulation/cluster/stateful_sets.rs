@@ -1,6 +1,6 @@
 //! The controller of StatefulSets whose `podManagementPolicy` is Parallel.
 
-use super::{Actor, Cluster, Kind, is_ready, is_terminating, name, number, text};
+use super::{Actor, Cluster, Kind, is_ready, is_terminating, items, name, number, ownership_by, text};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
@@ -12,6 +12,9 @@ pub fn hash(template: &Value) -> String {
 }
 
 pub fn roll(cluster: &mut Cluster, set: &Value, templates: &mut BTreeMap<String, Value>) {
+    if is_terminating(set) {
+        return;
+    }
     let (spec, strategy) = (&set["spec"], &set["spec"]["updateStrategy"]);
     let (replicas, partition) = (number(&spec["replicas"]), number(&strategy["rollingUpdate"]["partition"]));
     let (update, is_rolling) = (&hash(&spec["template"]), strategy["type"] == "RollingUpdate");
@@ -21,7 +24,19 @@ pub fn roll(cluster: &mut Cluster, set: &Value, templates: &mut BTreeMap<String,
     let is_updated = |pod: &Value| text(&pod["metadata"]["labels"][REVISION]) == update;
 
     for ordinal in 0..replicas {
-        if cluster.get(Kind::Pod, &member(ordinal)).is_none() {
+        for template in items(&spec["volumeClaimTemplates"]) {
+            let claim = format!("{}-{}", name(template), member(ordinal));
+            if cluster.get(Kind::Claim, &claim).is_none() {
+                cluster.spawn(Kind::Claim, &claim, &Value::Null, template.clone());
+            }
+        }
+        if let Some(pod) = cluster.get(Kind::Pod, &member(ordinal)) {
+            if pod["metadata"]["ownerReferences"].is_null() && !is_terminating(&pod) {
+                cluster.edit(Actor::Controller, Kind::Pod, name(&pod), |it| {
+                    it["metadata"]["ownerReferences"] = ownership_by(set)
+                });
+            }
+        } else {
             let revision = if ordinal < partition { current } else { update };
             let mut pod = templates[revision].clone();
             pod["metadata"]["labels"][REVISION] = revision.into();

@@ -36,6 +36,9 @@ impl Observer {
                 format!("{name} has other members")
             })?;
         }
+        if let Some(db) = wanted.get("db").copied().flatten().filter(|_| story.style.has_second_day) {
+            self.check_second_day(cluster, db)?;
+        }
         for kind in [Kind::ConfigMap, Kind::Deployment, Kind::Database, Kind::Claim] {
             for live in cluster.all(kind).iter().filter(|it| kind_of(name(it)) == Some(kind)) {
                 require(wanted.contains_key(name(live)) || self.objects[name(live)].may_be_forgotten, || {

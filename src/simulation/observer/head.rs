@@ -37,6 +37,7 @@ pub struct Head {
 
     /// The fields that tell of work under way.
     pub unfinished: Vec<&'static str>,
+    pub holds_db: bool,
     pub holder: String,
     /// With those of the records that it holds.
     pub interventions: Vec<Value>,
@@ -111,11 +112,20 @@ impl Head {
             pins_before: pins(if open.is_null() { &head["pins"] } else { &open["pins_before"] }, story),
             is_urgent: !items(&open["urgent"]).is_empty(),
 
-            unfinished: ["operations", "holds", "restored"]
+            unfinished: ["operations", "holds", "remakes", "restored"]
                 .into_iter()
                 .filter(is_set)
+                .chain(
+                    head["schedules"]
+                        .as_object()
+                        .into_iter()
+                        .flatten()
+                        .filter(|it| it.1["current"].is_object())
+                        .map(|_| "a scheduled run"),
+                )
                 .chain(head["settings"].is_null().then_some("settings"))
                 .collect(),
+            holds_db: head["holds"].as_object().is_some_and(|it| it.keys().any(|key| key.ends_with("/db"))),
             holder: text(&root["holder"]).into(),
             interventions: recorded.chain(items(&head["interventions"])).cloned().collect(),
             moves: own_moves.map(|it| (commit(&it["commit"]).unwrap(), text(&it["cause"]).into())).collect(),

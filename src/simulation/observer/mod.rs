@@ -8,6 +8,7 @@ mod objects;
 mod order;
 mod pins;
 mod records;
+mod second_day;
 mod work;
 
 use super::cast::kind_of;
@@ -41,6 +42,7 @@ pub struct Observer {
     members: members::Members,
     work: BTreeMap<String, work::Run>,
     records: records::Records,
+    second_day: second_day::SecondDay,
 }
 
 /// What a write is judged with.
@@ -59,7 +61,13 @@ impl Observer {
                 Kind::Ledger => self.see_memory(write)?,
                 Kind::CommitRecord => self.see_record(write, scene)?,
                 Kind::GitSync => self.see_status(write, scene),
-                Kind::Pod => self.see_pod(write, scene).and_then(|()| self.see_work(write, scene))?,
+                Kind::Pod => {
+                    self.see_pod(write, scene)?;
+                    self.see_work(write, scene)?;
+                    self.see_second_day_pod(write, scene)?
+                }
+                Kind::Claim if write.name.starts_with("volume-") => self.see_volume(write)?,
+                Kind::StatefulSet if story.style.has_second_day && self.see_db(write, scene)? => {}
                 Kind::Event => self.see_work(write, scene)?,
                 kind if kind_of(&write.name) == Some(kind) => self.see_object(write, scene)?,
                 Kind::ConfigMap | Kind::Claim => {

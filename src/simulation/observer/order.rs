@@ -53,6 +53,9 @@ impl Observer {
         if !has_jumped {
             self.check_pins(&new, &grants, scene)?;
         }
+        if !new.holds_db {
+            self.let_db_go();
+        }
         let is_back = new.applied >= self.had_last && new.unfinished.is_empty();
         self.had_last = self.had_last.filter(|_| !has_jumped && !is_back);
         self.head = new;

@@ -1,9 +1,10 @@
 //! Rules C and I: a later commit's content comes early only for a reason that the manual gives.
 
-use super::head::{Head, Pin, Pins, object_of};
+use super::head::{Head, Pin, Pins, Wanted, object_of};
 use super::{Observer, Scene, Verdict, require};
 use crate::simulation::cast::{is_operation, kind_of};
 use crate::simulation::cluster::Kind;
+use crate::simulation::manifests::{FOLLOWED, volume_size};
 use crate::simulation::story::Story;
 use serde_json::Value;
 
@@ -53,7 +54,17 @@ impl Observer {
             return Ok(());
         }
         let before = Head { open: Some(open), pins: self.pins_at(open), ..Head::default() }.wanted(story);
-        let is_flawed = before.get(name).copied().flatten().is_some_and(|item| item.flaw.is_some());
+        // What `db` follows may be what is wrong with it. And its volumes may be too small, which is no item's flaw.
+        let name = if story.style.has_second_day
+            && name == FOLLOWED
+            && before.get("db").copied().flatten().is_some_and(|it| it.flaw.is_some())
+        {
+            "db"
+        } else {
+            name
+        };
+        let is_flawed = before.get(name).copied().flatten().is_some_and(|item| item.flaw.is_some())
+            || (story.style.has_second_day && [FOLLOWED, "db"].contains(&name) && self.may_shrink(&before));
         // Work can fail with no flaw, as when a person cancels it. And what is dropped can be refused an approval.
         let may_fail = is_operation(name) || name == "hook" || !before.contains_key(name) || self.was_granted("cancel");
         require(is_flawed || may_fail, || {
@@ -65,6 +76,10 @@ impl Observer {
         };
         let passed = between.iter().find(adds_operation).filter(|_| kind_of(name).is_some_and(Kind::is_workload));
         require(passed.is_none(), || format!("order: {name} of #{fix} passes the operation of {passed:?}"))
+    }
+
+    fn may_shrink(&self, wanted: &Wanted) -> bool {
+        wanted.get("db").copied().flatten().is_some_and(|it| volume_size(it) < self.second_day.largest)
     }
 
     /// The pins that are left once this commit has opened.

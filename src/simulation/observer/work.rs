@@ -31,6 +31,9 @@ impl Observer {
             return Ok(());
         };
         scene.journal.say(format!("{name}={} runs", item.stamp));
+        if super::second_day::is_second_day_work(name) {
+            return Ok(());
+        }
         let (wanted, commit) = (self.head.wanted(scene.story), self.head.open);
         let last = self.work.insert(name.into(), Run { item, commit, is_excused: false, is_mended: false });
         if name == "hook" {

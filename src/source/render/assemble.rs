@@ -101,7 +101,9 @@ impl Parsed {
             }
         }
         crate::plan::bind_components(Arc::make_mut(&mut rendered.objects));
-        rendered.is_patchable &= rendered.problems.is_empty();
+        crate::plan::stamp_followers(Arc::make_mut(&mut rendered.objects));
+        rendered.is_patchable &=
+            rendered.problems.is_empty() && crate::plan::followers(&rendered.objects).next().is_none();
         rendered
     }
 }

@@ -9,12 +9,13 @@ use serde_json::Value;
 use std::sync::Arc;
 
 /// The kinds of our group that Git may hold.
-const IN_GIT: [&str; 9] = [
+const IN_GIT: [&str; 10] = [
     "Chart",
     "GitSync",
     "GitSyncSet",
     "OpsDefinition",
     "OpsRequest",
+    "OpsSchedule",
     "BatchRollout",
     "ModuleDeployment",
     "ComponentDefinition",
@@ -89,6 +90,10 @@ fn normalise(group: &str, kind: &str, body: &mut Value) -> Result<Vec<String>, F
         "ComponentDefinition" => retype::<api::ComponentDefinitionSpec>(spec)?,
         "ComponentVersion" => retype::<api::ComponentVersionSpec>(spec)?,
         "OpsDefinition" => retype::<OpsDefinitionSpec>(spec)?,
+        "OpsSchedule" => {
+            spec.get_mut("request").into_iter().for_each(|request| drop(upstream::respell("OpsRequest", request)));
+            retype::<api::OpsScheduleSpec>(spec)?
+        }
         "OpsRequest" => {
             check_request_type(&spec)?;
             if group == "apps.kubeblocks.io" {

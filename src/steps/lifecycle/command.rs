@@ -4,7 +4,7 @@ use super::members::Members;
 use crate::api::LifecycleAction;
 use crate::destination::{Error, Resource, Result};
 use crate::model::{Digest, Json, View, pod};
-use crate::plan::action_image;
+use crate::plan::{action_image, is_updated_in_place};
 use crate::state::Occasion;
 use crate::steps::action::Exec;
 use serde_json::{Value, json};
@@ -22,7 +22,6 @@ pub enum Delay {
 
 /// It sleeps, and has the container's variables and mounts. Kubernetes refuses `subPath` in an ephemeral container.
 fn companion(name: &str, image: &str, container: &Value) -> Value {
-    let is_whole = |mount: &&Value| mount.text("subPath").is_empty() && mount.text("subPathExpr").is_empty();
     json!({
         "name": name,
         "image": image,
@@ -31,7 +30,7 @@ fn companion(name: &str, image: &str, container: &Value) -> Value {
         "env": container["env"],
         "envFrom": container["envFrom"],
         "securityContext": container["securityContext"],
-        "volumeMounts": container.as_container().mounts().iter().filter(is_whole).collect::<Vec<_>>(),
+        "volumeMounts": container.as_container().mounts().iter().filter(|it| is_updated_in_place(it)).collect::<Vec<_>>(),
     })
 }
 

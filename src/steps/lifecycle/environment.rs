@@ -109,7 +109,7 @@ impl Members<'_> {
 
     fn add_occasion(&self, env: &mut Env, event: &Occasion) {
         match event {
-            Occasion::PostProvision => {}
+            Occasion::PostProvision | Occasion::Reconfigure(_) => {}
             Occasion::Join(pod) => {
                 ["KB_JOIN_MEMBER_POD", "KB_NEW_MEMBER_POD"].iter().for_each(|prefix| self.describe(env, prefix, pod))
             }

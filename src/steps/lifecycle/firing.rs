@@ -7,7 +7,7 @@ use crate::api::LifecycleAction;
 use crate::destination::Result;
 use crate::model::{Json, View, pod};
 use crate::plan::action_image;
-use crate::state::{Firing, Stopwatch, Task};
+use crate::state::{Firing, Occasion, Stopwatch, Task};
 use crate::steps::action::{Runner, Work};
 
 /// Stops the command, if one may be running.
@@ -70,6 +70,15 @@ async fn start(
         Ok(exec) => exec,
         Err(delay) => return Ok(waiting(delay.to_string(), matches!(delay, Delay::Unpullable { .. }), next::SOON)),
     };
+    if matches!(firing.event, Occasion::Reconfigure(_))
+        && let Some(volume) = Box::pin(members.stale_volume(pod, &exec.container)).await?
+    {
+        return Ok(waiting(
+            format!("waiting for {} to see the new files of volume {volume}", pod.name()),
+            false,
+            next::SOON,
+        ));
+    }
     let own = pod::container(pod, &exec.container).map(|container| container.as_container().image().to_string());
     firing.image = own.unwrap_or_else(|| action_image(pod, name, action));
     firing.task = Task {

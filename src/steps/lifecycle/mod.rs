@@ -2,6 +2,7 @@
 
 mod command;
 mod environment;
+mod files;
 mod fire;
 mod firing;
 mod members;
@@ -15,4 +16,6 @@ pub use firing::stop_command;
 pub use members::Members;
 pub use roles::keep_roles_labelled;
 pub use step::run_lifecycle;
-pub use switchover::{component_of, finish_switchover, hand_over, label_roles, learn_roles, step_down};
+pub use switchover::{
+    component_of, finish_switchover, hand_over, label_roles, label_roles_for, learn_roles, step_down,
+};

@@ -154,6 +154,12 @@ fn choose(action: &LifecycleAction, event: &Occasion, pods: &Pods) -> Result<Vec
     let mut running: Vec<&Value> = pods.all.iter().filter(|pod| is_running(pod)).collect();
     let key = &action.matching_key;
     let (count, lack) = match action.target_pod_selector {
+        // One whose container is down may start again with the old files.
+        None if matches!(event, Occasion::Reconfigure(_)) => {
+            running = pods.all.iter().filter(|pod| pod.as_pod().phase() == PodPhase::Running).collect();
+            running.sort_by_key(|pod| pods.primaries.contains(pod));
+            (usize::MAX, "a running pod".into())
+        }
         None => {
             running.sort_by_key(|pod| {
                 (Some(pod.name()) != event.pod(), !pods.primaries.contains(pod), !pod::is_ready(pod))

@@ -30,6 +30,7 @@ pub async fn run_lifecycle(
             Report::done("nothing runs: lockstep leaves the StatefulSet alone")
         }
         Occasion::PreTerminate if pods.running().next().is_none() => Report::done("nothing runs: no pod is running"),
+        Occasion::Reconfigure(_) if pods.pods.is_empty() => Report::done("nothing runs: it has no pods"),
         Occasion::Leave(leaver) => leave(cx, component, &mut pods, leaver, members.unwrap_or(0)).await?,
         _ => fire(cx, component, &mut pods, event).await?,
     };

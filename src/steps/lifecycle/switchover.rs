@@ -7,8 +7,9 @@ use crate::destination::{Cluster, Resource, Result};
 use crate::model::{DEFINITION, Json, Key, Object, Objects, Origin, SWITCHOVER, Suspect, pod};
 use crate::plan::Component;
 use crate::queue::{Report, Wait};
-use crate::state::Occasion;
+use crate::state::{Occasion, Run};
 use crate::steps::context::{Context, blame};
+use crate::steps::operation::Driver;
 use serde_json::Value;
 use std::sync::Arc;
 
@@ -37,6 +38,31 @@ pub async fn component_of(
 pub async fn label_roles(cluster: &Cluster, component: &Component) -> Result<()> {
     if let Some(mut pods) = Members::look(cluster, component.key(), &component.definition).await? {
         pods.relabel().await?;
+    }
+    Ok(())
+}
+
+/// Before an operation picks pods by role.
+pub async fn label_roles_for(driver: &Driver<'_>, wanted: Option<&Objects>, run: &Run) -> Result<()> {
+    let Some(definition) = driver.definition else { return Ok(()) };
+    let picks_by_role = |name: &str| {
+        let action = definition.actions.iter().find(|action| action.name == name);
+        action
+            .and_then(|it| definition.extractor(it.extractor_name()?))
+            .is_some_and(|it| !it.pod_selector.role.is_empty())
+    };
+    for (name, _) in run.about_to_start().filter(|(_, action)| picks_by_role(action)) {
+        let target = match driver.component(name).await {
+            // The run finds that out for itself.
+            Err(error) if error.is_refusal() => continue,
+            target => target?,
+        };
+        let (key, live) = target.into_workload();
+        if let Some(component) = component_of(driver.cluster, wanted, &key, &live).await?
+            && let Some(mut pods) = Members::look(driver.cluster, &key, &component.definition).await?
+        {
+            pods.probe_afresh().await?;
+        }
     }
     Ok(())
 }

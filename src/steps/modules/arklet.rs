@@ -26,11 +26,27 @@ pub enum Blame {
     Rights,
     /// The request was lost on the way, which says nothing of the pod or its module.
     Transit,
+    /// The base is still at work on a command. It goes on after the request has timed out.
+    Busy,
+    /// Tomcat serves another module, usually the version before, under this one's context path.
+    ContextPath,
+    /// The jar says of itself that it is another module, or another version.
+    Jar,
 }
 
 impl Blame {
-    fn of(error: &Error) -> Self {
+    /// Neither failure has a code of its own.
+    fn of_reply(reply: &Value) -> Self {
+        match reply.to_string() {
+            words if words.contains("exist unfinished command") => Self::Busy,
+            words if words.contains("ContainerBase.addChildInternal") => Self::ContextPath,
+            _ => Self::Pod,
+        }
+    }
+
+    fn of(error: &Error, command: &str) -> Self {
         match error {
+            Error::Unavailable(words) if command == "installBiz" && words.contains("did not answer") => Self::Busy,
             Error::Unavailable(words) if !POD_IS_SILENT.iter().any(|it| words.contains(it)) => Self::Transit,
             _ if error.code() == Some(403) => Self::Rights,
             _ => Self::Pod,
@@ -90,14 +106,22 @@ fn installed(entry: &Value) -> Installed {
     Installed { name: entry.text("bizName").into(), version: entry.text("bizVersion").into(), state }
 }
 
+/// The name and version in the manifest of the jar that an install has read. The base goes by those, and not by ours.
+fn identity_in(data: &Value) -> Option<(&str, &str)> {
+    match data.list("bizInfos").first() {
+        Some(info) => Some((info.text("bizName"), info.text("bizVersion"))),
+        None => data.text("message").strip_prefix("Biz: ")?.split_once(" has been installed")?.0.split_once(':'),
+    }
+}
+
 impl Arklet<'_> {
     async fn ask(&self, command: &str, body: Value, harmless: &str) -> Result<Reply<Value>> {
         let port = self.pod.annotation(PORT_ANNOTATION).and_then(|port| port.parse().ok()).unwrap_or(1238);
         let place = Resource::POD.at(self.pod.meta().namespace(), self.pod.name());
         let (reply, blame) = match self.cluster.post_to_pod(&place, port, command, &body).await {
-            Ok(reply) => (open(reply, harmless), Blame::Pod),
+            Ok(reply) => (open(reply.clone(), harmless), Blame::of_reply(&reply)),
             Err(Error::Deposed) => return Err(Error::Deposed),
-            Err(error) => (Err(text::head(&error.to_string(), 300)), Blame::of(&error)),
+            Err(error) => (Err(text::head(&error.to_string(), 300)), Blame::of(&error, command)),
         };
         let told = |cause| format!("{command} in pod {}: {cause}", self.pod.name());
         Ok(reply.map_err(|cause| Obstacle { cause: told(cause), blame }))
@@ -115,7 +139,20 @@ impl Arklet<'_> {
 
     pub async fn install(&self, module: &ModuleInfo) -> Result<Reply<()>> {
         let body = json!({"bizName": module.name, "bizVersion": module.version, "bizUrl": module.url});
-        self.order("installBiz", body, "REPEAT_BIZ").await
+        let data = match self.ask("installBiz", body, "REPEAT_BIZ").await? {
+            Ok(data) => data,
+            Err(obstacle) => return Ok(Err(obstacle)),
+        };
+        let Some((name, version)) = identity_in(&data).filter(|it| *it != (&*module.name, &*module.version)) else {
+            return Ok(Ok(()));
+        };
+        let left = if data.text("code") == "REPEAT_BIZ" { None } else { self.uninstall(name, version).await?.err() };
+        let left: String = left.iter().map(|it| format!("; it is left installed ({})", it.cause)).collect();
+        let cause = format!(
+            "the jar at its url is {name} {version}, not {} {}; correct the url, the name or the version{left}",
+            module.name, module.version
+        );
+        Ok(Err(Obstacle { cause, blame: Blame::Jar }))
     }
 
     pub async fn activate(&self, module: &ModuleInfo) -> Result<Reply<()>> {

@@ -3,13 +3,15 @@
 use super::arklet::{Arklet, Blame, Reply, State};
 use super::placement::Age;
 use super::{Fleet, Member, objects};
-use crate::api::{ModulePhase, ModuleStatus, UpgradePolicy};
+use crate::api::{ModuleInfo, ModulePhase, ModuleStatus, UpgradePolicy};
 use crate::destination::{Resource, Result};
 use crate::model::{Json, text, to_json};
 use futures::future::try_join_all;
 
 /// How long after a failed install it is tried again.
 const RETRY_SECONDS: u64 = 5;
+/// The same where the URL gave another module. Each try starts that, and only a new upload would help.
+const WRONG_JAR_SECONDS: u64 = 600;
 
 #[derive(Default)]
 pub struct Headway {
@@ -104,15 +106,15 @@ impl Fleet<'_> {
         if let Err(silence) = &self.reports[member.pod] {
             return Ok(Err(silence.cause.clone().into()));
         }
-        let failed_at =
-            status.last_transition_time.filter(|_| !status.message.is_empty() && state != Some(State::Active));
-        if failed_at.is_some_and(|at| at.left_of(RETRY_SECONDS, self.cluster.now()).is_some()) {
-            return Ok(Err(status.message.clone().into()));
-        }
         // The set has the URL that was last written for this version.
         let module =
             self.sets.iter().map(super::Set::module).find(|it| it.is(&member.module)).unwrap_or(&member.module);
-        let makes_room = self.spec.operation_strategy.upgrade_policy == UpgradePolicy::UninstallThenInstall;
+        let failed_at =
+            status.last_transition_time.filter(|_| !status.message.is_empty() && state != Some(State::Active));
+        let pause = if status.wrong_url == module.url { WRONG_JAR_SECONDS } else { RETRY_SECONDS };
+        if failed_at.is_some_and(|at| at.left_of(pause, self.cluster.now()).is_some()) {
+            return Ok(Err(status.message.clone().into()));
+        }
         let reply = match state {
             Some(State::Starting) => return Ok(Ok(false)),
             Some(State::Active) => return self.settle(member).await,
@@ -121,23 +123,36 @@ impl Fleet<'_> {
                 let broken = format!("it is broken in pod {}", arklet.pod.name());
                 arklet.uninstall(&module.name, &module.version).await?.and(Err(broken.into()))
             }
-            None => {
-                if makes_room || !self.reports[member.pod].iter().flatten().any(|it| it.name == module.name) {
-                    self.label_pod(member, false).await?;
-                }
-                match if makes_room { self.clear_pod(member).await? } else { Ok(false) } {
-                    Ok(_) => arklet.install(module).await?,
-                    Err(cause) => Err(cause),
-                }
-            }
+            None => self.install(member, module).await?,
         };
         let failure = match reply {
             // As a failure it would make the next version in the queue count as a correction, and this one be skipped.
-            Err(obstacle) if obstacle.blame == Blame::Transit => return Ok(Err(obstacle)),
-            reply => reply.err().map(|obstacle| obstacle.cause),
+            Err(obstacle) if matches!(obstacle.blame, Blame::Transit | Blame::Busy) => return Ok(Err(obstacle)),
+            reply => reply.err(),
         };
-        self.report(member, ModulePhase::Upgrading, failure.unwrap_or_default()).await?;
+        let wrong_url = failure.iter().filter(|it| it.blame == Blame::Jar).map(|_| &*module.url).collect();
+        let (status, message) = (ModulePhase::Upgrading, failure.map(|it| it.cause).unwrap_or_default());
+        self.report(member, ModuleStatus { status, message, wrong_url, last_transition_time: None }).await?;
         Ok(Ok(true))
+    }
+
+    async fn install(&self, member: &Member, module: &ModuleInfo) -> Result<Reply<()>> {
+        let has_other_version = self.reports[member.pod].iter().flatten().any(|it| it.name == module.name);
+        if self.spec.operation_strategy.upgrade_policy != UpgradePolicy::UninstallThenInstall {
+            if !has_other_version {
+                self.label_pod(member, false).await?;
+            }
+            match self.arklet(member).install(module).await? {
+                // The two versions cannot run side by side, so the old one has to go first after all.
+                Err(obstacle) if obstacle.blame == Blame::ContextPath && has_other_version => {}
+                reply => return Ok(reply),
+            }
+        }
+        self.label_pod(member, false).await?;
+        match self.clear_pod(member).await? {
+            Ok(_) => self.arklet(member).install(module).await,
+            Err(obstacle) => Ok(Err(obstacle)),
+        }
     }
 
     async fn settle(&self, member: &Member) -> Result<Reply<bool>> {
@@ -145,7 +160,8 @@ impl Fleet<'_> {
         let cleared = self.clear_pod(member).await?;
         self.label_pod(member, true).await?;
         if cleared.is_ok() && member.status.status != ModulePhase::Available {
-            return self.report(member, ModulePhase::Available, String::new()).await.map(|()| Ok(true));
+            let status = ModuleStatus { status: ModulePhase::Available, ..ModuleStatus::default() };
+            return self.report(member, status).await.map(|()| Ok(true));
         }
         Ok(cleared)
     }
@@ -202,8 +218,8 @@ impl Fleet<'_> {
         Ok(reply.map(|()| true))
     }
 
-    async fn report(&self, member: &Member, phase: ModulePhase, message: String) -> Result<()> {
-        let status = ModuleStatus { status: phase, message, last_transition_time: Some(self.cluster.now()) };
+    async fn report(&self, member: &Member, status: ModuleStatus) -> Result<()> {
+        let status = ModuleStatus { last_transition_time: Some(self.cluster.now()), ..status };
         let place = Resource::MODULE.at(self.key.namespace(), member.object.name());
         objects::unless_gone(self.cluster.replace_status(&place, &to_json(&status)).await)
     }

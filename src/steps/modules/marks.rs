@@ -34,6 +34,10 @@ fn marks(pod: &Value) -> Vec<Mark> {
     annotations.filter_map(read).collect()
 }
 
+pub(super) fn is_marked_by(pod: &Value, module_deployment: &str) -> bool {
+    marks(pod).iter().any(|mark| mark.module_deployment == module_deployment)
+}
+
 impl Fleet<'_> {
     pub(super) async fn mark(&self, pod: usize, module: &ModuleInfo) -> Result<()> {
         let (name, owner) = (&module.name, self.key.name());

@@ -64,9 +64,10 @@ impl<'a> Fleet<'a> {
         Self::gather(cluster, key, spec, live).await.map(Some)
     }
 
-    /// What a ModuleDeployment that is no longer in the cluster has left in its base.
-    pub async fn left_by(cluster: &'a Cluster, key: &'a Key, spec: ModuleDeploymentSpec) -> Result<Self> {
-        Self::gather(cluster, key, spec, Value::Null).await
+    /// What a ModuleDeployment that is no longer in the cluster has left. Git may have forgotten it too, so only
+    /// the marks on the pods tell where.
+    pub async fn left_by(cluster: &'a Cluster, key: &'a Key) -> Result<Self> {
+        Self::gather(cluster, key, ModuleDeploymentSpec::default(), Value::Null).await
     }
 
     async fn gather(cluster: &'a Cluster, key: &'a Key, spec: ModuleDeploymentSpec, live: Value) -> Result<Self> {
@@ -74,6 +75,10 @@ impl<'a> Fleet<'a> {
         let base = cluster.get(&Resource::DEPLOYMENT.at(namespace, &spec.base_deployment_name)).await?;
         let mut pods = match &base {
             Some(base) => cluster.list(&Resource::POD, namespace, &pod::selector(base)).await?,
+            None if live.is_null() => {
+                let all = cluster.list(&Resource::POD, namespace, "").await?;
+                all.into_iter().filter(|pod| marks::is_marked_by(pod, key.name())).collect()
+            }
             None => Vec::new(),
         };
         let of_base = pods.len();

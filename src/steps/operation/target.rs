@@ -2,7 +2,7 @@
 
 use crate::api::{Availability, PodSelector, Selection};
 use crate::destination::{Cluster, Error, Place, Resource, Result};
-use crate::model::{Json, View, pod, text};
+use crate::model::{Json, Key, View, pod, text};
 use serde_json::{Value, json};
 
 pub struct Component {
@@ -49,6 +49,14 @@ impl Component {
         pods.sort_by_key(pod::ordinal);
         let (cluster_name, name) = pod::component_of(&workload).unwrap_or((workload.name(), workload.name()));
         Ok(Self { cluster_name: cluster_name.into(), name: name.into(), place, pods, workload })
+    }
+
+    /// With its kind, which the items of a list lack.
+    pub fn into_workload(self) -> (Key, Value) {
+        let (Place { resource, namespace, name }, mut live) = (self.place, self.workload);
+        live.set("apiVersion", "apps/v1");
+        live.set("kind", &*resource.kind);
+        (Key::new("apps", &resource.kind, &namespace, &name), live)
     }
 
     pub fn phase(&self) -> &'static str {

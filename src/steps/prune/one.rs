@@ -25,7 +25,7 @@ pub async fn prune_one(
     let acting = last.map_or(Cow::Borrowed(destination), |it| destination.acting_for(it));
     let destination = &*acting;
     let Some(live) = destination.cluster.get_metadata(&place).await? else {
-        let obstacle = uninstall_remains(destination, last.filter(|_| reason.is_none())).await?;
+        let obstacle = if reason.is_none() { uninstall_remains(destination, key, last).await? } else { None };
         return Ok(obstacle.map_or(Pruned::Gone, Pruned::Going));
     };
 
@@ -37,7 +37,7 @@ pub async fn prune_one(
     if key.is_ours("ModuleDeployment") {
         let obstacle = match Fleet::look(&destination.cluster, key, None).await? {
             Some(fleet) => fleet.empty().await?,
-            None => uninstall_remains(destination, last).await?,
+            None => uninstall_remains(destination, key, last).await?,
         };
         if let Some(obstacle) = obstacle {
             return Ok(Pruned::Going(obstacle));
@@ -78,9 +78,10 @@ async fn dismiss_child(
 }
 
 /// A ModuleDeployment that was deleted by hand has left its modules running. Returns what stands in the way.
-async fn uninstall_remains(destination: &Destination, last: Option<&Object>) -> Result<Option<String>> {
-    let is_kept = |it: &Object| it.is_never_pruned() || directives::is_freed(&it.body);
-    let last = last.filter(|it| it.key.is_ours("ModuleDeployment") && !is_kept(it));
-    let Some((last, spec)) = last.and_then(|it| Some((it, it.spec()?))) else { return Ok(None) };
-    Fleet::left_by(&destination.cluster, &last.key, spec).await?.empty().await
+async fn uninstall_remains(destination: &Destination, key: &Key, last: Option<&Object>) -> Result<Option<String>> {
+    if !key.is_ours("ModuleDeployment") || last.is_some_and(|it| it.is_never_pruned() || directives::is_freed(&it.body))
+    {
+        return Ok(None);
+    }
+    Fleet::left_by(&destination.cluster, key).await?.empty().await
 }

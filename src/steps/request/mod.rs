@@ -9,7 +9,7 @@ mod switchover;
 pub use restart::unwind;
 
 use super::context::{Context, blame};
-use super::lifecycle::stop_firing;
+use super::lifecycle::{label_roles_for, stop_firing};
 use super::operation::{Advance, Driver, await_run, stop_run, watch_run};
 use crate::api::{Fate, OpsDefinitionSpec, OpsPhase, OpsRequestSpec, OpsStatus, Remembered, RequestType, StepState};
 use crate::destination::{Resource, Result};
@@ -22,7 +22,7 @@ use once::{claim, remember_end};
 use pass_through::{follow_upstream, stop_passed_through};
 use restart::restart_pods;
 use serde_json::json;
-use switchover::{label_roles_for, switch_over};
+use switchover::switch_over;
 
 pub async fn pass_finished(
     cx: &mut Context<'_>,
@@ -106,10 +106,8 @@ async fn advance(
     let key = &request.key;
     let advance = match native {
         Some(spec) => {
-            if let Some(definition) = definition {
-                label_roles_for(cx, key, spec, definition, &operation.run).await?;
-            }
             let driver = Driver { cluster: cx.cluster(), key, request: spec, definition, workload: None };
+            label_roles_for(&driver, Some(&cx.wanted()), &operation.run).await?;
             driver.tick(&mut operation.run, cx.runner).await
         }
         None => follow_upstream(cx, request, operation).await,
@@ -165,7 +163,7 @@ async fn run_native(
 
 async fn conclude(cx: &mut Context<'_>, request: &Object, operation: &Operation) -> Result<Report> {
     let (key, run) = (&request.key, &operation.run);
-    let (message, log) = (run.ending.iter().map(|ending| &*ending.message).collect::<String>(), run.log());
+    let (message, log) = (run.cause().to_string(), run.log());
     let (fate, state) = match run.phase() {
         OpsPhase::Succeed => (Fate::Succeeded, StepState::Done),
         OpsPhase::Skipped => (Fate::Skipped, StepState::Skipped),
@@ -191,6 +189,11 @@ async fn conclude(cx: &mut Context<'_>, request: &Object, operation: &Operation)
         finished_at,
         ..Default::default()
     };
+    if let Some((spec, ending)) =
+        plan::native_request(request).zip(run.ending.as_ref()).filter(|_| fate == Fate::Succeeded)
+    {
+        cx.note(Progress::Succeeded(key.namespace(), &spec, ending.at));
+    }
     cx.store(Progress::Told(told, "")).await?;
     remember_end(cx, key, fate).await?;
     cx.note(Progress::Operation(key, None));

@@ -40,6 +40,7 @@ pub async fn restart_pods(
         owner,
         spec: &spec,
         check: None,
+        preparation: None,
         edit: Edit::Stamp(stamp),
         back,
         subject: Some(request),
@@ -76,8 +77,17 @@ async fn restart_unheld(
 pub async fn unwind(cx: &mut Context<'_>, key: &Key) -> Result<Report> {
     let Some(held) = cx.head().holds.get(key).cloned() else { return Ok(Report::done("")) };
     let edit = Edit::Stamp(held.hold.stamp);
-    let course =
-        Course { key, owner: None, spec: &held.spec, check: None, edit, back: None, subject: None, gated: false };
+    let course = Course {
+        key,
+        owner: None,
+        spec: &held.spec,
+        check: None,
+        preparation: None,
+        edit,
+        back: None,
+        subject: None,
+        gated: false,
+    };
     Ok(match roll(cx, &course).await? {
         // Skipping would leave it half restarted, so the failure names no object to skip.
         Report::Failed { problems, log } => Report::Failed {

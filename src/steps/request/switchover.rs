@@ -1,39 +1,14 @@
-//! The native request type Switchover, and the roles that other requests pick pods by.
+//! The native request type Switchover.
 
-use crate::api::{self, OpsDefinitionSpec, OpsRequestSpec};
+use crate::api::{self, OpsRequestSpec};
 use crate::destination::{Error, Result};
 use crate::model::{Json, Key, Object, SWITCHOVER, pod};
 use crate::plan::Component;
 use crate::queue::{Report, Wait};
-use crate::state::Run;
 use crate::steps::context::{Context, blame};
 use crate::steps::lifecycle::{Members, component_of, finish_switchover, hand_over, learn_roles};
 use crate::steps::operation;
 use serde_json::Value;
-
-/// Before an operation picks pods by role.
-pub async fn label_roles_for(
-    cx: &Context<'_>,
-    key: &Key,
-    request: &OpsRequestSpec,
-    definition: &OpsDefinitionSpec,
-    run: &Run,
-) -> Result<()> {
-    let picks_by_role = |name: &str| {
-        let action = definition.actions.iter().find(|action| action.name == name);
-        action
-            .and_then(|it| definition.extractor(it.extractor_name()?))
-            .is_some_and(|it| !it.pod_selector.role.is_empty())
-    };
-    for (name, _) in run.about_to_start().filter(|(_, action)| picks_by_role(action)) {
-        if let Ok((_, Some(component))) = find_component(cx, key, request, name).await?
-            && let Some(mut pods) = Members::look(cx.cluster(), component.key(), &component.definition).await?
-        {
-            pods.probe_afresh().await?;
-        }
-    }
-    Ok(())
-}
 
 async fn find_component(
     cx: &Context<'_>,
@@ -45,9 +20,7 @@ async fn find_component(
         Err(error @ Error::Refused(_)) => return Ok(Err(error.to_string())),
         found => found?,
     };
-    let (workload, mut live) = (key.sibling("apps", &found.place.resource.kind, &found.place.name), found.workload);
-    live.set("apiVersion", "apps/v1");
-    live.set("kind", workload.kind());
+    let (workload, live) = found.into_workload();
     Ok(Ok((workload.clone(), component_of(cx.cluster(), Some(&cx.wanted()), &workload, &live).await?)))
 }
 

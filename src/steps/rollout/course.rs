@@ -26,6 +26,8 @@ pub struct Course<'a> {
     pub owner: Option<&'a Key>,
     pub spec: &'a BatchRolloutSpec,
     pub check: Option<&'a Definition>,
+    /// What `beforeRollout` names, if that is to run.
+    pub preparation: Option<&'a Definition>,
     pub edit: Edit,
     /// What undoes the edit, if that is known.
     pub back: Option<Edit>,

@@ -133,6 +133,23 @@ async fn write_held(cx: &mut Context<'_>, workload: &mut Workload<'_>, edit: &Ed
     Ok(true)
 }
 
+/// Pods that are rolled back would otherwise start with the configuration that has just failed.
+pub async fn put_back_followed(cx: &mut Context<'_>, key: &Key) -> Result<()> {
+    let (previous, wanted) = (cx.previous(), cx.wanted());
+    for old in crate::plan::followed_before(key, &previous, &wanted) {
+        if !cx.scratch.done.contains(&old.key) {
+            cx.store(Progress::Reverting(old)).await?;
+            cx.fence_off(std::slice::from_ref(old)).await?;
+            cx.dry_runs.remove(&old.key);
+            if let Some(refusal) = cx.apply(old).await? {
+                return Err(Error::refusal(&format!("{} cannot be put back: {}", old.key, refusal.words())));
+            }
+            cx.scratch.done.insert(old.key.clone());
+        }
+    }
+    Ok(())
+}
+
 pub async fn lift(cx: &mut Context<'_>, workload: &Workload<'_>, hold: &Hold, edit: &Edit) -> Result<()> {
     workload.lift(hold, edit.manifest()).await?;
     if let Edit::Apply(object) = edit {

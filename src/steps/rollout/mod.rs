@@ -1,12 +1,12 @@
 //! Batched rollouts. One state machine counts batches and gates; each kind of target knows how to reach a count.
 
-mod after_batch;
 mod course;
 mod deployment;
 mod held;
 mod kinds;
 mod line;
 mod measuring;
+mod operations;
 mod roles;
 mod stateful_set;
 mod step;

@@ -1,9 +1,9 @@
 //! Follows the batch state machine for a StatefulSet, a Deployment or a ModuleDeployment.
 
-use super::after_batch::{check_batch, stop_stale_check};
 use super::course::{Course, Edit, Engaged, Target};
-use super::held::{engage_modules, engage_workload, lift};
+use super::held::{engage_modules, engage_workload, lift, put_back_followed};
 use super::measuring::measure_batch;
+use super::operations::{check_batch, prepare, stop_stale_check};
 use super::roles::order_by_role;
 use crate::api::{BatchRolloutSpec, OnFailure};
 use crate::destination::{Resource, Result};
@@ -21,13 +21,26 @@ pub async fn roll_out(
     workload: &Arc<Object>,
     owner: Option<&Key>,
     spec: &BatchRolloutSpec,
-    check: Option<&Definition>,
+    [check, preparation]: [Option<&Definition>; 2],
 ) -> Result<Report> {
     let key = &workload.key;
     let back = cx.previous().get(key).cloned().map(Edit::Apply);
     let gated = !is_way_back(cx.queue(), workload);
-    let course =
-        Course { key, owner, spec, check, edit: Edit::Apply(workload.clone()), back, subject: Some(workload), gated };
+    // Once members have moved, a backup is too late, and a broken one must not keep its fix out.
+    let is_untouched = !cx.head().holds.contains_key(key)
+        && cx.ledger.inventory().get(key).is_none_or(|entry| entry.template != workload.template_digest());
+    let preparation = preparation.filter(|_| is_untouched);
+    let course = Course {
+        key,
+        owner,
+        spec,
+        check,
+        preparation,
+        edit: Edit::Apply(workload.clone()),
+        back,
+        subject: Some(workload),
+        gated,
+    };
     match roll(cx, &course).await {
         Err(error) if error.is_verdict() => Ok(Report::failed(
             error.into_flaws(workload.has_secrets())?.into_iter().map(|flaw| workload.problem(flaw)).collect(),
@@ -55,12 +68,22 @@ pub async fn roll(cx: &mut Context<'_>, course: &Course<'_>) -> Result<Report> {
         let known = cx.head().releases.get(key).filter(|it| it.release.goal == course.edit.goal()).cloned();
         let start = || Rolling {
             release: Release::new(course.edit.goal(), course.gated, cx.now()),
+            is_preparing: course.preparation.is_some(),
             check: None,
             tallies: None,
         };
         let mut rolling = known.unwrap_or_else(start);
         let edit = course.back.as_ref().filter(|_| rolling.release.abandoned.is_some()).unwrap_or(&course.edit);
         stop_stale_check(cx, key, &rolling).await?;
+        if rolling.is_preparing {
+            match Box::pin(prepare(cx, course, &mut rolling)).await? {
+                Some(report) => return Ok(report),
+                None => continue,
+            }
+        }
+        if rolling.release.abandoned.is_some() && edit.manifest().is_some() {
+            Box::pin(put_back_followed(cx, key)).await?;
+        }
         let engaged = match edit {
             Edit::Apply(object) if key.is_ours("ModuleDeployment") => engage_modules(cx, key, object).await?,
             _ => engage_workload(cx, course, &rolling, edit).await?,

@@ -106,6 +106,9 @@ impl View<'_> {
                     }
                 }
                 @if !self.is_served { p.notice { "No daemon serves this GitSync, so this is as of its last sync." } }
+                @for schedule in &status.schedules {
+                    @if let Some(run) = schedule.failure() { p.notice.bad { "Schedule " (schedule.name) ": " (run.describe()) } }
+                }
                 @for trouble in status.troubles() { p.notice.warn { (trouble) } }
             }
         }

@@ -19,7 +19,7 @@ pub fn outcome_tone(outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Applied | Outcome::Passed => "good",
         Outcome::Rejected | Outcome::Failed => "bad",
-        Outcome::Skipped | Outcome::Suspended => "warn",
+        Outcome::Skipped | Outcome::Suspended | Outcome::Cancelled => "warn",
         Outcome::Resumed | Outcome::Repaired => "plain",
     }
 }

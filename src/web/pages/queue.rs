@@ -1,9 +1,28 @@
 //! A queue as a timeline, newest first: what waits, the open commit, and the records.
 
 use super::{View, parts};
-use crate::api::{QueuedCommit, Record};
+use crate::api::{QueuedCommit, Record, ScheduleStanding};
 use crate::model::text;
 use maud::{Markup, html};
+
+fn schedules(schedules: &[ScheduleStanding]) -> Markup {
+    html! {
+        @for schedule in schedules {
+            details.schedule {
+                summary { strong { "Schedule " (schedule.name) } " " span.quiet { (schedule.describe()) } }
+                @if schedule.runs.is_empty() { p.quiet { "It has not run yet." } }
+                ul {
+                    @for run in &schedule.runs {
+                        li {
+                            (run.describe()) ", " (parts::ago(run.finished_at))
+                            @if !run.log.is_empty() { pre tabindex="0" { (run.log.join("\n")) } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
 
 impl View<'_> {
     pub fn queue(&self, records: &[Record], page: u32) -> Markup {
@@ -17,6 +36,7 @@ impl View<'_> {
         };
         html! {
             (self.heading("queue"))
+            @if page == 0 { (schedules(&status.schedules)) }
             ol.timeline {
                 @if page == 0 {
                     @if unlisted > 0 { li.queued { span.quiet { "and " (unlisted) " more" } } }

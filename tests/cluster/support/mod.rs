@@ -10,6 +10,7 @@ pub mod others;
 mod process;
 pub mod proxy;
 mod repo;
+pub mod resizer;
 pub mod stand_in;
 pub mod web;
 mod world;

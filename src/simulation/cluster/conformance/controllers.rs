@@ -63,13 +63,17 @@ impl Trial {
         trial
     }
 
-    async fn send(&mut self, call: Call) {
-        let Self { pair, controllers, kind, name } = self;
-        pair.ask_real(&call).await.and(pair.ask_model(&call)).unwrap();
+    fn let_the_model_rest(&mut self) {
         for _ in 0..200 {
-            pair.model.now += Duration::from_millis(500);
-            controllers.pass(&mut pair.model);
+            self.pair.model.now += Duration::from_millis(500);
+            self.controllers.pass(&mut self.pair.model);
         }
+    }
+
+    async fn send(&mut self, call: Call) {
+        self.pair.ask_real(&call).await.and(self.pair.ask_model(&call)).unwrap();
+        self.let_the_model_rest();
+        let Self { pair, kind, name, .. } = self;
         let (all, own, story) = (pair.path(Kind::Pod, ""), pair.path(*kind, &format!("/{name}")), format!("{call:?}"));
         let expected = (pods(pair.ask_model(&Call::get(all.clone()))), status(pair.ask_model(&Call::get(own.clone()))));
         pair.await_real(all, expected.0, pods, &story).await;
@@ -113,6 +117,31 @@ async fn a_stateful_set_moves_as_in_kubernetes() {
     for spec in [partition(0), with_image("bad.invalid/busybox:none")] {
         trial.change(spec).await;
     }
+    trial.pair.end().await;
+}
+
+#[tokio::test]
+async fn a_stateful_set_is_made_again_over_its_pods_as_in_kubernetes() {
+    let mut spec = with_image("busybox:1.35");
+    (spec["podManagementPolicy"], spec["volumeClaimTemplates"]) = ("Parallel".into(), manifests::claim_templates(1));
+    let mut trial = Trial::begin(Kind::StatefulSet, "db", spec).await;
+    let (own, larger) = (trial.pair.path(Kind::StatefulSet, "/db"), manifests::claim_templates(2));
+    let body = json!({"spec": {"volumeClaimTemplates": larger}});
+    let growth = Call { method: Method::PATCH, path: own.clone(), content_type: MERGE, body };
+    assert!(trial.pair.ask_real(&growth).await.is_err() && trial.pair.ask_model(&growth).is_err());
+
+    let mut body = trial.pair.ask_model(&Call::get(own.clone())).unwrap();
+    (body["metadata"], body["status"], body["spec"]["volumeClaimTemplates"]) =
+        (json!({"name": "db"}), Value::Null, larger);
+    let deletion =
+        Call { method: Method::DELETE, body: json!({"propagationPolicy": "Orphan"}), ..Call::get(own.clone()) };
+    let before = pods(trial.pair.ask_model(&Call::get(trial.pair.path(Kind::Pod, ""))));
+    trial.pair.ask_real(&deletion).await.and(trial.pair.ask_model(&deletion)).unwrap();
+    trial.let_the_model_rest();
+    trial.pair.await_real(own, true, |answer| answer.is_err(), "the deletion").await;
+    let all = Call::get(trial.pair.path(Kind::Pod, ""));
+    assert_eq!([pods(trial.pair.ask_real(&all).await), pods(trial.pair.ask_model(&all))], [before.clone(), before]);
+    trial.send(Call { method: Method::POST, body, ..Call::get(trial.pair.path(Kind::StatefulSet, "")) }).await;
     trial.pair.end().await;
 }
 
