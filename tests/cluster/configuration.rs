@@ -24,8 +24,12 @@ fn login(password: &str) -> String {
 
 fn start(mode: &str, more: &[(&str, &str)]) -> World {
     let reload = exec("grep -v bad /settings/value >/tmp/new && mv /tmp/new /tmp/read");
-    let (kind, db, settings, login) =
-        (definition("kind", json!({"reconfigure": reload})), db(2, mode), config("settings", 1), login("one"));
+    let (kind, db, settings, login) = (
+        definition("kind", json!({"lifecycleActions": {"reconfigure": reload}})),
+        db(2, mode),
+        config("settings", 1),
+        login("one"),
+    );
     World::with(
         &[&[("db.yaml", &*db), ("settings.yaml", &settings), ("login.json", &login), ("kind.json", &kind)], more]
             .concat(),

@@ -103,6 +103,12 @@ fn replace(world: &World, pod: &str, loses_volume: bool) {
     world.delete("pods", pod);
     until("the next pod", || {
         let new = world.get("pods", pod);
+        // One that was made while the old claim was still going may never get another.
+        if new.text("status.phase") == "Pending"
+            && world.get("persistentvolumeclaims", &format!("data-{pod}")).is_null()
+        {
+            world.delete("pods", pod);
+        }
         new.text("metadata.uid") != old.text("metadata.uid") && new.text("status.phase") == "Running"
     });
 }

@@ -217,11 +217,14 @@ fn a_request_that_is_an_edit_names_the_file_the_field_and_the_value() {
     for name in ["postgres.yaml", "parameters.yaml", "component.yaml", "backup.yaml"] {
         std::fs::copy(crate::support::project("examples/postgres").join(name), folder.path().join(name)).unwrap();
     }
-    let set =
-        |field: &str, value: &str| format!("In postgres.yaml, set {field} of StatefulSet default/postgres to {value}.");
+    let set = |field: &str, value: &str| format!("In ./postgres.yaml, set {field} of StatefulSet postgres to {value}.");
     let of = "componentName: postgres";
     for (kind, spec, advice) in [
-        ("HorizontalScaling", format!("horizontalScaling: [{{{of}, scaleOut: {{replicaChanges: 2}}}}]"), set("spec.replicas", "5")),
+        (
+            "HorizontalScaling",
+            format!("horizontalScaling: [{{{of}, scaleOut: {{replicaChanges: 2}}}}]"),
+            set("spec.replicas", "5"),
+        ),
         ("Stop", String::new(), set("spec.replicas", "0")),
         ("Start", String::new(), set("spec.replicas", "the count that it had")),
         (
@@ -242,7 +245,8 @@ fn a_request_that_is_an_edit_names_the_file_the_field_and_the_value() {
         (
             "Reconfiguring",
             format!("reconfigures: [{{{of}, parameters: [{{key: shared_buffers, value: 1GB}}]}}]"),
-            "In parameters.yaml, set shared_buffers to 1GB under data.startup.conf of ConfigMap default/postgres-startup.".into(),
+            "In ./parameters.yaml, set shared_buffers to 1GB under data.startup.conf of ConfigMap postgres-startup."
+                .into(),
         ),
     ] {
         let head = "apiVersion: operations.kubeblocks.io/v1alpha1\nkind: OpsRequest\nmetadata: {name: a}\nspec:\n  clusterName: shop";

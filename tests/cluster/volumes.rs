@@ -106,7 +106,7 @@ fn a_class_that_cannot_grow_rejects_the_commit_and_a_size_that_never_comes_is_co
         .sync()
         .exits(1)
         .says("is rejected")
-        .says("fixed.yaml:26")
+        .says("fixed.yaml:27")
         .says("data-fixed-0 cannot grow")
         .says("allowVolumeExpansion");
     assert_eq!(world.value("a"), "");
