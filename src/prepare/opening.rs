@@ -20,7 +20,8 @@ pub async fn find_opening(reader: &mut Reader<'_>, is_watched: bool) -> Result<O
         Some(applied) if count > 0 => source.folder(applied).await?,
         _ => None,
     };
-    let (mut opening, mut next) = (Opening { is_watched, ..Opening::default() }, applied.filter(|_| queue.is_stale()));
+    let mut opening = Opening { is_watched, ..Opening::default() };
+    let mut next = applied.filter(|_| queue.is_stale() && !queue.holds_new_settings());
     for commit in queue.line().waiting().collect::<Vec<_>>() {
         // A path that leads nowhere must be told, so the last commit has its turn.
         let is_last = opening.outside.len() + 1 == count;

@@ -35,6 +35,15 @@ impl Queue {
         &self.clearance
     }
 
+    fn has_new_settings(&self) -> bool {
+        self.head.applied.and(self.head.settings).is_some() && self.is_stale()
+    }
+
+    /// A set that is made again gives all members its newest template at once, before any stage has passed it.
+    pub fn holds_new_settings(&self) -> bool {
+        self.config.is_staged() && self.clearance.up_to.is_none() && self.has_new_settings()
+    }
+
     /// The fixes that an earlier stage needed for the open commit, and that have not moved up here.
     pub fn due_mends(&self) -> Vec<(usize, Mend)> {
         let Some(open) = self.open().filter(|it| !it.written && !self.clearance.mends.is_empty()) else {
@@ -74,7 +83,7 @@ impl Queue {
             given_up,
             mends,
             doubt,
-            has_new_settings: self.head.applied.and(self.head.settings).is_some() && self.is_stale(),
+            has_new_settings: self.has_new_settings(),
             rests_at: up_to.filter(|_| is_resting && !is_held && self.clearance.suspended.is_none()),
             healthy_since: match health {
                 MemberHealth::Healthy => old.healthy_since.or(Some(now)),

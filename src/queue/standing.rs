@@ -106,6 +106,9 @@ impl Queue {
             (_, _, Some(Trouble { message, since, .. })) => {
                 Standing::retrying(&format!("cannot fetch {repo}: {message}"), *since)
             }
+            (None, _, None) if self.holds_new_settings() => {
+                Standing::new(Phase::Applying, "its new settings wait for the stages before this one".to_string())
+            }
             (None, _, None) if let Some(next) = self.line.first_uncleared() => {
                 Standing::new(Phase::Applying, format!("{} waits for the stages before this one", next.short()))
             }

@@ -272,7 +272,7 @@ fn a_whole_life_of_postgres_loses_no_write_while_the_daemon_is_killed_at_random(
     });
     assert!(nightly.iter().all(|run| run["phase"] == "Succeed") && life.kills >= 3, "{nightly:?}");
     assert_eq!(primaries(&pods), ["postgres-0", "postgres-2", "postgres-0", "postgres-1"]);
-    drop(life);
+    drop(life.daemon);
 
     // Without their Services, none can reach another. A standby stays one, and the primary that loses its volume
     // starts no empty database.

@@ -100,7 +100,9 @@ fn wait_of(fleet: &Fleet, survey: &Survey, place: usize, rules: &WaveRules, now:
     let cause = if is_of_template { "after a change of the template, " } else { "" };
     let of_soak = of_soak.map(|it| Wait { what: format!("{cause}{}", it.what), ..it });
     let waits: Vec<_> = of_soak.into_iter().chain(for_members(survey, rules, cleared, may_make)).collect();
-    let is_edited = fleet.may_edit(place) && survey.members_of(rules).any(|(_, it)| it.is_outdated);
+    // One that has its new spec already says itself whether it is at work on it.
+    let lacks_spec = |it: &Sighting| it.is_outdated && !it.status.has_new_settings;
+    let is_edited = fleet.may_edit(place) && survey.members_of(rules).any(|(_, it)| lacks_spec(it));
     let (is_moving, left) = (is_edited || waits.iter().any(|it| it.is_moving), waits.iter().find_map(|it| it.left));
     let is_behind =
         cleared != survey.order.tip() || !may_make || survey.members_of(rules).any(|(_, it)| it.is_outdated);
