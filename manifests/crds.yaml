@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 65b4925f0c
+    lockstep.dev/written-by: 0.1.0 168cd0e41a
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -150,6 +150,11 @@ spec:
                 description: Where pull requests are planned and reported.
                 nullable: true
                 properties:
+                  commands:
+                    description: >-
+                      Lets those who may write to the repository approve, retry, skip and cancel with
+                      a comment on the merged pull request.
+                    type: boolean
                   kind:
                     enum:
                     - GitHub
@@ -167,7 +172,7 @@ spec:
                     nullable: true
                     type: string
                   secretRef:
-                    description: "A Secret with `token`, `webhookSecret` or both. Default: the repository's."
+                    description: "A Secret with `token` or a GitHub App's keys, `webhookSecret`, or both. Default: the repository's."
                     nullable: true
                     properties:
                       name:
@@ -823,6 +828,33 @@ spec:
                         default: ""
                         description: Why the latest attempt failed.
                         type: string
+                      offer:
+                        description: The commands that lockstep's comment on a pull request shows, or showed last.
+                        nullable: true
+                        properties:
+                          answer:
+                            default: ""
+                            description: What became of the last command.
+                            type: string
+                          heard:
+                            default: 0
+                            description: The newest comment that has been dealt with.
+                            format: uint64
+                            minimum: 0.0
+                            type: integer
+                          key:
+                            default: ""
+                            description: Stands for the gate or the failure. Empty while none is showing.
+                            type: string
+                          request:
+                            default: ""
+                            description: The request that it was turned into.
+                            type: string
+                          since:
+                            default: "1970-01-01T00:00:00Z"
+                            description: Since when it has been showing, by the forge's clock.
+                            type: string
+                        type: object
                       record:
                         description: The newest record that is reported.
                         format: uint64
@@ -848,6 +880,33 @@ spec:
                         default: ""
                         description: Why the latest attempt failed.
                         type: string
+                      offer:
+                        description: The commands that lockstep's comment on a pull request shows, or showed last.
+                        nullable: true
+                        properties:
+                          answer:
+                            default: ""
+                            description: What became of the last command.
+                            type: string
+                          heard:
+                            default: 0
+                            description: The newest comment that has been dealt with.
+                            format: uint64
+                            minimum: 0.0
+                            type: integer
+                          key:
+                            default: ""
+                            description: Stands for the gate or the failure. Empty while none is showing.
+                            type: string
+                          request:
+                            default: ""
+                            description: The request that it was turned into.
+                            type: string
+                          since:
+                            default: "1970-01-01T00:00:00Z"
+                            description: Since when it has been showing, by the forge's clock.
+                            type: string
+                        type: object
                       record:
                         description: The newest record that is reported.
                         format: uint64
@@ -909,6 +968,10 @@ spec:
                       - at
                       - by
                       type: object
+                    onBehalfOf:
+                      description: The person on a forge for whom the user in `intervention.by` asks.
+                      nullable: true
+                      type: string
                     ticket:
                       description: The status's ticket when the request was made.
                       format: uint64
@@ -1078,8 +1141,21 @@ spec:
                       type: string
                     command:
                       type: string
+                    commit:
+                      description: The commit that it acts on.
+                      nullable: true
+                      type: string
                     effect:
                       type: string
+                    member:
+                      description: "In a set's status: the member that it acts on, if not on the set."
+                      nullable: true
+                      type: string
+                    ticket:
+                      description: The ticket of the GitSync or the set that it acts on.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
                   required:
                   - action
                   - command
@@ -1100,7 +1176,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 c1374861c4
+    lockstep.dev/written-by: 0.1.0 f24c45d832
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncsets.lockstep.dev
@@ -1736,6 +1812,33 @@ spec:
                         default: ""
                         description: Why the latest attempt failed.
                         type: string
+                      offer:
+                        description: The commands that lockstep's comment on a pull request shows, or showed last.
+                        nullable: true
+                        properties:
+                          answer:
+                            default: ""
+                            description: What became of the last command.
+                            type: string
+                          heard:
+                            default: 0
+                            description: The newest comment that has been dealt with.
+                            format: uint64
+                            minimum: 0.0
+                            type: integer
+                          key:
+                            default: ""
+                            description: Stands for the gate or the failure. Empty while none is showing.
+                            type: string
+                          request:
+                            default: ""
+                            description: The request that it was turned into.
+                            type: string
+                          since:
+                            default: "1970-01-01T00:00:00Z"
+                            description: Since when it has been showing, by the forge's clock.
+                            type: string
+                        type: object
                       record:
                         description: The newest record that is reported.
                         format: uint64
@@ -1761,6 +1864,33 @@ spec:
                         default: ""
                         description: Why the latest attempt failed.
                         type: string
+                      offer:
+                        description: The commands that lockstep's comment on a pull request shows, or showed last.
+                        nullable: true
+                        properties:
+                          answer:
+                            default: ""
+                            description: What became of the last command.
+                            type: string
+                          heard:
+                            default: 0
+                            description: The newest comment that has been dealt with.
+                            format: uint64
+                            minimum: 0.0
+                            type: integer
+                          key:
+                            default: ""
+                            description: Stands for the gate or the failure. Empty while none is showing.
+                            type: string
+                          request:
+                            default: ""
+                            description: The request that it was turned into.
+                            type: string
+                          since:
+                            default: "1970-01-01T00:00:00Z"
+                            description: Since when it has been showing, by the forge's clock.
+                            type: string
+                        type: object
                       record:
                         description: The newest record that is reported.
                         format: uint64
@@ -1822,6 +1952,10 @@ spec:
                       - at
                       - by
                       type: object
+                    onBehalfOf:
+                      description: The person on a forge for whom the user in `intervention.by` asks.
+                      nullable: true
+                      type: string
                     ticket:
                       description: The status's ticket when the request was made.
                       format: uint64
@@ -1991,8 +2125,21 @@ spec:
                       type: string
                     command:
                       type: string
+                    commit:
+                      description: The commit that it acts on.
+                      nullable: true
+                      type: string
                     effect:
                       type: string
+                    member:
+                      description: "In a set's status: the member that it acts on, if not on the set."
+                      nullable: true
+                      type: string
+                    ticket:
+                      description: The ticket of the GitSync or the set that it acts on.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
                   required:
                   - action
                   - command

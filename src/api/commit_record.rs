@@ -191,6 +191,13 @@ pub struct Intervention {
     pub with_earlier: bool,
 }
 
+impl Intervention {
+    /// In nobody's name yet.
+    pub fn new(action: Verb, at: Time, reason: String) -> Self {
+        Self { action, by: String::new(), at, reason, rev: None, operations: None, with_earlier: false }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Verb {

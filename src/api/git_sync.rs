@@ -332,6 +332,27 @@ pub struct WayOn {
     pub action: Verb,
     pub command: String,
     pub effect: String,
+    /// The commit that it acts on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "Option<String>")]
+    pub commit: Option<crate::model::CommitId>,
+    /// In a set's status: the member that it acts on, if not on the set.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub member: Option<String>,
+    /// The ticket of the GitSync or the set that it acts on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ticket: u64,
+}
+
+impl WayOn {
+    pub fn needs_reason(&self) -> bool {
+        self.command.contains("--reason")
+    }
+
+    /// Whether it is aimed at one gate or failure, and takes no argument but a reason.
+    pub fn is_aimed(&self) -> bool {
+        matches!(self.action, Verb::Approve | Verb::Retry | Verb::Skip | Verb::Cancel)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -339,9 +360,23 @@ pub struct Request {
     pub intervention: Intervention,
     /// The status's ticket when the request was made.
     pub ticket: u64,
+    /// The person on a forge for whom the user in `intervention.by` asks.
+    #[serde(default, rename = "onBehalfOf", skip_serializing_if = "is_default")]
+    pub on_behalf_of: Option<String>,
 }
 
 impl Request {
+    /// Puts in the name for the record. Only the user who wrote the request is known to the API server, so that name stays in it.
+    pub fn sign(&mut self, is_verified: bool) {
+        let by = &mut self.intervention.by;
+        if let Some(person) = self.on_behalf_of.take() {
+            *by = format!("{}, through {by}", crate::model::text::head(&person, 200));
+        }
+        if !is_verified {
+            *by += " (unverified)";
+        }
+    }
+
     pub fn id(&self) -> String {
         Digest::of(&to_json(self)).short()
     }

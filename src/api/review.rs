@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub struct ForgeSpec {
     pub kind: ForgeKind,
-    /// A Secret with `token`, `webhookSecret` or both. Default: the repository's.
+    /// A Secret with `token` or a GitHub App's keys, `webhookSecret`, or both. Default: the repository's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret_ref: Option<SecretRef>,
     /// The root of its API. Default: from `repo`.
@@ -22,9 +22,19 @@ pub struct ForgeSpec {
     /// Also plans pull requests from forks, which shows their authors what the GitSync may read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub plan_forks: bool,
+    /// Lets those who may write to the repository approve, retry, skip and cancel with a comment on the merged pull request.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub commands: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+impl ForgeSpec {
+    pub fn of(kind: ForgeKind) -> Self {
+        Self { kind, secret_ref: None, url: None, project: None, plan_forks: false, commands: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[value(rename_all = "verbatim")]
 pub enum ForgeKind {
     GitHub,
     GitLab,
@@ -142,6 +152,24 @@ pub struct Cursor {
     /// The end of the newest scheduled run whose failure is reported.
     #[serde(skip_serializing_if = "is_default")]
     pub scheduled: Option<crate::model::Time>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub offer: Option<Box<Offer>>,
     /// Why the latest attempt failed.
     pub error: String,
+}
+
+/// The commands that lockstep's comment on a pull request shows, or showed last.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Offer {
+    /// Stands for the gate or the failure. Empty while none is showing.
+    pub key: String,
+    /// Since when it has been showing, by the forge's clock.
+    pub since: crate::model::Time,
+    /// The newest comment that has been dealt with.
+    pub heard: u64,
+    /// What became of the last command.
+    pub answer: String,
+    /// The request that it was turned into.
+    pub request: String,
 }

@@ -93,7 +93,9 @@ pub enum Command {
         /// Plan the open commit as it would be after `expedite REV`
         #[arg(long, value_name = "REV", conflicts_with = "rev")]
         expedite: Option<String>,
-
+        /// Plan this pull request as merged, and put the plan and a status on it; LOCKSTEP_FORGE_TOKEN may hold the token
+        #[arg(long, value_name = "NUMBER", conflicts_with_all = ["rev", "expedite", "from", "output"])]
+        pull_request: Option<u64>,
         /// How to print the plan
         #[arg(short, long, default_value = "text", value_name = "FORMAT")]
         output: PlanFormat,

@@ -1,21 +1,16 @@
 //! `run` and `ui`: the engine and the servers, joined up.
 
-use super::args::{Daemon, Global, Lease, Source};
+use super::args::{Daemon, Global, Source};
 use super::declare::declare;
 use super::session::Session;
+use super::surroundings::Surroundings;
 use super::{Exit, Result, Stop, print};
-use crate::api::{PullRequest, Record};
-use crate::destination::{Destination, Resource};
-use crate::forge::{self, Forges};
-use crate::model::CommitId;
-use crate::prepare::PullRequests;
-use crate::reconcile::{self, Outside, Serving, Settings, Subscription};
-use crate::source::git::{Remote, Remotes};
+use crate::destination::Resource;
+use crate::forge::Forges;
+use crate::reconcile::{self, Serving};
 use crate::source::network::{self, Network};
 use crate::source::private;
-use crate::web::{self, Dashboard, Endpoints, Metrics};
-use futures::FutureExt;
-use futures::future::BoxFuture;
+use crate::web::{Dashboard, Endpoints, Metrics};
 use kube::ResourceExt;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -24,69 +19,6 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 const DASHBOARD: &str = "127.0.0.1:7575";
-
-#[derive(Default)]
-pub struct Surroundings {
-    network: Arc<Network>,
-    forges: Arc<Forges>,
-    metrics: Option<Arc<Metrics>>,
-    /// A `sync` may end at any moment, so it leaves the reports to a daemon.
-    is_daemon: bool,
-}
-
-impl PullRequests for Surroundings {
-    fn pull_request<'a>(
-        &'a self,
-        destination: &'a Destination,
-        remote: &'a Remote,
-        commit: CommitId,
-    ) -> BoxFuture<'a, std::result::Result<Option<PullRequest>, String>> {
-        async move { self.forges.pull_request(destination, remote, commit).await.map_err(|error| error.to_string()) }
-            .boxed()
-    }
-}
-
-impl Outside for Surroundings {
-    fn companions(&self, subscription: Subscription) -> Vec<BoxFuture<'static, ()>> {
-        let reporter = subscription
-            .destination
-            .config
-            .spec
-            .forge
-            .as_ref()
-            // The root's plans cover its tree. A child has a forge only to ask it about approvals.
-            .filter(|_| subscription.destination.config.spec.parent.is_none())
-            // A set reports for its members.
-            .filter(|_| subscription.destination.config.spec.member.as_ref().is_none_or(|it| it.reports_itself))
-            .map(|_| forge::report(self.forges.clone(), subscription.clone()).boxed());
-        let notifier = subscription
-            .destination
-            .config
-            .spec
-            .notify
-            .clone()
-            .map(|settings| web::notify(subscription, settings).boxed());
-        reporter.into_iter().chain(notifier).filter(|_| self.is_daemon).collect()
-    }
-
-    fn recorded(&self, namespace: &str, record: &Record) {
-        self.metrics.iter().for_each(|metrics| metrics.count(namespace, record));
-    }
-}
-
-impl Surroundings {
-    pub fn settings(self, session: &Session, serving: Serving, lease: &Lease) -> Settings {
-        let remotes = Arc::new(Remotes::new(session.cache.clone()).within(self.network.clone()));
-        Settings {
-            namespace: session.namespace.clone(),
-            serving,
-            remotes,
-            lease_seconds: lease.lease_seconds,
-            outside: Arc::new(self),
-            roster: Arc::default(),
-        }
-    }
-}
 
 /// Returns the address, which has the real port.
 async fn listen(
@@ -125,7 +57,7 @@ pub async fn run(global: &Global, name: Option<String>, source: &Source, flags: 
         (Some(set), _) => Serving::Set(set.name_any()),
         (_, name) => name.map_or(Serving::All(flags.selector.unwrap_or_default()), Serving::One),
     };
-    let surroundings = Surroundings { network, forges: forges.clone(), metrics: metrics.clone(), is_daemon: true };
+    let surroundings = Surroundings::of_daemon(network, forges.clone(), metrics.clone());
     let settings = surroundings.settings(session, serving.clone(), &flags.lease);
     if let Some((address, metrics)) = flags.listen.zip(metrics) {
         let address = listen(

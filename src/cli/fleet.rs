@@ -1,11 +1,12 @@
 //! `status` and `sync` for a set.
 
 use super::args::{Lease, Output, Source};
-use super::daemon::{Surroundings, on_signal};
+use super::daemon::on_signal;
 use super::declare::{new_refresh, patiently};
 use super::ending::{conclude, cut_short};
 use super::progress::Progress;
 use super::session::Session;
+use super::surroundings::Surroundings;
 use super::{Exit, Result, Stop, install, intervene, print};
 use crate::api::{self, GitSync, GitSyncSet, GitSyncStatus, Layout, Record, SET_LABEL, Verb};
 use crate::destination::{self, Resource};
@@ -137,21 +138,32 @@ pub async fn sync(
         None => None,
     };
     refresh(session, &name, start, &mut progress).await?;
-    let settings = Surroundings::default().settings(session, Serving::Set(name.clone()), lease);
+    let reporters = Default::default();
+    let settings = Surroundings::of_sync(&reporters).settings(session, Serving::Set(name.clone()), lease);
     let mut writer = tokio::spawn(reconcile::serve(session.home.clone(), settings, stop.clone()));
-    let note = async |status: &GitSyncStatus| {
-        for record in Records::of(&ledger).read(last.records + 1..=status.records).await? {
-            if output.is_json() { records.push(record) } else { progress.tell(None, &print::tame(record)) }
+    let followed = async {
+        loop {
+            let note = async |status: &GitSyncStatus| {
+                for record in Records::of(&ledger).read(last.records + 1..=status.records).await? {
+                    if output.is_json() { records.push(record) } else { progress.tell(None, &print::tame(record)) }
+                }
+                last.clone_from(status);
+                if status.phase == api::Phase::Applying {
+                    progress.say(&print::plain(&status.message));
+                }
+                Ok(())
+            };
+            follow(session, &name, note).await?;
+            if !reporters.catch_up(&mut progress).await {
+                return Ok(());
+            }
+            // The command may be for a member, which the set has yet to hear of.
+            refresh(session, &name, None, &mut progress).await?;
         }
-        last.clone_from(status);
-        if status.phase == api::Phase::Applying {
-            progress.say(&print::plain(&status.message));
-        }
-        Ok(())
     };
     let work = async {
         tokio::select! {
-            followed = follow(session, &name, note) => followed,
+            followed = followed => followed,
             Ok(Err(error)) = &mut writer => Err(error.into()),
         }
     };

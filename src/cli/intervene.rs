@@ -4,8 +4,8 @@ use super::args::Target;
 use super::session::Session;
 use super::{Exit, Result, Stop, print};
 use crate::api::{GitSyncStatus, Intervention, OnTheWay, Request, StepState, Verb};
-use crate::destination::{Ambient, Lease, Resource};
-use crate::model::{Json, text};
+use crate::destination::{Ambient, Lease};
+use crate::model::text;
 use futures::StreamExt;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -23,21 +23,11 @@ pub async fn request(
     operations: Option<OnTheWay>,
     ticket: u64,
 ) -> Result<Request> {
-    let review = Resource::SELF_REVIEW.at("", "");
-    let by = session.cluster.create(&review, &review.manifest()).await?.text("status.userInfo.username").into();
+    let by = session.cluster.username().await?;
     let reason = text::head(&reason.unwrap_or_default(), 1000);
-    Ok(Request {
-        intervention: Intervention {
-            action,
-            by,
-            at: Ambient::system().now(),
-            reason,
-            rev,
-            operations,
-            with_earlier: false,
-        },
-        ticket,
-    })
+    let intervention =
+        Intervention { by, rev, operations, ..Intervention::new(action, Ambient::system().now(), reason) };
+    Ok(Request { intervention, ticket, on_behalf_of: None })
 }
 
 /// Why the status alone rules the request out, if it does.
@@ -76,16 +66,14 @@ pub async fn ask(
     };
     let mut status = status.unwrap_or_default();
     // A set also shows the ways on of the member that it waits for.
-    status.ways_on.retain(|way| status.fleet.is_none() || way.command.split(' ').nth(2) == Some(&place.name));
+    status.ways_on.retain(|way| way.member.is_none());
     if let Some(objection) = objection(verb, rev.is_some(), &status) {
         return Err(Stop::failed(format!(
             "cannot {verb}: {objection}. {name} is {:?}: {}",
             status.phase, status.message
         )));
     }
-    if target.reason.is_none()
-        && status.ways_on.iter().any(|way| way.action == verb && way.command.contains("--reason"))
-    {
+    if target.reason.is_none() && status.ways_on.iter().any(|way| way.action == verb && way.needs_reason()) {
         return Err(Stop(Exit::Usage, format!("{}, so say why with --reason", status.message)));
     }
     let is_served = Lease::is_live(&session.cluster, &status.holder).await;

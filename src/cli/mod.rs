@@ -17,6 +17,7 @@ mod progress;
 mod report;
 mod schema;
 mod session;
+mod surroundings;
 mod sync;
 
 use crate::api::Verb;
@@ -123,7 +124,10 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         Command::Ui { name, port, no_open } => {
             daemon::ui(&session().await?, name, global.namespace.is_some(), port.unwrap_or(0), !no_open).await
         }
-        Command::Plan { name, source, rev, expedite, output } => {
+        Command::Plan { name, source, pull_request: Some(number), .. } => {
+            plan::pull_request(&session().await?, &name, &source, number).await
+        }
+        Command::Plan { name, source, rev, expedite, output, .. } => {
             plan::plan(&session().await?, &name, &source, rev.as_deref(), expedite.as_deref(), output).await
         }
         Command::Validate { paths, chart, output } => offline::validate(&paths, &chart, global, &output).await,

@@ -3,11 +3,14 @@
 use super::args::{Output, PlanFormat, Source};
 use super::session::Session;
 use super::{Exit, Result, Stop, print};
-use crate::api::OnTheWay;
+use crate::api::{OnTheWay, SET_LABEL};
+use crate::destination::Destination;
 use crate::forge::markdown::{Page, REJECTED, code};
+use crate::forge::{self, Forges};
 use crate::model::text;
 use crate::prepare::{self, Preview};
 use crate::source::git::Remotes;
+use crate::state::Config;
 use kube::ResourceExt;
 
 pub async fn plan(
@@ -49,6 +52,35 @@ pub async fn plan(
         }
     }
     Ok(exit)
+}
+
+pub async fn pull_request(session: &Session, name: &str, source: &Source, number: u64) -> Result<Exit> {
+    let (destination, status) = match session.find_set(name).await? {
+        Some(set) => {
+            source.refuse_for_set(name)?;
+            let (name, namespace) = (set.name_any(), &session.namespace);
+            let members = session.of_set(&name)?.git_syncs(&format!("{SET_LABEL}={name}")).await?;
+            let first = members.into_iter().find(|it| it.owner_references().iter().any(|it| it.kind == "GitSyncSet"));
+            let spec = first.ok_or_else(|| Stop::failed(format!("{name} has no member yet")))?.spec.for_its_set();
+            (Destination::of(&session.home, Config::of_set(namespace, namespace, &name, spec))?, set.status)
+        }
+        None => {
+            let existing = session.find(name).await?;
+            (
+                session.destination(name, session.spec(name, existing.as_ref(), source)?)?,
+                existing.and_then(|it| it.status),
+            )
+        }
+    };
+    let planned = async {
+        let (forge, remotes) =
+            (Forges::from_environment().get(&destination).await?, Remotes::new(session.cache.clone()));
+        forge::plan_one(forge, destination, remotes.into(), &status.unwrap_or_default(), number).await
+    };
+    let (text, is_rejected) =
+        planned.await.map_err(|error| Stop::failed(format!("cannot plan pull request {number}: {error}")))?;
+    print::line(text);
+    Ok(if is_rejected { Exit::Failed } else { Exit::Done })
 }
 
 pub async fn diff(session: &Session, name: &str, source: &Source, output: &Output) -> Result<Exit> {

@@ -1,12 +1,13 @@
 //! `sync`: serves a GitSync unless a daemon does, and follows its status, whichever process writes that.
 
 use super::args::{Lease, Output, Source};
-use super::daemon::{Surroundings, on_signal};
+use super::daemon::on_signal;
 use super::declare::{declare, new_refresh, patiently};
 use super::ending::{conclude, cut_short};
 use super::fleet::await_sets;
 use super::progress::Progress;
 use super::session::Session;
+use super::surroundings::Surroundings;
 use super::{Exit, Result, Stop, print};
 use crate::api::{self, GitSync, GitSyncStatus, Phase, Record};
 use crate::ledger::records::Records;
@@ -37,23 +38,29 @@ pub async fn sync(
 ) -> Result<Exit> {
     let (interrupted, stop, mut seen, mut progress) =
         (on_signal()?, CancellationToken::new(), Seen::default(), Progress::start());
-    let (mut writer, mut children) = (None, BTreeMap::new());
+    let (mut writer, mut children, reporters) = (None, BTreeMap::new(), Default::default());
     let work = async {
         let declared = declare(session, Some(name), source, |message| progress.say(message)).await?;
         let Some((declared, recorded)) = declared else { return Ok(()) };
         let earlier = descendants(session, &declared).await?;
-        let settings = Surroundings::default().settings(session, Serving::One(name.into()), lease);
+        let settings = Surroundings::of_sync(&reporters).settings(session, Serving::One(name.into()), lease);
         let roster = settings.roster.clone();
         let serving = writer.insert(tokio::spawn(reconcile::serve(session.home.clone(), settings, stop.clone())));
         tokio::select! {
             followed = async {
                 follow(session, &roster, &declared, recorded, &mut seen, &mut progress, output).await?;
+                while reporters.catch_up(&mut progress).await {
+                    follow(session, &roster, &declared, seen.status.records, &mut seen, &mut progress, output).await?;
+                }
                 follow_children(session, &roster, &declared, &earlier, &mut children, &mut progress, output).await
             } => followed,
             Ok(Err(error)) = serving => Err(error.into()),
         }
     };
     let ended = cut_short(work, timeout, &interrupted).await;
+    if matches!(ended, Ok(Some(_))) && !interrupted.is_cancelled() {
+        reporters.catch_up(&mut progress).await;
+    }
     stop.cancel();
     if let Some(writer) = writer.filter(|writer| !writer.is_finished()) {
         drop(writer.await);

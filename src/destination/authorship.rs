@@ -12,6 +12,12 @@ const POLICY: &str = "lockstep-interventions";
 const TIMEOUT: Duration = Duration::from_secs(35);
 
 impl Cluster {
+    /// Who the API server takes this client for.
+    pub async fn username(&self) -> Result<String> {
+        let review = Resource::SELF_REVIEW.at("", "");
+        Ok(self.create(&review, &review.manifest()).await?.text("status.userInfo.username").into())
+    }
+
     /// Whether the API server refuses an intervention in a false name. Only a dry run of one shows that: the policy may be
     /// there and not in force, or be hidden from this user.
     pub async fn checks_names(&self, namespace: &str) -> Result<bool> {

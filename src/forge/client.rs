@@ -1,38 +1,59 @@
 //! One project on a forge.
 
-use super::dialect::{Dialect, Pull, Status, commit_id};
+use super::dialect::{Dialect, Pull, time_at};
 use super::http::Http;
 use super::{Error, Result};
-use crate::api::PullRequest;
-use crate::model::{Commit, CommitId, Json};
-use crate::source::git::Remote;
+use crate::model::{Json, Time};
 use http::Method;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
 use std::sync::Arc;
-
-/// The most commits of a rebased pull request that can be told to belong to it.
-const LOOKAHEAD: usize = 250;
 
 pub struct Forge {
     pub http: Arc<Http>,
     pub dialect: &'static dyn Dialect,
     /// Its path in the API.
     pub project: String,
+    /// The number or the client id of the GitHub App that lockstep acts as.
+    pub app: Option<String>,
 }
 
+#[derive(Default)]
 pub struct Comment {
     pub id: u64,
+    pub author: Value,
+    /// Whether it is one of lockstep's reports, written with this identity.
+    pub is_own: bool,
     pub body: String,
+    pub created: Time,
+    pub updated: Time,
 }
 
+/// How each of lockstep's comments begins.
+pub const HEADING: &str = "<!-- lockstep ";
+
 impl Forge {
-    async fn list(&self, path: &str) -> Result<Vec<Value>> {
+    pub async fn get(&self, path: &str) -> Result<Value> {
+        self.http.get(&format!("{}{path}", self.project)).await
+    }
+
+    pub async fn list(&self, path: &str) -> Result<Vec<Value>> {
         self.http.list(&format!("{}{path}", self.project)).await
     }
 
-    async fn write(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
+    pub async fn write(&self, method: Method, path: &str, body: &Value) -> Result<Value> {
         self.http.write(method, &format!("{}{path}", self.project), body).await
+    }
+
+    /// A project that is missing, or hidden from the token, gives 404 too, and is not one that lacks what was asked for.
+    pub async fn unless_missing<T>(&self, answer: Result<T>) -> Result<Option<T>> {
+        match answer {
+            Err(Error::Answered { code: 404 | 422, .. }) => self.get("").await.map(|_| None),
+            answer => answer.map(Some),
+        }
+    }
+
+    pub async fn pull(&self, number: u64) -> Result<Pull> {
+        Ok(self.dialect.pull(&self.get(&self.dialect.one_pull(number)).await?))
     }
 
     pub async fn open_pulls(&self, branch: &str) -> Result<Vec<Pull>> {
@@ -40,130 +61,68 @@ impl Forge {
         Ok(listed.iter().map(|pull| self.dialect.pull(pull)).filter(|pull| pull.base == branch).collect())
     }
 
-    /// Without its author, and without those who have since changed their minds.
-    pub async fn approvers(&self, pull: &Pull) -> Result<Vec<String>> {
-        let reviews = self.list(&self.dialect.reviews(pull.number)).await?;
-        let latest: BTreeMap<_, _> = self.dialect.verdicts(&reviews, pull).into_iter().collect();
-        Ok(latest
-            .into_iter()
-            .filter(|(name, approves)| *approves && *name != pull.author && !name.is_empty())
-            .map(|(name, _)| name.into())
-            .collect())
-    }
-
-    /// The pull request whose merge, squash or rebase put this commit on the branch.
-    pub async fn merged_pull(&self, remote: &Remote, branch: Option<&str>, commit: CommitId) -> Result<Option<Pull>> {
-        let refs = remote.snapshots().borrow().refs.clone().unwrap_or_default();
-        let base = branch.or(refs.default_branch.as_deref()).unwrap_or_default();
-        let is_it = |pull: &Pull| pull.is_merged && pull.base == base;
-        let listed = match self.list(&self.dialect.pulls_of(commit)).await {
-            // A project that is missing, or hidden from the token, is not one without pull requests.
-            Err(Error::Answered { code: 404 | 422, .. }) => self.http.get(&self.project).await.map(|_| Vec::new())?,
-            listed => listed?,
-        };
-        let found = listed.iter().map(|pull| self.dialect.pull(pull)).find(is_it);
-        let (None, Some(closed), Some(tip)) = (&found, self.dialect.closed_pulls(), refs.tip(branch)) else {
-            return Ok(found);
-        };
-
-        let line = remote.read(|history| {
-            let later = if history.has(commit) { history.after(Some(commit), tip)? } else { None };
-            later
-                .into_iter()
-                .flat_map(|later| [commit].into_iter().chain(later))
-                .take(LOOKAHEAD)
-                .map(|id| history.commit(id))
-                .collect()
-        });
-        let line: Vec<Commit> = line.await?;
-        if line.len() < 2 {
-            return Ok(None);
+    pub async fn may_write(&self, user: &Value) -> Result<bool> {
+        if self.dialect.login(user).is_empty() {
+            return Ok(false);
         }
-        let closed = self.http.get(&format!("{}{closed}", self.project)).await?;
-        let end_of = |pull: &Value| line.iter().position(|it| Some(it.id) == commit_id(pull.text("merge_commit_sha")));
-        let ends =
-            closed.as_array().into_iter().flatten().filter_map(|pull| Some((end_of(pull)?, self.dialect.pull(pull))));
-        let Some((end, pull)) = ends.filter(|(_, pull)| is_it(pull)).min_by_key(|(end, _)| *end) else {
-            return Ok(None);
-        };
-        let originals =
-            self.list(&format!("/pulls/{}/commits?limit=50&verification=false&files=false", pull.number)).await?;
-        Ok(is_rebase_of(&line[..=end], originals).then_some(pull))
-    }
-
-    pub async fn provenance(&self, pull: Pull) -> Result<PullRequest> {
-        Ok(PullRequest {
-            reviewers: self.approvers(&pull).await?,
-            number: pull.number,
-            url: pull.url,
-            author: pull.author,
-        })
-    }
-
-    /// The token's own comment that starts with `marker`.
-    pub async fn comment(&self, number: u64, marker: &str) -> Result<Option<Comment>> {
-        let mut comments = self.list(&format!("{}?per_page=100", self.dialect.comments(number))).await?;
-        comments.retain(|comment| comment.text("body").starts_with(marker));
-        if comments.is_empty() {
-            return Ok(None);
+        match self.unless_missing(self.get(&self.dialect.rights(user)).await).await {
+            Err(Error::Answered { code: 403, message, .. }) => Err(Error::new(format!(
+                "{message}; the token must see who may write, which on Gitea takes an administrator of the repository"
+            ))),
+            rights => Ok(rights?.is_some_and(|it| self.dialect.may_write(&it))),
         }
-        // A GitHub App's token has no user to ask for.
-        let own = match self.http.get("/user").await {
-            Err(error) if error.is_refusal() && self.dialect.has_apps() => None,
-            user => Some(user?["id"].take()),
-        };
-        let is_own = |it: &&Value| {
-            own.as_ref().map_or(it.at("user.type") == "Bot", |own| self.dialect.comment_author(it) == own)
-        };
-        Ok(comments
-            .iter()
-            .find(is_own)
-            .and_then(|it| Some(Comment { id: it["id"].as_u64()?, body: it.text("body").replace("\r\n", "\n") })))
     }
 
-    pub async fn write_comment(&self, number: u64, id: Option<u64>, body: &str) -> Result<()> {
+    /// The oldest first.
+    pub async fn comments(&self, number: u64) -> Result<Vec<Comment>> {
+        let listed = self.list(&format!("{}?per_page=100", self.dialect.comments(number))).await?;
+        let is_report = |it: &Value| it.text("body").starts_with(HEADING);
+        let user = match self.app.is_none() && listed.iter().any(is_report) {
+            true => match self.http.get("/user").await {
+                // The token of a GitHub Actions job has no user to ask for.
+                Err(error) if error.is_refusal() && self.dialect.has_apps() => None,
+                user => Some(user?["id"].take()),
+            },
+            false => None,
+        };
+        let is_own = |it: &Value| match (&self.app, &user, &it["performed_via_github_app"]) {
+            (Some(id), _, app) => {
+                it.at("user.type") == "Bot"
+                    && (app["id"].as_u64().is_some_and(|it| Ok(it) == id.parse()) || app["client_id"] == **id)
+            }
+            (_, Some(id), _) => self.dialect.comment_author(it)["id"] == *id,
+            _ => it.at("user.type") == "Bot",
+        };
+        let read = |it: &Value| {
+            Some(Comment {
+                id: it["id"].as_u64().filter(|_| it["system"] != true)?,
+                author: self.dialect.comment_author(it).clone(),
+                is_own: is_report(it) && is_own(it),
+                body: it.text("body").replace("\r\n", "\n"),
+                created: time_at(it, "created_at")?,
+                updated: time_at(it, "updated_at")?,
+            })
+        };
+        let mut comments: Vec<_> = listed.iter().filter_map(read).collect();
+        comments.sort_by_key(|it| it.id);
+        // A comment that comes while the pages are read moves another onto the next page.
+        comments.dedup_by_key(|it| it.id);
+        Ok(comments)
+    }
+
+    /// Returns when, by the forge's clock.
+    pub async fn write_comment(&self, number: u64, id: Option<u64>, body: &str) -> Result<Option<Time>> {
         let (method, path) =
             id.map_or((Method::POST, self.dialect.comments(number)), |id| self.dialect.edit_comment(number, id));
-        self.write(method, &path, &json!({"body": body})).await.map(drop)
+        Ok(time_at(&self.write(method, &path, &json!({"body": body})).await?, "updated_at"))
     }
 
-    /// Whether a refusal is of this one report, and not of the token.
+    /// Whether a refusal is of this one comment, and not of the token.
     pub async fn is_lost_cause(&self, error: &Error) -> bool {
         match error {
             Error::Answered { code: 403, said, .. } => said.contains("locked"),
-            Error::Answered { code: 404, .. } => self.http.get(&self.project).await.is_ok(),
+            Error::Answered { code: 404, .. } => self.get("").await.is_ok(),
             error => error.is_refusal(),
         }
     }
-
-    pub async fn set_status(&self, commit: CommitId, context: &str, status: &Status) -> Result<()> {
-        // GitHub takes 140 characters, and none of four bytes.
-        let description =
-            status.description.chars().filter(|c| c.len_utf8() < 4 && !c.is_control()).take(140).collect();
-        let body = self.dialect.status(context, &Status { description, ..*status });
-        match self.write(Method::POST, &format!("/statuses/{commit}"), &body).await {
-            // GitLab's word for a pending status that stays pending.
-            Err(Error::Answered { code: 400, said, .. }) if said.contains("Cannot transition") => Ok(()),
-            answer => answer.map(drop),
-        }
-    }
-}
-
-/// A rebase keeps each commit's author, date and subject. Each original answers for one commit only.
-fn is_rebase_of(commits: &[Commit], mut originals: Vec<Value>) -> bool {
-    commits.iter().all(|commit| {
-        let is_it = |original: &Value| {
-            original
-                .text("commit.author.date")
-                .parse::<jiff::Timestamp>()
-                .is_ok_and(|date| date.as_second() == commit.authored_at)
-                && commit.author.ends_with(&format!("<{}>", original.text("commit.author.email")))
-                && original
-                    .text("commit.message")
-                    .lines()
-                    .next()
-                    .is_some_and(|first| commit.subject.starts_with(&first[..first.floor_char_boundary(150)]))
-        };
-        originals.iter().position(is_it).map(|index| originals.swap_remove(index)).is_some()
-    })
 }

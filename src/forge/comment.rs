@@ -2,15 +2,16 @@
 //! marker, so that any of them can be replaced by a process that has not seen the others.
 
 use super::Result;
-use super::client::Forge;
+use super::client::{Forge, HEADING};
 use super::markdown::Page;
 use crate::destination::Destination;
+use crate::model::Time;
 
 pub const PLAN: &str = "plan";
 const MARKER: &str = "\n\n<!-- section ";
 
-fn heading(destination: &Destination) -> String {
-    format!("<!-- lockstep {}/{} -->", destination.config.namespace, destination.config.name)
+pub fn heading(destination: &Destination) -> String {
+    format!("{HEADING}{}/{} -->", destination.config.namespace, destination.config.name)
 }
 
 /// The body with one section set. If it grows too long, the others shrink to their titles, the plan first.
@@ -36,7 +37,7 @@ fn with_section(heading: &str, body: &str, key: &str, text: &str, limit: usize) 
 }
 
 impl Forge {
-    /// Without `may_begin` it only updates a comment that is there.
+    /// Without `may_begin` it only updates a comment that is there. Returns since when the comment reads so.
     pub async fn say(
         &self,
         destination: &Destination,
@@ -44,15 +45,15 @@ impl Forge {
         key: &str,
         page: &Page,
         may_begin: bool,
-    ) -> Result<()> {
+    ) -> Result<Option<Time>> {
         let (heading, limit) = (heading(destination), self.dialect.comment_limit());
-        let old = self.comment(number, &heading).await?;
+        let old = self.comments(number).await?.into_iter().find(|it| it.is_own && it.body.starts_with(&heading));
         let before = old.as_ref().map_or("", |old| old.body.trim_end());
         // The rest is room for the other sections.
         let text = page.cut_to(if key == PLAN { limit / 4 * 3 } else { limit / 4 });
         let body = with_section(&heading, before, key, &text, limit);
         if body == before || (old.is_none() && !may_begin) {
-            return Ok(());
+            return Ok(old.map(|it| it.updated));
         }
         self.write_comment(number, old.map(|old| old.id), &body).await
     }

@@ -1,7 +1,8 @@
 //! All that differs between forges. A dialect only names requests and reads answers; the defaults are GitHub's, which Gitea follows.
 
 use crate::model::text::escape;
-use crate::model::{CommitId, Json};
+use crate::model::{CommitId, Json, Time};
+use crate::source::git::Endpoint;
 use http::{HeaderMap, Method};
 use openssl::hash::MessageDigest;
 use openssl::memcmp;
@@ -39,7 +40,15 @@ pub struct Status {
 
 /// Paths are from the API's root for the project, and from the project for the rest.
 pub trait Dialect: Sync {
-    fn api_root(&self, origin: &str) -> String;
+    /// As the forge calls itself.
+    fn name(&self) -> &'static str;
+
+    fn api_root(&self, repo: &Endpoint) -> String;
+
+    /// `root` is the API's, if the GitSync names one.
+    fn project_name(&self, repo: &Endpoint, _root: Option<&str>) -> String {
+        repo.owner_and_name()
+    }
 
     fn project(&self, name: &str) -> String {
         format!("/repos/{}", name.split('/').map(escape).collect::<Vec<_>>().join("/"))
@@ -50,8 +59,17 @@ pub trait Dialect: Sync {
     /// Lists the pull requests that a commit is part of, or gives the one.
     fn pulls_of(&self, commit: CommitId) -> String;
 
-    /// For a forge that knows only the last commit of a rebase: the latest closed pull requests.
-    fn closed_pulls(&self) -> Option<&'static str> {
+    /// Where [`Self::pulls_of`] may miss one: the closed pull requests, the last to have changed first.
+    fn closed_pulls(&self, _branch: &str, _is_default: bool) -> Option<String> {
+        None
+    }
+
+    fn one_pull(&self, number: u64) -> String {
+        format!("/pulls/{number}")
+    }
+
+    /// Lists the refs of a merge queue's temporary commits.
+    fn merge_queue(&self, _branch: &str) -> Option<String> {
         None
     }
 
@@ -71,12 +89,30 @@ pub trait Dialect: Sync {
         format!("refs/pull/{number}/head")
     }
 
-    fn reviews(&self, number: u64) -> String {
-        format!("/pulls/{number}/reviews?per_page=100&limit=50")
+    /// The lists that the verdicts are read from.
+    fn reviews(&self, number: u64) -> Vec<String> {
+        vec![format!("/pulls/{number}/reviews?per_page=100&limit=50")]
     }
 
     /// Each verdict in order: whose it is, and whether it approves the pull request as it is now.
-    fn verdicts<'a>(&self, reviews: &'a [Value], pull: &Pull) -> Vec<(&'a str, bool)>;
+    fn verdicts<'a>(&self, lists: &'a [Vec<Value>], pull: &Pull) -> Vec<(&'a Value, bool)>;
+
+    /// Whether a review says nothing of its author's rights.
+    fn lets_anyone_review(&self) -> bool {
+        false
+    }
+
+    fn login<'a>(&self, user: &'a Value) -> &'a str {
+        user.text("login")
+    }
+
+    fn rights(&self, user: &Value) -> String {
+        format!("/collaborators/{}/permission", escape(self.login(user)))
+    }
+
+    fn may_write(&self, rights: &Value) -> bool {
+        matches!(rights.text("permission"), "write" | "admin" | "owner")
+    }
 
     fn comments(&self, number: u64) -> String {
         format!("/issues/{number}/comments")
@@ -87,7 +123,7 @@ pub trait Dialect: Sync {
     }
 
     fn comment_author<'a>(&self, comment: &'a Value) -> &'a Value {
-        comment.at("user.id")
+        &comment["user"]
     }
 
     /// Whether a token may be an app's, which has no user.
@@ -102,6 +138,11 @@ pub trait Dialect: Sync {
 
     fn status(&self, context: &str, status: &Status) -> Value {
         json!({"context": context, "state": format!("{:?}", status.state).to_lowercase(), "description": status.description})
+    }
+
+    /// Whether a commit status becomes a job of a pipeline.
+    fn has_pipelines(&self) -> bool {
+        false
     }
 
     fn pause_between_writes(&self) -> Duration {
@@ -119,12 +160,20 @@ pub fn commit_id(text: &str) -> Option<CommitId> {
     CommitId::try_from(text.to_string()).ok().filter(|_| text.len() == 40)
 }
 
-pub fn hmac(secret: &str, body: &[u8]) -> Option<String> {
-    let key = PKey::hmac(secret.as_bytes()).ok()?;
-    Signer::new(MessageDigest::sha256(), &key).ok()?.sign_oneshot_to_vec(body).ok().map(hex::encode)
+pub fn time_at(object: &Value, path: &str) -> Option<Time> {
+    object.text(path).parse().ok().map(Time)
+}
+
+pub fn hmac(key: &[u8], body: &[u8]) -> Option<Vec<u8>> {
+    let key = PKey::hmac(key).ok()?;
+    Signer::new(MessageDigest::sha256(), &key).ok()?.sign_oneshot_to_vec(body).ok()
+}
+
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
+    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
 /// In a time that tells nothing of `expected`.
-pub fn has_header(headers: &HeaderMap, name: &str, expected: &str) -> bool {
-    headers.get(name).is_some_and(|given| memcmp::eq(&sha256(given.as_bytes()), &sha256(expected.as_bytes())))
+pub fn is_same(given: &str, expected: &str) -> bool {
+    memcmp::eq(&sha256(given.as_bytes()), &sha256(expected.as_bytes()))
 }

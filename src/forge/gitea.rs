@@ -1,5 +1,6 @@
-use super::dialect::{Dialect, Pull, has_header, hmac};
+use super::dialect::{Dialect, Pull, header, hmac, is_same};
 use crate::model::{CommitId, Json};
+use crate::source::git::Endpoint;
 use http::HeaderMap;
 use serde_json::Value;
 
@@ -7,8 +8,12 @@ use serde_json::Value;
 pub struct Gitea;
 
 impl Dialect for Gitea {
-    fn api_root(&self, origin: &str) -> String {
-        format!("{origin}/api/v1")
+    fn name(&self) -> &'static str {
+        "Gitea"
+    }
+
+    fn api_root(&self, repo: &Endpoint) -> String {
+        format!("{}/api/v1", repo.web_root())
     }
 
     fn open_pulls(&self, _branch: &str) -> String {
@@ -19,22 +24,23 @@ impl Dialect for Gitea {
         format!("/commits/{commit}/pull")
     }
 
-    fn closed_pulls(&self) -> Option<&'static str> {
-        Some("/pulls?state=closed&sort=recentupdate&limit=50")
+    /// It knows only the last commit of a rebase.
+    fn closed_pulls(&self, _branch: &str, _is_default: bool) -> Option<String> {
+        Some("/pulls?state=closed&sort=recentupdate&limit=50".into())
     }
 
-    fn verdicts<'a>(&self, reviews: &'a [Value], _: &Pull) -> Vec<(&'a str, bool)> {
+    fn verdicts<'a>(&self, lists: &'a [Vec<Value>], _: &Pull) -> Vec<(&'a Value, bool)> {
         let counts = |review: &&Value| matches!(review.text("state"), "APPROVED" | "REQUEST_CHANGES");
         let approves = |it: &Value| {
             it["state"] == "APPROVED" && it["official"] == true && it["stale"] != true && it["dismissed"] != true
         };
-        reviews.iter().filter(counts).map(|review| (review.text("user.login"), approves(review))).collect()
+        lists.iter().flatten().filter(counts).map(|review| (&review["user"], approves(review))).collect()
     }
 
     fn is_authentic(&self, headers: &HeaderMap, body: &[u8], secret: &str) -> bool {
         let is_signed = |hmac: String| {
-            ["x-gitea-signature", "x-forgejo-signature"].iter().any(|name| has_header(headers, name, &hmac))
+            ["x-gitea-signature", "x-forgejo-signature"].iter().any(|name| is_same(header(headers, name), &hmac))
         };
-        hmac(secret, body).is_some_and(is_signed)
+        hmac(secret.as_bytes(), body).map(hex::encode).is_some_and(is_signed)
     }
 }

@@ -1,6 +1,7 @@
-use super::dialect::{Dialect, Pull, commit_id, has_header, hmac};
+use super::dialect::{Dialect, Pull, commit_id, header, hmac, is_same};
 use crate::model::text::escape;
 use crate::model::{CommitId, Json};
+use crate::source::git::Endpoint;
 use http::HeaderMap;
 use serde_json::Value;
 use std::time::Duration;
@@ -8,8 +9,12 @@ use std::time::Duration;
 pub struct GitHub;
 
 impl Dialect for GitHub {
-    fn api_root(&self, origin: &str) -> String {
-        if origin == "https://github.com" { "https://api.github.com".into() } else { format!("{origin}/api/v3") }
+    fn name(&self) -> &'static str {
+        "GitHub"
+    }
+
+    fn api_root(&self, repo: &Endpoint) -> String {
+        repo.github_api()
     }
 
     fn open_pulls(&self, branch: &str) -> String {
@@ -20,15 +25,28 @@ impl Dialect for GitHub {
         format!("/commits/{commit}/pulls?per_page=100")
     }
 
-    fn verdicts<'a>(&self, reviews: &'a [Value], pull: &Pull) -> Vec<(&'a str, bool)> {
-        // Anyone may review in a public repository.
-        let counts = |review: &&Value| {
-            matches!(review.text("author_association"), "OWNER" | "MEMBER" | "COLLABORATOR")
-                && matches!(review.text("state"), "APPROVED" | "CHANGES_REQUESTED" | "DISMISSED")
+    /// For a commit that the default branch lacks, it may name only open pull requests.
+    fn closed_pulls(&self, branch: &str, is_default: bool) -> Option<String> {
+        let order = "sort=updated&direction=desc&per_page=100";
+        (!is_default).then(|| format!("/pulls?state=closed&base={}&{order}", escape(branch)))
+    }
+
+    fn merge_queue(&self, branch: &str) -> Option<String> {
+        let branch: Vec<_> = branch.split('/').map(escape).collect();
+        Some(format!("/git/matching-refs/heads/gh-readonly-queue/{}/pr-", branch.join("/")))
+    }
+
+    fn verdicts<'a>(&self, lists: &'a [Vec<Value>], pull: &Pull) -> Vec<(&'a Value, bool)> {
+        let counts = |review: &&Value| matches!(review.text("state"), "APPROVED" | "CHANGES_REQUESTED" | "DISMISSED");
+        let approves = |it: &Value| {
+            it["state"] == "APPROVED" && pull.head.is_some() && commit_id(it.text("commit_id")) == pull.head
         };
-        let approves =
-            |review: &Value| review["state"] == "APPROVED" && commit_id(review.text("commit_id")) == pull.head;
-        reviews.iter().filter(counts).map(|review| (review.text("user.login"), approves(review))).collect()
+        lists.iter().flatten().filter(counts).map(|review| (&review["user"], approves(review))).collect()
+    }
+
+    /// `author_association` counts members who may only read, and hides those whose membership is private.
+    fn lets_anyone_review(&self) -> bool {
+        true
     }
 
     fn has_apps(&self) -> bool {
@@ -40,6 +58,7 @@ impl Dialect for GitHub {
     }
 
     fn is_authentic(&self, headers: &HeaderMap, body: &[u8], secret: &str) -> bool {
-        hmac(secret, body).is_some_and(|hmac| has_header(headers, "x-hub-signature-256", &format!("sha256={hmac}")))
+        let given = header(headers, "x-hub-signature-256");
+        hmac(secret.as_bytes(), body).is_some_and(|hmac| is_same(given, &format!("sha256={}", hex::encode(hmac))))
     }
 }

@@ -1,16 +1,20 @@
 //! Requests to a forge with one token: one at a time, conditional where they can be, and none while a rate limit lasts.
 
+use super::dialect::header;
 use super::{Error, Result};
 use crate::destination::Ambient;
 use crate::model::{Json, text};
+use crate::source::git::github_app::{API_VERSION, App};
 use crate::source::network::{self, Client, Reach};
 use http::{HeaderMap, Method, StatusCode};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use std::collections::HashMap;
 use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
+const FULL_PAGE: usize = 100;
 const MAX_PAGES: usize = 100;
 const MAX_ANSWER_BYTES: usize = 32 << 20;
 const CACHED_BYTES: usize = 4 << 20;
@@ -29,10 +33,6 @@ pub struct Http {
 struct Memory {
     limited_until: Option<Instant>,
     answers: HashMap<String, (HeaderMap, Vec<u8>)>,
-}
-
-fn header<'a>(headers: &'a HeaderMap, name: &str) -> &'a str {
-    headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
 /// How long the forge asks to be left alone.
@@ -56,6 +56,12 @@ fn limit(status: StatusCode, headers: &HeaderMap, body: &[u8]) -> Option<Duratio
 fn next_query(headers: &HeaderMap) -> Option<&str> {
     let link = header(headers, "link").split('<').find(|link| link.contains("rel=\"next\""))?;
     Some(link.split_once('>')?.0.split_once('?')?.1)
+}
+
+/// A new item would begin another page and leave this one unmodified, so remembering it would hide that item.
+fn is_full_last_page(headers: &HeaderMap, body: &[u8]) -> bool {
+    next_query(headers).is_none()
+        && serde_json::from_slice::<Vec<IgnoredAny>>(body).is_ok_and(|it| it.len() >= FULL_PAGE)
 }
 
 fn unreachable(cause: String) -> Error {
@@ -91,7 +97,8 @@ impl Http {
             (None, Some((headers, _))) => request.header("if-none-match", header(headers, "etag")),
             (None, None) => request,
         };
-        let mut response = self.client.send(request.header("accept", "application/json")).await.map_err(unreachable)?;
+        let request = request.header("accept", "application/json").header(API_VERSION.0, API_VERSION.1);
+        let mut response = self.client.send(request).await.map_err(unreachable)?;
         let (status, mut headers, mut bytes) = (response.status(), response.headers().clone(), Vec::new());
         let cut_off = |error| unreachable(network::cause(&error));
         while let Some(chunk) = response.chunk().await.map_err(cut_off)?.filter(|_| bytes.len() < MAX_ANSWER_BYTES) {
@@ -101,12 +108,13 @@ impl Http {
         memory.limited_until = limit.map(|limit| Instant::now() + limit);
         match (status.as_u16(), limit, memory.answers.get(path)) {
             (304, _, Some(known)) => (headers, bytes) = known.clone(),
-            (200, ..) if body.is_none() && headers.contains_key("etag") => {
+            (200, ..) if body.is_none() && headers.contains_key("etag") && !is_full_last_page(&headers, &bytes) => {
                 if memory.answers.values().map(|(_, bytes)| bytes.len() + 1000).sum::<usize>() > CACHED_BYTES {
                     memory.answers.clear();
                 }
                 memory.answers.insert(path.into(), (headers.clone(), bytes.clone()));
             }
+            (204, ..) => return Ok((headers, Value::Null)),
             (200..300, ..) => {}
             (_, Some(limit), _) => return Err(Error::Limited(limit)),
             (code, ..) => {
@@ -115,6 +123,10 @@ impl Http {
                 let mut message = format!("the forge answers {code} to {method} {path}");
                 if self.shows_answers {
                     message = format!("{message}: {}", said.replace(&self.token, "(secret)"));
+                }
+                if code == 401 {
+                    App::forget(&self.token);
+                    message += "; its token has expired or was revoked, so put a new one in the Secret";
                 }
                 return Err(Error::Answered { code, said, message });
             }
@@ -132,12 +144,20 @@ impl Http {
 
     /// Every page. An answer that is no list counts as a list of one.
     pub async fn list(&self, first: &str) -> Result<Vec<Value>> {
+        self.list_until(first, |_| false).await
+    }
+
+    /// Ends with the page that has an item for which `is_last` holds.
+    pub async fn list_until(&self, first: &str, is_last: impl Fn(&Value) -> bool) -> Result<Vec<Value>> {
         let (mut items, mut path) = (Vec::new(), first.to_string());
         for page in 2..2 + MAX_PAGES {
             let (headers, answer) = self.send(Method::GET, &path, None).await?;
             let Value::Array(more) = answer else { return Ok(vec![answer]) };
-            let is_empty = more.is_empty();
+            let (is_empty, is_enough) = (more.is_empty(), more.iter().any(&is_last));
             items.extend(more);
+            if is_enough {
+                return Ok(items);
+            }
             // Some of Gitea's lists give only their length.
             let is_short =
                 header(&headers, "x-total-count").parse().is_ok_and(|total: usize| items.len() < total) && !is_empty;

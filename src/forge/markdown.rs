@@ -195,7 +195,12 @@ impl Page {
 
     fn ways_on(&mut self, status: &GitSyncStatus) {
         let ways = status.ways_on.iter().filter(|_| status.phase != Phase::Applying);
-        self.list("To go on", ways.map(|way| (Rank::Fault, format!("- {} {}", code(&way.command), way.effect))));
+        self.commands("To go on", ways.map(|way| (way.command.clone(), way.effect.clone())));
+    }
+
+    /// Each with its effect.
+    pub fn commands(&mut self, title: &str, commands: impl Iterator<Item = (String, String)>) {
+        self.list(title, commands.map(|(command, effect)| (Rank::Fault, format!("- {} {effect}", code(&command)))));
     }
 
     /// At most `limit` bytes.

@@ -1,6 +1,7 @@
 //! GitHub, GitLab and Gitea: plans on open pull requests, outcomes on merged ones, and the reviews that policy asks for.
 
 mod client;
+mod commands;
 mod comment;
 mod dialect;
 mod gitea;
@@ -10,11 +11,14 @@ mod http;
 pub mod markdown;
 mod outcomes;
 mod plans;
+mod provenance;
 mod registry;
 mod reporter;
+mod statuses;
 
+pub use plans::plan_one;
 pub use registry::{Delivery, Forges};
-pub use reporter::report;
+pub use reporter::Reporter;
 
 use std::time::Duration;
 

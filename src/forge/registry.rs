@@ -7,6 +7,7 @@ use super::{Error, Result, gitea, github, gitlab};
 use crate::api::{self, ForgeKind, ForgeSpec, GitSync, PullRequest};
 use crate::destination::{Ambient, Destination, Home, Resource};
 use crate::model::{CommitId, Digest};
+use crate::source::git::github_app::App;
 use crate::source::git::{Endpoint, Remote};
 use crate::source::network::Network;
 use crate::source::reach_of;
@@ -28,6 +29,8 @@ type Secret = Arc<BTreeMap<String, String>>;
 #[derive(Default)]
 pub struct Forges {
     network: Arc<Network>,
+    /// A CI job's, which comes before a Secret's.
+    own_token: Option<String>,
     /// By API root and token, since a rate limit is a token's.
     clients: Locked<HashMap<Digest, (Instant, Arc<Http>)>>,
     secrets: Locked<HashMap<String, (Instant, Result<Secret>)>>,
@@ -41,7 +44,8 @@ pub struct Delivery<'a> {
 }
 
 fn project(forge: &ForgeSpec, repo: &str) -> String {
-    forge.project.clone().or_else(|| Some(Endpoint::of(repo)?.project())).unwrap_or_default()
+    let of_repo = || Some(dialect_of(forge.kind).project_name(&Endpoint::of(repo)?, forge.url.as_deref()));
+    forge.project.clone().or_else(of_repo).unwrap_or_default()
 }
 
 impl Forges {
@@ -49,9 +53,15 @@ impl Forges {
         Self { network, ..Self::default() }
     }
 
+    /// For a command that a person or a CI job runs.
+    pub fn from_environment() -> Self {
+        let own_token = std::env::var("LOCKSTEP_FORGE_TOKEN").ok().map(|it| it.trim().to_string());
+        Self { own_token: own_token.filter(|it| !it.is_empty()), ..Self::default() }
+    }
+
     async fn secret(&self, destination: &Destination, forge: &ForgeSpec) -> Result<Secret> {
         let named = forge.secret_ref.as_ref().or(destination.config.spec.secret_ref.as_ref());
-        let name = named.ok_or_else(|| Error::new("the forge has no secretRef"))?;
+        let Some(name) = named else { return Ok(Secret::default()) };
         let id = json!([destination.config.namespace, destination.config.account(), name]).to_string();
         self.secrets.lock().retain(|_, (read, _)| read.elapsed() < SECRET_LIFE);
         if let Some((_, known)) = self.secrets.lock().get(&id) {
@@ -63,27 +73,31 @@ impl Forges {
     }
 
     /// `None` if the GitSync has no forge, or one only for its webhooks.
-    pub(super) async fn get(&self, destination: &Destination) -> Result<Option<Forge>> {
-        let Some(forge) = &destination.config.spec.forge else { return Ok(None) };
+    pub async fn get(&self, destination: &Destination) -> Result<Option<Forge>> {
+        let (spec, reach) = (&destination.config.spec, reach_of(&destination.config, &self.network));
+        let Some(forge) = &spec.forge else { return Ok(None) };
         let (secret, dialect) = (self.secret(destination, forge).await?, dialect_of(forge.kind));
         let first = |keys: &[&str]| {
             keys.iter().find_map(|key| secret.get(*key)).map(|value| value.trim()).filter(|it| !it.is_empty())
         };
-        let Some(token) = first(&["token"])
-            .or(first(&["password"]).filter(|_| first(&["identity", "sshPrivateKey", "ssh-privatekey"]).is_none()))
-        else {
-            return first(&["webhookSecret"])
-                .map(|_| None)
-                .ok_or_else(|| Error::new("the forge's Secret has no token"));
+        let app = App::in_secret(&secret).filter(|_| dialect.has_apps() && self.own_token.is_none());
+        let password =
+            first(&["password"]).filter(|_| first(&["identity", "sshPrivateKey", "ssh-privatekey"]).is_none());
+        let given = self.own_token.as_deref().or(first(&["token"])).or(password);
+        if app.is_none() && given.is_none() {
+            let message = "the forge has no token; put one in the Secret that forge.secretRef or secretRef names";
+            return first(&["webhookSecret"]).map(|_| None).ok_or_else(|| Error::new(message));
+        }
+        let own_root = || {
+            app.as_ref().and_then(|it| it.root.clone()).or_else(|| Some(dialect.api_root(&Endpoint::of(&spec.repo)?)))
         };
-        let own_root = || Some(dialect.api_root(&Endpoint::of(&destination.config.spec.repo)?.web_origin()));
-        let root = forge
-            .url
-            .clone()
-            .or_else(own_root)
-            .ok_or_else(|| Error::new("the repository's URL names no forge; set forge.url"))?;
-        let ca = first(&["ca.crt", "caFile"]);
-        let reach = reach_of(&destination.config, &self.network);
+        let root = forge.url.clone().or_else(own_root);
+        let root = root.ok_or_else(|| Error::new("the repository's URL names no forge; set forge.url"))?;
+        let (ca, name) = (first(&["ca.crt", "caFile"]), project(forge, &spec.repo));
+        let token = &match &app {
+            Some(app) => app.token(&root, &name, ca, &reach).await?,
+            None => given.unwrap_or_default().into(),
+        };
         let (id, mut clients) = (Digest::of(&json!([root, token, ca, reach.is_tenant()])), self.clients.lock());
         clients.retain(|_, (used, _)| used.elapsed() < Duration::from_secs(7200));
         let http = match clients.remove(&id) {
@@ -91,7 +105,7 @@ impl Forges {
             None => Arc::new(Http::new(&root, token, ca.unwrap_or_default(), &reach, dialect.pause_between_writes())?),
         };
         clients.insert(id, (Instant::now(), http.clone()));
-        Ok(Some(Forge { http, dialect, project: dialect.project(&project(forge, &destination.config.spec.repo)) }))
+        Ok(Some(Forge { http, dialect, project: dialect.project(&name), app: app.map(|it| it.id) }))
     }
 
     pub async fn pull_request(
@@ -100,7 +114,11 @@ impl Forges {
         remote: &Remote,
         commit: CommitId,
     ) -> Result<Option<PullRequest>> {
-        let Some(forge) = self.get(destination).await? else { return Ok(None) };
+        let forge = match self.get(destination).await? {
+            Some(forge) => forge,
+            None if destination.config.spec.policy.approvals == 0 => return Ok(None),
+            None => return Err(Error::new("the forge's Secret has no token to read approvals with")),
+        };
         match forge.merged_pull(remote, destination.config.spec.branch.as_deref(), commit).await? {
             Some(pull) => forge.provenance(pull).await.map(Some),
             None => Ok(None),
@@ -163,5 +181,30 @@ fn dialect_of(kind: ForgeKind) -> &'static dyn Dialect {
         ForgeKind::GitHub => &github::GitHub,
         ForgeKind::GitLab => &gitlab::GitLab,
         ForgeKind::Gitea | ForgeKind::Forgejo => &gitea::Gitea,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_api_and_the_project_follow_from_the_repository() {
+        use ForgeKind::*;
+        let in_folder = Some("https://example.com/git/api/v4");
+        for (kind, repo, url, root, name) in [
+            (GitHub, "git@github.com:a/b.git", None, "https://api.github.com", "a/b"),
+            (GitHub, "ssh://git@ssh.github.com:443/a/b", None, "https://api.github.com", "a/b"),
+            (GitHub, "https://acme.ghe.com/a/b", None, "https://api.acme.ghe.com", "a/b"),
+            (GitHub, "https://example.com:8443/a/b.git/", None, "https://example.com:8443/api/v3", "a/b"),
+            (Gitea, "https://example.com/x/git/a/b.git", None, "https://example.com/x/git/api/v1", "a/b"),
+            (GitLab, "ssh://git@altssh.gitlab.com:443/a/b/c.git", None, "https://gitlab.com/api/v4", "a/b/c"),
+            (GitLab, "https://example.com/git/a/b/c.git", in_folder, "https://example.com/git/api/v4", "a/b/c"),
+            (GitLab, "git@example.com:git/a.git", in_folder, "https://example.com/git/api/v4", "git/a"),
+        ] {
+            let found = url.map_or_else(|| dialect_of(kind).api_root(&Endpoint::of(repo).unwrap()), String::from);
+            let forge = ForgeSpec { url: url.map(Into::into), ..ForgeSpec::of(kind) };
+            assert_eq!((&*found, &*project(&forge, repo)), (root, name), "{repo}");
+        }
     }
 }

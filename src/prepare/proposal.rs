@@ -9,10 +9,13 @@ use crate::ledger::Stored;
 use crate::model::{CommitId, Problem, text};
 use crate::queue::windows;
 use crate::source::git::Remotes;
+use crate::source::render::Tools;
 use crate::source::{Result, Source};
 
 pub enum Proposal {
     Unaffected,
+    /// It is a stranger's, whose files could put a secret where the plan shows it.
+    Withheld,
     Conflicts(Vec<String>),
     /// As one commit, once those that are ahead of it in the queue have been applied.
     Planned {
@@ -24,16 +27,26 @@ pub enum Proposal {
 }
 
 /// `head` must be in the clone.
-pub async fn propose(destination: &Destination, remotes: &Remotes, tip: CommitId, head: CommitId) -> Result<Proposal> {
+pub async fn propose(
+    destination: &Destination,
+    remotes: &Remotes,
+    tip: CommitId,
+    head: CommitId,
+    is_strangers: bool,
+) -> Result<Proposal> {
     if destination.config.set_name().is_none() {
-        return propose_to_one(destination, remotes, tip, head).await;
+        return propose_to_one(destination, remotes, tip, head, is_strangers).await;
     }
     let groups = for_members(destination, |member| async move {
-        Ok(match Box::pin(propose_to_one(&member, remotes, tip, head)).await? {
+        Ok(match Box::pin(propose_to_one(&member, remotes, tip, head, is_strangers)).await? {
             Proposal::Planned { plan, .. } => vec![Preview { commit: String::new(), ..*plan }],
             Proposal::Conflicts(files) => {
                 let problems = vec![Problem::new(format!("it conflicts with the branch in {}", text::list(files)), "")];
                 vec![Preview { problems, ..Preview::default() }]
+            }
+            Proposal::Withheld => {
+                let problems = vec![Problem::new("a fork is not planned where a plan could show a secret", "")];
+                vec![Preview { problems, unknown: true, ..Preview::default() }]
             }
             Proposal::Unaffected | Proposal::Grouped(_) => Vec::new(),
         })
@@ -46,6 +59,7 @@ async fn propose_to_one(
     remotes: &Remotes,
     tip: CommitId,
     head: CommitId,
+    is_strangers: bool,
 ) -> Result<Proposal> {
     let source = Source::new(destination, remotes);
     let (merged, base) =
@@ -54,6 +68,11 @@ async fn propose_to_one(
     let is_tree = destination.config.spec.layout != Layout::Plain;
     if !is_tree && source.folder(before).await? == source.folder(after).await? {
         return Ok(Proposal::Unaffected);
+    }
+    let (config, has_own_keys) = (&destination.config, || Tools::own_age_keys().is_some());
+    // A child can name any Secret as its values or its keys.
+    if is_strangers && (is_tree || config.spec.decryption.is_some() || (config.is_trusted() && has_own_keys())) {
+        return Ok(Proposal::Withheld);
     }
     let merged = match merged {
         Ok(merged) => merged,

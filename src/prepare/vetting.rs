@@ -104,7 +104,9 @@ impl Vetting {
         );
         let answer = tokio::time::timeout(patience, asked).await.unwrap_or(Err("the forge does not answer".into()));
         self.forge_failed = answer.as_ref().err().map(|cause| (Instant::now(), cause.clone()));
-        let is_early = self.first_asked.entry(commit).or_insert_with(Instant::now).elapsed() < MERGE_LAG;
+        // The time that a forge is away gives it none to catch up.
+        let is_early =
+            answer.is_ok() && self.first_asked.entry(commit).or_insert_with(Instant::now).elapsed() < MERGE_LAG;
         match answer {
             Ok(None) if is_needed && is_early => {
                 Err(Error::ForgeAway(format!("the forge knows no pull request for {} yet", commit.short())))

@@ -63,7 +63,8 @@ impl Standing {
 impl Queue {
     pub(super) fn way(&self, action: Verb, arguments: &str, effect: &str) -> WayOn {
         let verb = if action == Verb::Start { "sync".into() } else { action.to_string() };
-        WayOn { action, command: self.config.command(&verb, arguments), effect: effect.into() }
+        let (command, commit, ticket) = (self.config.command(&verb, arguments), self.open_commit(), self.head.ticket);
+        WayOn { action, command, effect: effect.into(), commit, member: None, ticket }
     }
 
     pub fn standing(&self, outlook: &Outlook) -> Standing {

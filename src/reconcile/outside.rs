@@ -1,8 +1,8 @@
 //! What the engine asks of the world beyond Git and the cluster, and what it lets that see.
 
 use super::publish::Shown;
-use crate::api::{Cursor, GitSyncStatus, Record, Reports};
-use crate::destination::{self, Destination};
+use crate::api::{Cursor, GitSyncStatus, Record, Reports, Request};
+use crate::destination::{self, Destination, Resource};
 use crate::ledger::records::Records;
 use crate::model::Time;
 use crate::prepare::PullRequests;
@@ -50,6 +50,16 @@ impl Subscription {
         let mut records = Records::of(&self.destination).read(reported + 1..=last).await?;
         records.retain(|record| record.outcome.is_of_commit() && record.finished_at >= self.created);
         Ok((records, last))
+    }
+
+    /// Leaves a person's request with the GitSync, or with a member of the set, and returns its id.
+    pub async fn ask(&self, member: Option<&str>, mut request: Request) -> destination::Result<String> {
+        let (cluster, namespace) = (&self.destination.home.cluster, &self.destination.config.namespace);
+        let place = member.map_or_else(|| self.destination.git_sync(), |name| Resource::GIT_SYNC.at(namespace, name));
+        request.intervention.by = cluster.username().await?;
+        let id = request.id();
+        cluster.merge_status(&place, &json!({"status": {"requests": {&id: request}}})).await?;
+        Ok(id)
     }
 
     /// `name` is a field of [`Reports`].

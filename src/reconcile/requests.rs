@@ -37,9 +37,7 @@ pub async fn take_request(reconciler: &mut Reconciler, has_git: bool) -> Result<
     if request.intervention.rev.is_some() && !branch.is_current() {
         return Ok(Some(Wake::OnNews(None)));
     }
-    if !destination.home.cluster.checks_names(&destination.config.namespace).await? {
-        request.intervention.by += " (unverified)";
-    }
+    request.sign(destination.home.cluster.checks_names(&destination.config.namespace).await?);
     let act = match reconciler.queue().consider(&request) {
         Ok(()) => Box::pin(prepare_act(reconciler, &request.intervention)).await?,
         Err(objection) => Err(objection),

@@ -1,5 +1,6 @@
 //! How a GitSync gets at its repository.
 
+use super::git::github_app::App;
 use super::git::{self, Access, Credentials, Remote, Remotes};
 use super::network::{Network, Reach};
 use crate::destination::Destination;
@@ -21,7 +22,9 @@ pub async fn credentials_of(destination: &Destination) -> git::Result<Credential
         () if error.is_refusal() => git::Error::Refused(error.to_string()),
         () => git::Error::Away(error.to_string()),
     })?;
-    Ok(credentials_in(&values))
+    let (mut credentials, forge) = (credentials_in(&values), destination.config.spec.forge.as_ref());
+    credentials.app.iter_mut().for_each(|app| app.root = app.root.take().or_else(|| forge?.url.clone()));
+    Ok(credentials)
 }
 
 /// Takes the keys of lockstep, Flux and Argo CD alike.
@@ -34,6 +37,7 @@ pub fn credentials_in(values: &BTreeMap<String, String>) -> Credentials {
         ssh_key: first(&["identity", "sshPrivateKey", "ssh-privatekey"]),
         known_hosts: first(&["known_hosts"]),
         ca: first(&["ca.crt", "caFile"]),
+        app: App::in_secret(values),
     }
 }
 

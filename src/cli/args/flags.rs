@@ -1,8 +1,8 @@
 //! The flags of commands, in the groups that they share.
 
 use crate::api::{
-    ClusterRef, ClusterSecret, Decryption, GitSyncSpec, HelmSettings, Layout, OnTheWay, RequestType, SecretRef,
-    Upstream, local_path,
+    ClusterRef, ClusterSecret, Decryption, ForgeKind, ForgeSpec, GitSyncSpec, HelmSettings, Layout, OnTheWay,
+    RequestType, SecretRef, Upstream, local_path,
 };
 use crate::cli::{Exit, Stop};
 use crate::destination::Ambient;
@@ -77,6 +77,9 @@ pub struct Source {
     /// A Secret with the repository's credentials [default: your SSH agent or credential helper]
     #[arg(long, requires = "name", value_name = "[NAMESPACE/]NAME")]
     pub secret: Option<String>,
+    /// The forge to report to, and to ask about pull requests
+    #[arg(long, requires = "name", value_name = "KIND", ignore_case = true)]
+    pub forge: Option<ForgeKind>,
     /// A Secret with the age keys for files that sops has encrypted
     #[arg(long, requires = "name", value_name = "[NAMESPACE/]NAME")]
     pub decryption_secret: Option<String>,
@@ -286,6 +289,9 @@ impl Source {
         if let Some(name) = self.cluster_secret.clone() {
             spec.cluster =
                 (!name.is_empty()).then(|| Box::new(ClusterRef::of(ClusterSecret { name, ..Default::default() })));
+        }
+        if let Some(kind) = self.forge {
+            spec.forge.get_or_insert(ForgeSpec::of(kind)).kind = kind;
         }
         spec.layout = self.chart.layout.unwrap_or(spec.layout);
         spec.create_namespace = self.create_namespace.unwrap_or(spec.create_namespace);

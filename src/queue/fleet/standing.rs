@@ -49,7 +49,8 @@ fn for_member(name: &str, member: &Sighting) -> Wait {
         (MemberHealth::Healthy, _) => (Phase::Applying, format!("{name} has yet to begin")),
         _ => (Phase::Applying, format!("{name} is not known to be healthy: {}", member.status.cause)),
     };
-    let ways_on = if member.is_stopped() { member.ways_on.clone() } else { Vec::new() };
+    let ways_on = member.ways_on.iter().filter(|_| member.is_stopped());
+    let ways_on = ways_on.map(|way| WayOn { member: Some(name.into()), ..way.clone() }).collect();
     Wait { is_moving: phase == Phase::Applying, phase, what, ways_on, left: None }
 }
 
@@ -177,15 +178,18 @@ impl Queue {
     fn ways_on(&self, offers: Offers, survey: &Survey) -> impl Iterator<Item = WayOn> {
         let title = |place: usize| survey.waves.get(place).map(WaveRules::title).unwrap_or_default();
         let reason = |is_needed| if is_needed { "--reason TEXT" } else { "" };
-        let retry = offers.retry.map(|place| self.way(Verb::Retry, "", &format!("measures {} again", title(place))));
+        let retry = offers.retry.map(|place| WayOn {
+            commit: self.head.fleet.as_ref().and_then(|it| Some(it.waves.get(place)?.fault.as_ref()?.commit)),
+            ..self.way(Verb::Retry, "", &format!("measures {} again", title(place)))
+        });
         let approve = offers.approval.map(|it| {
             let anyway = if it.is_gate { "" } else { " all the same" };
             let effect = format!("lets {} go on from {}{anyway}", it.commit.short(), title(it.place));
-            self.way(Verb::Approve, reason(!it.is_gate), &effect)
+            WayOn { commit: Some(it.commit), ..self.way(Verb::Approve, reason(!it.is_gate), &effect) }
         });
         let skip = offers.skip.map(|(names, is_failure)| {
             let effect = format!("lets the commits so far go on to later stages without {}", text::list(names));
-            self.way(Verb::Skip, reason(is_failure), &effect)
+            WayOn { commit: survey.order.tip(), ..self.way(Verb::Skip, reason(is_failure), &effect) }
         });
         [retry, approve, skip].into_iter().flatten()
     }

@@ -83,9 +83,10 @@ impl Rig {
         let intervention =
             Intervention { action, by, at: at(0), reason, rev: None, operations: None, with_earlier: false };
         let survey = self.survey();
-        drop(
-            self.queue.handle(Event::Fleet(News::Asked(id.clone(), Request { intervention, ticket }, &survey)), at(0)),
-        );
+        drop(self.queue.handle(
+            Event::Fleet(News::Asked(id.clone(), Request { intervention, ticket, on_behalf_of: None }, &survey)),
+            at(0),
+        ));
         self.queue.head().refusals.iter().find(|it| it.request == id).map(|it| it.message.clone())
     }
 }

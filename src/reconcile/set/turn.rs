@@ -136,9 +136,7 @@ async fn answer(conductor: &mut Conductor, survey: &Survey) -> Result<()> {
     requests.retain(|(id, _)| !ledger.head().handled.contains(id));
     requests.sort_by_key(|(_, request)| request.intervention.at);
     for (id, mut request) in requests {
-        if !destination.home.cluster.checks_names(&destination.config.namespace).await? {
-            request.intervention.by += " (unverified)";
-        }
+        request.sign(destination.home.cluster.checks_names(&destination.config.namespace).await?);
         ledger.tell(Event::Fleet(News::Asked(id, request, survey)));
         ledger.save().await?;
     }

@@ -225,7 +225,7 @@ impl Run {
         let intervention = Intervention { action, by, at, reason, rev: None, operations: None, with_earlier: false };
         self.tell(News::Asked(
             format!("r{}", self.now),
-            Request { intervention, ticket: self.queue.head().ticket },
+            Request { intervention, ticket: self.queue.head().ticket, on_behalf_of: None },
             survey,
         ));
         if action == Verb::Skip {

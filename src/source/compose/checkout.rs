@@ -21,7 +21,7 @@ pub static NO_PINS: FilePins = FilePins::new();
 /// The same for each spelling of a repository.
 fn identity(url: &str) -> String {
     let local = || url.trim_start_matches("file://").trim_end_matches('/').to_string();
-    Endpoint::of(url).map_or_else(local, |it| format!("{}/{}", it.host(), it.project()).to_lowercase())
+    Endpoint::of(url).map_or_else(local, |it| format!("{}/{}", it.host(), it.path()).to_lowercase())
 }
 
 /// The URLs that lead to a checkout's repository.

@@ -1,8 +1,10 @@
 //! Who lockstep is to a remote, and how it knows the remote.
 
 use super::authority;
+use super::github_app::App;
 use super::route::Route;
 use super::url::Endpoint;
+use crate::source::network::Reach;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use git2::{CertificateCheckStatus, Cred, CredentialType, RemoteCallbacks};
 use openssl::hash::MessageDigest;
@@ -20,6 +22,7 @@ pub struct Credentials {
     pub known_hosts: Option<String>,
     /// PEM certificates to trust beside the system's.
     pub ca: Option<String>,
+    pub app: Option<App>,
 }
 
 fn refuse(message: String) -> git2::Error {
@@ -27,6 +30,14 @@ fn refuse(message: String) -> git2::Error {
 }
 
 impl Credentials {
+    /// With a GitHub App's token as the password. `app` is left only if that is so.
+    pub(super) async fn for_use_at(mut self, url: &str, reach: &Reach) -> super::Result<Self> {
+        let endpoint = Endpoint::of(url).filter(|it| it.scheme().starts_with("http"));
+        let Some((app, endpoint)) = self.app.take().zip(endpoint) else { return Ok(self) };
+        let token = app.token(&endpoint.github_api(), &endpoint.owner_and_name(), self.ca.as_deref(), reach).await?;
+        Ok(Self { username: Some("x-access-token".into()), password: Some(token), app: Some(app), ..self })
+    }
+
     pub(super) fn offer<'a>(&'a self, route: &'a Route, callbacks: &mut RemoteCallbacks<'a>) {
         let mut attempts = 0..;
         callbacks.credentials(move |url, user, wanted| {

@@ -3,6 +3,7 @@
 mod access;
 mod authority;
 mod fetch;
+pub mod github_app;
 mod history;
 mod offer;
 mod packs;

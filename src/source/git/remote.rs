@@ -5,6 +5,7 @@ mod tests;
 
 use super::access::Credentials;
 use super::fetch::{self, Wanted};
+use super::github_app::App;
 use super::history::{Entries, History};
 use super::packs::Packs;
 use super::refs::Refs;
@@ -343,11 +344,14 @@ impl Remote {
         &self,
         exchange: impl FnOnce(&Route, &Credentials, &dyn Fn() -> bool) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let credentials = (self.access)().await?;
+        let credentials = (self.access)().await?.for_use_at(&self.url, &self.reach).await?;
         let (news, mut heard) = mpsc::unbounded_channel();
         let route = Route::to(&self.url, &self.reach).await?;
         std::thread::spawn(move || {
             let result = exchange(&route, &credentials, &|| news.send(None).is_ok());
+            if let (Err(Error::Refused(_)), Some(_), Some(token)) = (&result, &credentials.app, &credentials.password) {
+                App::forget(token);
+            }
             news.send(Some(result.map_err(|error| route.explain(error))))
         });
         loop {

@@ -63,9 +63,30 @@ impl Endpoint {
         }
     }
 
-    /// What that forge calls it.
-    pub fn project(&self) -> String {
+    /// Without slashes at its ends, and without `.git`.
+    pub fn path(&self) -> String {
         self.0.path.to_string().trim_matches('/').trim_end_matches(".git").into()
+    }
+
+    /// The last two parts of the path, for a forge that has no nested groups.
+    pub fn owner_and_name(&self) -> String {
+        let path = self.path();
+        path.rmatch_indices('/').nth(1).map_or(&*path, |(at, _)| &path[at + 1..]).into()
+    }
+
+    /// Where such a forge has its pages. It may be served from a folder, which only a web URL shows.
+    pub fn web_root(&self) -> String {
+        let path = self.path();
+        let folder = path.rsplitn(3, '/').nth(2).filter(|_| is_web(&self.0));
+        folder.map_or(self.web_origin(), |folder| format!("{}/{folder}", self.web_origin()))
+    }
+
+    pub fn github_api(&self) -> String {
+        match self.host() {
+            "github.com" | "www.github.com" | "ssh.github.com" => "https://api.github.com".into(),
+            host if host.ends_with(".ghe.com") => format!("https://api.{host}"),
+            _ => format!("{}/api/v3", self.web_root()),
+        }
     }
 }
 
@@ -102,7 +123,7 @@ mod tests {
             "git@example.com:ops/team/fleet.git",
             "ssh://git@example.com:2222/ops/team/fleet",
         ] {
-            let found = Endpoint::of(url).map(|it| [it.web_origin(), it.project()]);
+            let found = Endpoint::of(url).map(|it| [it.web_origin(), it.path()]);
             assert_eq!(found.unwrap(), ["https://example.com", "ops/team/fleet"], "{url}");
         }
     }

@@ -20,13 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Ends the process group of the shell `$1`, but only if that still is the shell of the task `$2`.
-const KILL_SCRIPT: &str = r#"
-case $(cat "/proc/$1/cmdline") in *"$2") ;; *) exit 0 ;; esac
-kill -TERM "-$1" || kill -TERM "$1"
-for _ in 1 2 3 4 5; do kill -0 "-$1" || exit 0; sleep 1; done
-kill -KILL "-$1"; exit 0
-"#;
+const KILL_SCRIPT: &str = include_str!("kill.sh");
 
 pub struct Exec {
     pub container: String,
@@ -122,12 +116,12 @@ fn script(command: &[String], values: &BTreeMap<String, String>) -> String {
     let exports = values.iter().filter(|(name, _)| is_shell_name(name));
     let exports: String = exports.map(|(name, value)| format!("export {name}={}\n", quote(value))).collect();
     let words: Vec<String> = command.iter().map(|word| quote(&expand_text(word, values))).collect();
-    format!("{{\n(\n{exports}exec {}\n) </dev/null\nexit $?\n}}\n", words.join(" "))
+    format!("{{\n(\nexport LOCKSTEP_SHELL=\"$$;\"\n{exports}exec {}\n) </dev/null\nexit $?\n}}\n", words.join(" "))
 }
 
 async fn kill(cluster: &Cluster, namespace: &str, pod: &str, container: &str, pid: u32, name: &str) -> Result<()> {
     let (connection, _) = Connection::open(cluster, namespace, pod, container, "kill").await?;
-    let ending = connection.run(&format!("set -- {pid} {name}\n{{ {KILL_SCRIPT} }} 2>/dev/null\n")).await;
+    let ending = connection.run(&format!("set -- {pid} {name}\n{{\n{KILL_SCRIPT}}} 2>/dev/null\n")).await;
     ending.status.map(drop).ok_or_else(|| Error::Unavailable(format!("lost the connection to {pod}")))
 }
 

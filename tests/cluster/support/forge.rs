@@ -15,6 +15,13 @@ pub enum Style {
 pub trait Forge {
     /// Where people push.
     fn url(&self) -> String;
+    /// The one that pull requests are for.
+    fn branch(&self) -> &str {
+        "main"
+    }
+    fn takes_status_of_forks(&self) -> bool {
+        true
+    }
     /// The GitSync's `repo` and `forge`.
     fn spec(&self) -> Value;
     fn token(&self) -> String;
@@ -27,7 +34,8 @@ pub trait Forge {
     fn pushed(&self, _branch: &str) {}
     fn approve(&self, number: u64, user: &str);
     fn merge(&self, number: u64, style: Style);
-    fn comment_as_stranger(&self, number: u64, body: &str);
+    /// The author and the reviewer may write, and the stranger may only read.
+    fn comment_as(&self, user: &str, number: u64, body: &str);
     /// Those of lockstep's own user.
     fn comments(&self, number: u64) -> Vec<String>;
     /// The latest of that context, as `state: description`, where the state is pending, success or failure.

@@ -24,12 +24,12 @@ impl Gitea {
         );
         let gitea = Self { port, _process: process, _folder: folder };
         gitea.insist("author", "POST", "user/repos", json!({"name": "fleet", "default_branch": "main"}));
-        for user in ["reviewer", "bot"] {
+        for (user, permission) in [("reviewer", "write"), ("bot", "admin")] {
             gitea.insist(
                 "author",
                 "PUT",
                 &format!("repos/author/fleet/collaborators/{user}"),
-                json!({"permission": "write"}),
+                json!({"permission": permission}),
             );
         }
         gitea
@@ -85,7 +85,7 @@ impl Forge for Gitea {
             "author",
             "POST",
             "hooks",
-            json!({"type": "gitea", "active": true, "events": ["push", "pull_request"], "config": config}),
+            json!({"type": "gitea", "active": true, "events": ["push", "pull_request", "issue_comment"], "config": config}),
         );
     }
 
@@ -114,8 +114,8 @@ impl Forge for Gitea {
         );
     }
 
-    fn comment_as_stranger(&self, number: u64, body: &str) {
-        self.of_fleet("stranger", "POST", &format!("issues/{number}/comments"), json!({"body": body}));
+    fn comment_as(&self, user: &str, number: u64, body: &str) {
+        self.of_fleet(user, "POST", &format!("issues/{number}/comments"), json!({"body": body}));
     }
 
     fn comments(&self, number: u64) -> Vec<String> {
