@@ -20,6 +20,10 @@ groups:
         expr: max by (gitsync_namespace, gitsync) (lockstep_drifted_objects) > 0
         for: 30m
         labels: {severity: warning}
+      - alert: LockstepObjectIsStuck
+        expr: max by (gitsync_namespace, gitsync) (lockstep_stuck_objects) > 0
+        for: 15m
+        labels: {severity: warning}
       - alert: LockstepScheduleFailed
         expr: max by (gitsync_namespace, gitsync) (lockstep_schedules_failing) > 0
         labels: {severity: critical}
@@ -28,6 +32,10 @@ groups:
         labels: {severity: warning}
       - alert: LockstepCannotFetch
         expr: sum by (repo) (increase(lockstep_fetch_errors_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+      - alert: LockstepKeepsRetrying
+        expr: max by (gitsync_namespace, gitsync) (lockstep_retrying) == 1
         for: 15m
         labels: {severity: warning}
       - alert: LockstepCannotReport

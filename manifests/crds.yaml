@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 168cd0e41a
+    lockstep.dev/written-by: 0.1.0 d6fe52fd2b
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -55,15 +55,19 @@ spec:
                   properties:
                     apiVersion:
                       default: ""
+                      description: The object's API version.
                       type: string
                     kind:
                       default: ""
+                      description: The object's kind.
                       type: string
                     name:
                       default: ""
+                      description: The object's name.
                       type: string
                     namespace:
                       default: ""
+                      description: The object's namespace.
                       type: string
                   type: object
                 type: array
@@ -85,12 +89,14 @@ spec:
                     nullable: true
                     properties:
                       name:
+                        description: The cluster's name in Argo CD.
                         type: string
                       namespace:
                         default: ""
                         description: Where the Secrets are.
                         type: string
                       server:
+                        description: The address of the cluster's API server.
                         type: string
                     type: object
                   secretRef:
@@ -102,6 +108,7 @@ spec:
                         nullable: true
                         type: string
                       name:
+                        description: The Secret's name.
                         type: string
                       namespace:
                         description: "Default: the GitSync's."
@@ -115,12 +122,14 @@ spec:
                 description: Makes the target namespace if it is missing.
                 type: boolean
               decryption:
+                description: How to read files that sops has encrypted.
                 nullable: true
                 properties:
                   secretRef:
                     description: A Secret of this namespace whose values are age keys.
                     properties:
                       name:
+                        description: The Secret's name.
                         type: string
                       namespace:
                         description: "Default: that of the object which names it. The GitSync needs the right to read it."
@@ -137,6 +146,7 @@ spec:
                 items:
                   properties:
                     name:
+                      description: The other GitSync's name.
                       type: string
                     namespace:
                       description: "Default: this GitSync's."
@@ -156,11 +166,17 @@ spec:
                       a comment on the merged pull request.
                     type: boolean
                   kind:
+                    description: Which forge it is.
                     enum:
                     - GitHub
                     - GitLab
                     - Gitea
                     - Forgejo
+                    type: string
+                  name:
+                    description: "What its statuses and comments go by, for GitSyncs of one repository that have the same name. Default: the GitSync's."
+                    nullable: true
+                    pattern: ^[a-z0-9][a-z0-9.-]{0,62}$
                     type: string
                   planForks:
                     description: >-
@@ -176,6 +192,7 @@ spec:
                     nullable: true
                     properties:
                       name:
+                        description: The Secret's name.
                         type: string
                       namespace:
                         description: "Default: that of the object which names it. The GitSync needs the right to read it."
@@ -199,19 +216,25 @@ spec:
                     CEL expressions as Flux has them.
                   properties:
                     current:
+                      description: A CEL expression that holds once it is healthy.
                       type: string
                     failed:
+                      description: A CEL expression that holds once it has failed.
                       type: string
                     failedWhen:
+                      description: As the annotation `lockstep.dev/failed-when`.
                       type: string
                     group:
                       description: "Default: any."
                       type: string
                     healthyWhen:
+                      description: As the annotation `lockstep.dev/healthy-when`.
                       type: string
                     inProgress:
+                      description: A CEL expression, as in Flux, that holds while the object is on its way.
                       type: string
                     kind:
+                      description: The kind of the objects that the rule is for.
                       type: string
                   required:
                   - kind
@@ -224,6 +247,7 @@ spec:
                 nullable: true
                 type: integer
               helm:
+                description: How to build the folder, if it is a Helm chart.
                 properties:
                   releaseName:
                     description: "Default: the GitSync's name."
@@ -236,6 +260,7 @@ spec:
                     items:
                       properties:
                         name:
+                          description: The Secret's name.
                           type: string
                         namespace:
                           description: "Default: that of the object which names it. The GitSync needs the right to read it."
@@ -260,6 +285,7 @@ spec:
                 items:
                   properties:
                     group:
+                      description: The objects' API group.
                       type: string
                     jsonPointers:
                       default: []
@@ -276,8 +302,10 @@ spec:
                         type: string
                       type: array
                     name:
+                      description: Only the objects of this name.
                       type: string
                     namespace:
+                      description: Only the objects in this namespace.
                       type: string
                     release:
                       description: Only the objects of this release, as `namespace/name`.
@@ -343,7 +371,7 @@ spec:
                 description: Pushes the records to `refs/notes/lockstep/<name>`.
                 type: boolean
               notify:
-                description: An outgoing webhook that Slack accepts.
+                description: A webhook that is told of halts, gates and completions.
                 nullable: true
                 properties:
                   events:
@@ -360,6 +388,7 @@ spec:
                     description: A Secret whose `url` is posted to.
                     properties:
                       name:
+                        description: The Secret's name.
                         type: string
                       namespace:
                         description: "Default: that of the object which names it. The GitSync needs the right to read it."
@@ -538,6 +567,7 @@ spec:
                 nullable: true
                 properties:
                   name:
+                    description: The Secret's name.
                     type: string
                   namespace:
                     description: "Default: that of the object which names it. The GitSync needs the right to read it."
@@ -1109,6 +1139,12 @@ spec:
                   - title
                   type: object
                 type: array
+              stuck:
+                default: []
+                description: Objects that have broken down since their commit, with the cause.
+                items:
+                  type: string
+                type: array
               ticket:
                 default: 0
                 description: >-
@@ -1176,7 +1212,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 f24c45d832
+    lockstep.dev/written-by: 0.1.0 1982cc5e7b
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncsets.lockstep.dev
@@ -1286,9 +1322,10 @@ spec:
                             nullable: true
                             type: number
                           name:
+                            description: What the status and the record call it.
                             type: string
                           prometheus:
-                            description: It has either `url` or `service`.
+                            description: Where to ask, and what.
                             properties:
                               query:
                                 description: PromQL, as a Go template.
@@ -1300,6 +1337,7 @@ spec:
                                 nullable: true
                                 properties:
                                   name:
+                                    description: The Secret's name.
                                     type: string
                                   namespace:
                                     description: "Default: that of the object which names it. The GitSync needs the right to read it."
@@ -1313,10 +1351,13 @@ spec:
                                 nullable: true
                                 properties:
                                   name:
+                                    description: The Service's name.
                                     type: string
                                   namespace:
+                                    description: The Service's namespace.
                                     type: string
                                   port:
+                                    description: The Service's port.
                                     format: uint16
                                     maximum: 65535.0
                                     minimum: 0.0
@@ -1327,6 +1368,7 @@ spec:
                                 - port
                                 type: object
                               url:
+                                description: The address of a Prometheus that the daemon can reach.
                                 type: string
                             required:
                             - query
@@ -1343,6 +1385,7 @@ spec:
                       nullable: true
                       x-kubernetes-int-or-string: true
                     name:
+                      description: What the status and the records call it.
                       type: string
                     operationStrategy:
                       description: Splits its members into batches, in the order of their names.
@@ -2093,6 +2136,12 @@ spec:
                   - title
                   type: object
                 type: array
+              stuck:
+                default: []
+                description: Objects that have broken down since their commit, with the cause.
+                items:
+                  type: string
+                type: array
               ticket:
                 default: 0
                 description: >-
@@ -2580,7 +2629,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 70b5b41694
+    lockstep.dev/written-by: 0.1.0 68e399ca49
   labels:
     app.kubernetes.io/part-of: lockstep
   name: opsdefinitions.lockstep.dev
@@ -2610,12 +2659,14 @@ spec:
             description: "A reusable operation: its parameters, preconditions and actions."
             properties:
               actions:
+                description: The work to do, in order.
                 items:
                   description: >-
                     One step of an operation. It has exactly one of `workload`, `exec` and
                     `resourceModifier`.
                   properties:
                     exec:
+                      description: Runs a command in a pod of the component.
                       nullable: true
                       properties:
                         backoffLimit:
@@ -2624,6 +2675,7 @@ spec:
                           minimum: 0.0
                           type: integer
                         command:
+                          description: The program and its arguments.
                           items:
                             type: string
                           type: array
@@ -2637,11 +2689,13 @@ spec:
                       - command
                       type: object
                     failurePolicy:
+                      description: Whether the operation goes on if this action fails.
                       enum:
                       - Fail
                       - Ignore
                       type: string
                     name:
+                      description: What the status and the record call it.
                       type: string
                     parameters:
                       description: "The parameters that the action receives. Default: all."
@@ -2650,9 +2704,11 @@ spec:
                       nullable: true
                       type: array
                     resourceModifier:
+                      description: Patches an object, and waits for the result.
                       nullable: true
                       properties:
                         completionProbe:
+                          description: How to tell that the change has taken effect.
                           nullable: true
                           properties:
                             initialDelaySeconds:
@@ -2662,11 +2718,13 @@ spec:
                               nullable: true
                               type: integer
                             matchExpressions:
-                              description: Go templates over the patched object.
+                              description: Templates that are tried on the object.
                               properties:
                                 failure:
+                                  description: It has failed once this gives `true`.
                                   type: string
                                 success:
+                                  description: The action has succeeded once this gives `true`.
                                   type: string
                               required:
                               - success
@@ -2687,17 +2745,21 @@ spec:
                           - matchExpressions
                           type: object
                         jsonPatches:
+                          description: The changes, as a JSON Patch.
                           items:
                             properties:
                               op:
+                                description: What to do at the path.
                                 enum:
                                 - add
                                 - remove
                                 - replace
                                 type: string
                               path:
+                                description: A JSON Pointer.
                                 type: string
                               value:
+                                description: The value to write.
                                 x-kubernetes-preserve-unknown-fields: true
                             required:
                             - op
@@ -2705,12 +2767,16 @@ spec:
                             type: object
                           type: array
                         resource:
+                          description: The object to patch.
                           properties:
                             apiGroup:
+                              description: The object's API group.
                               type: string
                             kind:
+                              description: The object's kind.
                               type: string
                             name:
+                              description: The object's name.
                               type: string
                           required:
                           - kind
@@ -2721,6 +2787,7 @@ spec:
                       - resource
                       type: object
                     workload:
+                      description: Runs a Job or a Pod.
                       nullable: true
                       properties:
                         backoffLimit:
@@ -2729,11 +2796,14 @@ spec:
                           minimum: 0.0
                           type: integer
                         podInfoExtractorName:
+                          description: The extractor that picks the pods which it is about.
                           type: string
                         podSpec:
+                          description: The pod to run, as in a Job's template.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         type:
+                          description: What is made to run it.
                           enum:
                           - Job
                           - Pod
@@ -2747,14 +2817,17 @@ spec:
                   type: object
                 type: array
               componentInfos:
+                description: What the actions need to know of each kind of component.
                 items:
                   properties:
                     accountName:
+                      description: The account whose name and password the actions get.
                       type: string
                     componentDefinitionName:
                       description: A name, a prefix or a regular expression.
                       type: string
                     imageMappings:
+                      description: Other images for the actions, by the version of the database.
                       items:
                         properties:
                           images:
@@ -2763,6 +2836,7 @@ spec:
                             description: Images by container name.
                             type: object
                           serviceVersions:
+                            description: The versions that it is for.
                             items:
                               type: string
                             type: array
@@ -2772,15 +2846,18 @@ spec:
                         type: object
                       type: array
                     serviceName:
+                      description: The Service whose address the actions get.
                       type: string
                   required:
                   - componentDefinitionName
                   type: object
                 type: array
               parametersSchema:
+                description: The parameters that a request may give.
                 nullable: true
                 properties:
                   openAPIV3Schema:
+                    description: An OpenAPI schema of an object, with a property for each parameter.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                 required:
@@ -2791,19 +2868,24 @@ spec:
                 items:
                   properties:
                     env:
+                      description: Variables for the action, with values from the picked pod.
                       items:
                         properties:
                           name:
+                            description: The variable's name.
                             type: string
                           optional:
                             description: Leaves the variable out, instead of failing, where the pod lacks it.
                             type: boolean
                           valueFrom:
+                            description: Where its value comes from.
                             properties:
                               envRef:
+                                description: A variable of one of the pod's containers.
                                 nullable: true
                                 properties:
                                   envName:
+                                    description: The name of that variable.
                                     type: string
                                   targetContainerName:
                                     description: "Default: the first container."
@@ -2812,6 +2894,7 @@ spec:
                                 - envName
                                 type: object
                               fieldPath:
+                                description: A field of the pod.
                                 nullable: true
                                 properties:
                                   fieldPath:
@@ -2827,16 +2910,20 @@ spec:
                         type: object
                       type: array
                     name:
+                      description: What an action calls it.
                       type: string
                     podSelector:
+                      description: Which of the component's pods it picks.
                       properties:
                         availability:
+                          description: Whether a pod has to be ready.
                           enum:
                           - Available
                           - PreferredAvailable
                           - None
                           type: string
                         multiPodSelectionPolicy:
+                          description: Whether the action is for one of the pods that match, or for each.
                           enum:
                           - Any
                           - All
@@ -2852,12 +2939,16 @@ spec:
                       items:
                         properties:
                           mountPath:
+                            description: Where the action sees it.
                             type: string
                           name:
+                            description: The name of the picked pod's volume.
                             type: string
                           readOnly:
+                            description: Keeps the action from writing to it.
                             type: boolean
                           subPath:
+                            description: Only this folder of the volume.
                             type: string
                         required:
                         - mountPath
@@ -2869,9 +2960,11 @@ spec:
                   type: object
                 type: array
               preConditions:
+                description: What must hold before the first action starts.
                 items:
                   properties:
                     rule:
+                      description: The condition.
                       properties:
                         expression:
                           description: >-
@@ -2879,6 +2972,7 @@ spec:
                             on `true`.
                           type: string
                         message:
+                          description: What is shown while it does not hold.
                           type: string
                       required:
                       - expression
@@ -2901,7 +2995,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 e74b84577e
+    lockstep.dev/written-by: 0.1.0 37eb0c0b18
   labels:
     app.kubernetes.io/part-of: lockstep
   name: opsrequests.lockstep.dev
@@ -2946,46 +3040,60 @@ spec:
                 description: The pods' `app.kubernetes.io/instance` label.
                 type: string
               custom:
+                description: With the type Custom, the definition to run.
                 nullable: true
                 properties:
                   components:
+                    description: The components to run it on.
                     items:
                       properties:
                         componentName:
+                          description: The pods' `app.kubernetes.io/component` label.
                           type: string
                         parameters:
+                          description: The values of the definition's parameters.
                           items:
                             properties:
                               name:
+                                description: The parameter's name.
                                 type: string
                               value:
                                 default: ""
                                 description: Wins over `valueFrom` unless it is empty.
                                 type: string
                               valueFrom:
+                                description: Where its value is kept, if not in Git.
                                 nullable: true
                                 properties:
                                   configMapKeyRef:
+                                    description: A key of a ConfigMap.
                                     nullable: true
                                     properties:
                                       key:
+                                        description: The key in it.
                                         type: string
                                       name:
+                                        description: The object's name.
                                         type: string
                                       optional:
+                                        description: Whether it may be missing.
                                         type: boolean
                                     required:
                                     - key
                                     - name
                                     type: object
                                   secretKeyRef:
+                                    description: A key of a Secret. Its value is never shown.
                                     nullable: true
                                     properties:
                                       key:
+                                        description: The key in it.
                                         type: string
                                       name:
+                                        description: The object's name.
                                         type: string
                                       optional:
+                                        description: Whether it may be missing.
                                         type: boolean
                                     required:
                                     - key
@@ -3005,6 +3113,7 @@ spec:
                     nullable: true
                     x-kubernetes-int-or-string: true
                   opsDefinitionName:
+                    description: The OpsDefinition to run.
                     type: string
                   serviceAccountName:
                     description: "For workload actions. Default: the action's own, else the component's."
@@ -3026,21 +3135,25 @@ spec:
                 minimum: 0.0
                 type: integer
               restart:
+                description: With the type Restart, the components to restart.
                 items:
                   properties:
                     componentName:
+                      description: The pods' `app.kubernetes.io/component` label.
                       type: string
                   required:
                   - componentName
                   type: object
                 type: array
               switchover:
+                description: With the type Switchover, the components whose primary is to move.
                 items:
                   properties:
                     candidateName:
                       description: "The pod to promote. Default: any ready follower."
                       type: string
                     componentName:
+                      description: The pods' `app.kubernetes.io/component` label.
                       type: string
                     instanceName:
                       description: "The pod that is expected to be the primary now. Default: whichever is."
@@ -3050,12 +3163,13 @@ spec:
                   type: object
                 type: array
               timeoutSeconds:
-                description: "Seconds from the first action's start until the work is stopped. Default: 0, no limit."
+                description: "Seconds until the work is stopped, from when the first component has passed its preconditions. Default: 0, no limit."
                 format: uint64
                 minimum: 0.0
                 type: integer
               type:
                 default: Custom
+                description: What is asked for.
                 enum:
                 - Custom
                 - Restart
@@ -3228,7 +3342,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 e5b0101e85
+    lockstep.dev/written-by: 0.1.0 a68c7cd9f5
   labels:
     app.kubernetes.io/part-of: lockstep
   name: opsschedules.lockstep.dev
@@ -3273,46 +3387,60 @@ spec:
                     description: The pods' `app.kubernetes.io/instance` label.
                     type: string
                   custom:
+                    description: With the type Custom, the definition to run.
                     nullable: true
                     properties:
                       components:
+                        description: The components to run it on.
                         items:
                           properties:
                             componentName:
+                              description: The pods' `app.kubernetes.io/component` label.
                               type: string
                             parameters:
+                              description: The values of the definition's parameters.
                               items:
                                 properties:
                                   name:
+                                    description: The parameter's name.
                                     type: string
                                   value:
                                     default: ""
                                     description: Wins over `valueFrom` unless it is empty.
                                     type: string
                                   valueFrom:
+                                    description: Where its value is kept, if not in Git.
                                     nullable: true
                                     properties:
                                       configMapKeyRef:
+                                        description: A key of a ConfigMap.
                                         nullable: true
                                         properties:
                                           key:
+                                            description: The key in it.
                                             type: string
                                           name:
+                                            description: The object's name.
                                             type: string
                                           optional:
+                                            description: Whether it may be missing.
                                             type: boolean
                                         required:
                                         - key
                                         - name
                                         type: object
                                       secretKeyRef:
+                                        description: A key of a Secret. Its value is never shown.
                                         nullable: true
                                         properties:
                                           key:
+                                            description: The key in it.
                                             type: string
                                           name:
+                                            description: The object's name.
                                             type: string
                                           optional:
+                                            description: Whether it may be missing.
                                             type: boolean
                                         required:
                                         - key
@@ -3332,6 +3460,7 @@ spec:
                         nullable: true
                         x-kubernetes-int-or-string: true
                       opsDefinitionName:
+                        description: The OpsDefinition to run.
                         type: string
                       serviceAccountName:
                         description: "For workload actions. Default: the action's own, else the component's."
@@ -3353,21 +3482,25 @@ spec:
                     minimum: 0.0
                     type: integer
                   restart:
+                    description: With the type Restart, the components to restart.
                     items:
                       properties:
                         componentName:
+                          description: The pods' `app.kubernetes.io/component` label.
                           type: string
                       required:
                       - componentName
                       type: object
                     type: array
                   switchover:
+                    description: With the type Switchover, the components whose primary is to move.
                     items:
                       properties:
                         candidateName:
                           description: "The pod to promote. Default: any ready follower."
                           type: string
                         componentName:
+                          description: The pods' `app.kubernetes.io/component` label.
                           type: string
                         instanceName:
                           description: "The pod that is expected to be the primary now. Default: whichever is."
@@ -3377,12 +3510,13 @@ spec:
                       type: object
                     type: array
                   timeoutSeconds:
-                    description: "Seconds from the first action's start until the work is stopped. Default: 0, no limit."
+                    description: "Seconds until the work is stopped, from when the first component has passed its preconditions. Default: 0, no limit."
                     format: uint64
                     minimum: 0.0
                     type: integer
                   type:
                     default: Custom
+                    description: What is asked for.
                     enum:
                     - Custom
                     - Restart
@@ -3490,7 +3624,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 ab41035390
+    lockstep.dev/written-by: 0.1.0 6778d3131a
   labels:
     app.kubernetes.io/part-of: lockstep
   name: batchrollouts.lockstep.dev
@@ -3533,40 +3667,52 @@ spec:
                 nullable: true
                 properties:
                   opsDefinitionName:
+                    description: The OpsDefinition to run.
                     type: string
                   parameters:
+                    description: The values of its parameters.
                     items:
                       properties:
                         name:
+                          description: The parameter's name.
                           type: string
                         value:
                           default: ""
                           description: Wins over `valueFrom` unless it is empty.
                           type: string
                         valueFrom:
+                          description: Where its value is kept, if not in Git.
                           nullable: true
                           properties:
                             configMapKeyRef:
+                              description: A key of a ConfigMap.
                               nullable: true
                               properties:
                                 key:
+                                  description: The key in it.
                                   type: string
                                 name:
+                                  description: The object's name.
                                   type: string
                                 optional:
+                                  description: Whether it may be missing.
                                   type: boolean
                               required:
                               - key
                               - name
                               type: object
                             secretKeyRef:
+                              description: A key of a Secret. Its value is never shown.
                               nullable: true
                               properties:
                                 key:
+                                  description: The key in it.
                                   type: string
                                 name:
+                                  description: The object's name.
                                   type: string
                                 optional:
+                                  description: Whether it may be missing.
                                   type: boolean
                               required:
                               - key
@@ -3585,40 +3731,52 @@ spec:
                 nullable: true
                 properties:
                   opsDefinitionName:
+                    description: The OpsDefinition to run.
                     type: string
                   parameters:
+                    description: The values of its parameters.
                     items:
                       properties:
                         name:
+                          description: The parameter's name.
                           type: string
                         value:
                           default: ""
                           description: Wins over `valueFrom` unless it is empty.
                           type: string
                         valueFrom:
+                          description: Where its value is kept, if not in Git.
                           nullable: true
                           properties:
                             configMapKeyRef:
+                              description: A key of a ConfigMap.
                               nullable: true
                               properties:
                                 key:
+                                  description: The key in it.
                                   type: string
                                 name:
+                                  description: The object's name.
                                   type: string
                                 optional:
+                                  description: Whether it may be missing.
                                   type: boolean
                               required:
                               - key
                               - name
                               type: object
                             secretKeyRef:
+                              description: A key of a Secret. Its value is never shown.
                               nullable: true
                               properties:
                                 key:
+                                  description: The key in it.
                                   type: string
                                 name:
+                                  description: The object's name.
                                   type: string
                                 optional:
+                                  description: Whether it may be missing.
                                   type: boolean
                               required:
                               - key
@@ -3676,9 +3834,10 @@ spec:
                       nullable: true
                       type: number
                     name:
+                      description: What the status and the record call it.
                       type: string
                     prometheus:
-                      description: It has either `url` or `service`.
+                      description: Where to ask, and what.
                       properties:
                         query:
                           description: PromQL, as a Go template.
@@ -3690,6 +3849,7 @@ spec:
                           nullable: true
                           properties:
                             name:
+                              description: The Secret's name.
                               type: string
                             namespace:
                               description: "Default: that of the object which names it. The GitSync needs the right to read it."
@@ -3703,10 +3863,13 @@ spec:
                           nullable: true
                           properties:
                             name:
+                              description: The Service's name.
                               type: string
                             namespace:
+                              description: The Service's namespace.
                               type: string
                             port:
+                              description: The Service's port.
                               format: uint16
                               maximum: 65535.0
                               minimum: 0.0
@@ -3717,6 +3880,7 @@ spec:
                           - port
                           type: object
                         url:
+                          description: The address of a Prometheus that the daemon can reach.
                           type: string
                       required:
                       - query
@@ -3732,11 +3896,13 @@ spec:
                 minimum: 0.0
                 type: integer
               onFailure:
+                description: What happens to the pods that were updated when a batch fails.
                 enum:
                 - Halt
                 - Rollback
                 type: string
               operationStrategy:
+                description: The sizes of the batches, and what comes between them.
                 properties:
                   batchCount:
                     description: "How many batches of even size. Default: 1."
@@ -3766,16 +3932,20 @@ spec:
                 nullable: true
                 type: integer
               workloadRef:
+                description: The workload whose updates go in batches.
                 properties:
                   apiVersion:
+                    description: It may be left out, since the kind says enough.
                     nullable: true
                     type: string
                   kind:
+                    description: The workload's kind.
                     enum:
                     - StatefulSet
                     - Deployment
                     type: string
                   name:
+                    description: The workload's name, in the same namespace.
                     type: string
                 required:
                 - kind
@@ -3875,7 +4045,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 82af926226
+    lockstep.dev/written-by: 0.1.0 1728ef414c
   labels:
     app.kubernetes.io/part-of: lockstep
   name: moduledeployments.lockstep.dev
@@ -3920,40 +4090,52 @@ spec:
                 nullable: true
                 properties:
                   opsDefinitionName:
+                    description: The OpsDefinition to run.
                     type: string
                   parameters:
+                    description: The values of its parameters.
                     items:
                       properties:
                         name:
+                          description: The parameter's name.
                           type: string
                         value:
                           default: ""
                           description: Wins over `valueFrom` unless it is empty.
                           type: string
                         valueFrom:
+                          description: Where its value is kept, if not in Git.
                           nullable: true
                           properties:
                             configMapKeyRef:
+                              description: A key of a ConfigMap.
                               nullable: true
                               properties:
                                 key:
+                                  description: The key in it.
                                   type: string
                                 name:
+                                  description: The object's name.
                                   type: string
                                 optional:
+                                  description: Whether it may be missing.
                                   type: boolean
                               required:
                               - key
                               - name
                               type: object
                             secretKeyRef:
+                              description: A key of a Secret. Its value is never shown.
                               nullable: true
                               properties:
                                 key:
+                                  description: The key in it.
                                   type: string
                                 name:
+                                  description: The object's name.
                                   type: string
                                 optional:
+                                  description: Whether it may be missing.
                                   type: boolean
                               required:
                               - key
@@ -3968,6 +4150,7 @@ spec:
                 - opsDefinitionName
                 type: object
               baseDeploymentName:
+                description: The Deployment whose pods the module is installed into.
                 type: string
               checks:
                 description: Metrics that must stay within their bounds after each batch.
@@ -4001,9 +4184,10 @@ spec:
                       nullable: true
                       type: number
                     name:
+                      description: What the status and the record call it.
                       type: string
                     prometheus:
-                      description: It has either `url` or `service`.
+                      description: Where to ask, and what.
                       properties:
                         query:
                           description: PromQL, as a Go template.
@@ -4015,6 +4199,7 @@ spec:
                           nullable: true
                           properties:
                             name:
+                              description: The Secret's name.
                               type: string
                             namespace:
                               description: "Default: that of the object which names it. The GitSync needs the right to read it."
@@ -4028,10 +4213,13 @@ spec:
                           nullable: true
                           properties:
                             name:
+                              description: The Service's name.
                               type: string
                             namespace:
+                              description: The Service's namespace.
                               type: string
                             port:
+                              description: The Service's port.
                               format: uint16
                               maximum: 65535.0
                               minimum: 0.0
@@ -4042,6 +4230,7 @@ spec:
                           - port
                           type: object
                         url:
+                          description: The address of a Prometheus that the daemon can reach.
                           type: string
                       required:
                       - query
@@ -4062,11 +4251,13 @@ spec:
                 minimum: 0.0
                 type: integer
               onFailure:
+                description: What happens to the modules that were updated when a batch fails.
                 enum:
                 - Halt
                 - Rollback
                 type: string
               operationStrategy:
+                description: The sizes of the batches, and what comes between them.
                 properties:
                   batchCount:
                     description: "How many batches of even size. Default: 1."
@@ -4090,6 +4281,7 @@ spec:
                     description: Puts a gate after each batch but the last.
                     type: boolean
                   serviceStrategy:
+                    description: The Service that leads to the pods which have the module.
                     properties:
                       enableModuleService:
                         default: false
@@ -4099,6 +4291,7 @@ spec:
                         type: boolean
                       port:
                         default: 0
+                        description: The Service's port.
                         format: uint16
                         maximum: 65535.0
                         minimum: 0.0
@@ -4109,6 +4302,7 @@ spec:
                         x-kubernetes-int-or-string: true
                     type: object
                   upgradePolicy:
+                    description: The order in which the old version goes and the new one comes.
                     enum:
                     - install_then_uninstall
                     - uninstall_then_install
@@ -4136,27 +4330,33 @@ spec:
                 nullable: true
                 type: integer
               schedulingStrategy:
+                description: Which of the base's pods get the module.
                 properties:
                   schedulingPolicy:
                     default: scatter
+                    description: Whether modules are spread over the pods, or packed into few.
                     enum:
                     - scatter
                     - stacking
                     type: string
                 type: object
               template:
+                description: The module to install.
                 properties:
                   spec:
-                    description: One module in one base pod. lockstep makes these.
+                    description: What each installed module is to be.
                     properties:
                       module:
+                        description: The module's jar.
                         properties:
                           name:
+                            description: The name that the jar gives itself.
                             type: string
                           url:
                             description: Where the base pod downloads it from. Changing only this installs nothing again.
                             type: string
                           version:
+                            description: The version that the jar gives itself.
                             type: string
                         required:
                         - name
@@ -4264,7 +4464,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 3694e82445
+    lockstep.dev/written-by: 0.1.0 67ea9b87fb
   labels:
     app.kubernetes.io/part-of: lockstep
   name: modulereplicasets.lockstep.dev
@@ -4307,16 +4507,19 @@ spec:
               template:
                 properties:
                   spec:
-                    description: One module in one base pod. lockstep makes these.
+                    description: What each installed module is to be.
                     properties:
                       module:
+                        description: The module's jar.
                         properties:
                           name:
+                            description: The name that the jar gives itself.
                             type: string
                           url:
                             description: Where the base pod downloads it from. Changing only this installs nothing again.
                             type: string
                           version:
+                            description: The version that the jar gives itself.
                             type: string
                         required:
                         - name
@@ -4344,7 +4547,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 091d0613bd
+    lockstep.dev/written-by: 0.1.0 90dea52036
   labels:
     app.kubernetes.io/part-of: lockstep
   name: modules.lockstep.dev
@@ -4380,13 +4583,16 @@ spec:
             description: One module in one base pod. lockstep makes these.
             properties:
               module:
+                description: The module's jar.
                 properties:
                   name:
+                    description: The name that the jar gives itself.
                     type: string
                   url:
                     description: Where the base pod downloads it from. Changing only this installs nothing again.
                     type: string
                   version:
+                    description: The version that the jar gives itself.
                     type: string
                 required:
                 - name
@@ -4431,7 +4637,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 75379cc8ed
+    lockstep.dev/written-by: 0.1.0 3553f4eb39
   labels:
     app.kubernetes.io/part-of: lockstep
   name: componentdefinitions.lockstep.dev
@@ -4467,13 +4673,16 @@ spec:
                       description: Names code inside KubeBlocks, which lockstep does not have.
                       type: string
                     exec:
+                      description: The command to run.
                       nullable: true
                       properties:
                         args:
+                          description: Further arguments.
                           items:
                             type: string
                           type: array
                         command:
+                          description: The program, and perhaps its first arguments.
                           items:
                             type: string
                           type: array
@@ -4501,14 +4710,17 @@ spec:
                       minimum: 0.0
                       type: integer
                     retryPolicy:
+                      description: How often it is tried again after a failure.
                       properties:
                         maxRetries:
                           default: 0
+                          description: How many more attempts follow the first.
                           format: uint32
                           minimum: 0.0
                           type: integer
                         retryIntervalSeconds:
                           default: 0
+                          description: The pause between two attempts.
                           format: uint64
                           minimum: 0.0
                           type: integer
@@ -4530,9 +4742,11 @@ spec:
                 description: By name, such as `roleProbe` or `memberLeave`.
                 type: object
               roles:
+                description: The roles that a pod can have, such as primary and secondary.
                 items:
                   properties:
                     name:
+                      description: As the role probe prints it.
                       type: string
                     updatePriority:
                       description: The role with the highest is the primary's.
@@ -4549,6 +4763,7 @@ spec:
                 description: The version that the manifests' own images are of.
                 type: string
               systemAccounts:
+                description: The database accounts that `accountProvision` makes.
                 items:
                   description: Its password is in the Secret `<cluster>-<component>-account-<name>`.
                   properties:
@@ -4556,11 +4771,14 @@ spec:
                       description: The image makes this account itself, so `accountProvision` does not.
                       type: boolean
                     name:
+                      description: The account's name.
                       type: string
                     statement:
+                      description: The statements that manage the account.
                       properties:
                         create:
                           default: ""
+                          description: The one that makes it.
                           type: string
                       type: object
                   required:
@@ -4575,8 +4793,10 @@ spec:
                       description: lockstep cannot supply a variable that has one.
                       type: string
                     name:
+                      description: The variable's name.
                       type: string
                     value:
+                      description: Its value.
                       type: string
                     valueFrom:
                       description: A `secretKeyRef`, a `configMapKeyRef` or a `credentialVarRef`.
@@ -4598,7 +4818,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 2aa61c5c1d
+    lockstep.dev/written-by: 0.1.0 0787635403
   labels:
     app.kubernetes.io/part-of: lockstep
   name: componentversions.lockstep.dev
@@ -4630,6 +4850,7 @@ spec:
               actions.
             properties:
               compatibilityRules:
+                description: Which releases go with which ComponentDefinitions.
                 items:
                   properties:
                     compDefs:
@@ -4638,6 +4859,7 @@ spec:
                         type: string
                       type: array
                     releases:
+                      description: The names of the releases.
                       items:
                         type: string
                       type: array
@@ -4647,9 +4869,11 @@ spec:
                   type: object
                 type: array
               releases:
+                description: The versions of the database, each with its images.
                 items:
                   properties:
                     changes:
+                      description: A description, for people.
                       type: string
                     images:
                       additionalProperties:
@@ -4657,8 +4881,10 @@ spec:
                       description: By the name of a container, an init container or a lifecycle action.
                       type: object
                     name:
+                      description: What compatibility rules call it.
                       type: string
                     serviceVersion:
+                      description: The version of the database, which a workload asks for.
                       type: string
                   required:
                   - images

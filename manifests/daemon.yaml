@@ -57,8 +57,8 @@ spec:
         - name: lockstep
           image: lockstep:0.1.0
           command: [lockstep]
-          args: [run, --listen=0.0.0.0:8080, --log-format=json, --cache-dir=/tmp/clones]
-          ports: [{name: http, containerPort: 8080}]
+          args: [run, --listen=0.0.0.0:8080, --log-format=json, --cache-dir=/tmp/clones, --dashboard=0.0.0.0:8443, --dashboard-secret=lockstep-dashboard]
+          ports: [{name: http, containerPort: 8080}, {name: dashboard, containerPort: 8443}]
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2
@@ -85,10 +85,10 @@ spec:
   selector:
     matchLabels: {app.kubernetes.io/name: lockstep}
 ---
-# Metrics and webhooks. An Ingress should expose only /webhook.
+# Of the port http, with metrics and webhooks, an Ingress should expose only /webhook.
 apiVersion: v1
 kind: Service
 metadata: {name: lockstep, namespace: lockstep}
 spec:
   selector: {app.kubernetes.io/name: lockstep}
-  ports: [{name: http, port: 8080}]
+  ports: [{name: http, port: 8080}, {name: dashboard, port: 8443, appProtocol: https}]

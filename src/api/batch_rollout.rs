@@ -15,7 +15,9 @@ use serde::{Deserialize, Serialize};
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct BatchRolloutSpec {
+    /// The workload whose updates go in batches.
     pub workload_ref: WorkloadRef,
+    /// The sizes of the batches, and what comes between them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub operation_strategy: OperationStrategy,
     /// Changing this in Git to the batch just done opens that batch's gate.
@@ -33,6 +35,7 @@ pub struct BatchRolloutSpec {
     /// Seconds that one batch may take. Default: 600.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress_deadline_seconds: Option<u64>,
+    /// What happens to the pods that were updated when a batch fails.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_failure: OnFailure,
 }
@@ -57,9 +60,12 @@ impl BatchRolloutSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadRef {
+    /// It may be left out, since the kind says enough.
     #[serde(default, skip_serializing_if = "is_default")]
     pub api_version: Option<String>,
+    /// The workload's kind.
     pub kind: WorkloadKind,
+    /// The workload's name, in the same namespace.
     pub name: String,
 }
 
@@ -92,7 +98,9 @@ pub struct OperationStrategy {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AfterBatch {
+    /// The OpsDefinition to run.
     pub ops_definition_name: String,
+    /// The values of its parameters.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters: Vec<Parameter>,
 }
@@ -100,7 +108,9 @@ pub struct AfterBatch {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct BeforeRollout {
+    /// The OpsDefinition to run.
     pub ops_definition_name: String,
+    /// The values of its parameters.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters: Vec<Parameter>,
     /// It is left out if one of that definition has succeeded on the workload within this many seconds.

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Check {
+    /// What the status and the record call it.
     pub name: String,
+    /// Where to ask, and what.
     pub prometheus: Prometheus,
     /// No series may be above this.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -31,6 +33,7 @@ pub struct Check {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Prometheus {
+    /// The address of a Prometheus that the daemon can reach.
     #[serde(default, skip_serializing_if = "is_default")]
     pub url: String,
     /// Reached through the API server.
@@ -45,8 +48,11 @@ pub struct Prometheus {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ServicePort {
+    /// The Service's namespace.
     pub namespace: String,
+    /// The Service's name.
     pub name: String,
+    /// The Service's port.
     pub port: u16,
 }
 

@@ -22,6 +22,7 @@ pub struct ClusterRef {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct ClusterSecret {
+    /// The Secret's name.
     pub name: String,
     /// Default: the GitSync's.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -36,8 +37,10 @@ pub struct ClusterSecret {
 pub struct ArgoCluster {
     /// Where the Secrets are.
     pub namespace: String,
+    /// The address of the cluster's API server.
     #[serde(skip_serializing_if = "is_default")]
     pub server: String,
+    /// The cluster's name in Argo CD.
     #[serde(skip_serializing_if = "is_default")]
     pub name: String,
 }

@@ -17,11 +17,13 @@ pub struct ComponentDefinitionSpec {
     /// The version that the manifests' own images are of.
     #[serde(default, skip_serializing_if = "is_default")]
     pub service_version: String,
+    /// The roles that a pod can have, such as primary and secondary.
     #[serde(default, skip_serializing_if = "is_default")]
     pub roles: Vec<Role>,
     /// Variables for every action.
     #[serde(default, skip_serializing_if = "is_default")]
     pub vars: Vec<DefinedVar>,
+    /// The database accounts that `accountProvision` makes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub system_accounts: Vec<SystemAccount>,
     /// By name, such as `roleProbe` or `memberLeave`.
@@ -32,6 +34,7 @@ pub struct ComponentDefinitionSpec {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Role {
+    /// As the role probe prints it.
     pub name: String,
     /// The role with the highest is the primary's.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -44,7 +47,9 @@ pub struct Role {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct DefinedVar {
+    /// The variable's name.
     pub name: String,
+    /// Its value.
     #[serde(default, skip_serializing_if = "is_default")]
     pub value: String,
     /// A `secretKeyRef`, a `configMapKeyRef` or a `credentialVarRef`.
@@ -66,10 +71,12 @@ impl DefinedVar {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SystemAccount {
+    /// The account's name.
     pub name: String,
     /// The image makes this account itself, so `accountProvision` does not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub init_account: bool,
+    /// The statements that manage the account.
     #[serde(default, skip_serializing_if = "is_default")]
     pub statement: Statement,
 }
@@ -77,12 +84,14 @@ pub struct SystemAccount {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Statement {
+    /// The one that makes it.
     pub create: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LifecycleAction {
+    /// The command to run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exec: Option<LifecycleExec>,
     /// Names code inside KubeBlocks, which lockstep does not have.
@@ -97,6 +106,7 @@ pub struct LifecycleAction {
     /// Default, and 0: 30. Below 0: no limit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout_seconds: i64,
+    /// How often it is tried again after a failure.
     #[serde(default, skip_serializing_if = "is_default")]
     pub retry_policy: RetryPolicy,
     /// For `roleProbe`. Default, and 0: 10.
@@ -121,8 +131,10 @@ pub struct LifecycleExec {
     /// The container whose variables and mounts the action gets. Default: the first.
     #[serde(default, skip_serializing_if = "is_default")]
     pub container: String,
+    /// The program, and perhaps its first arguments.
     #[serde(default, skip_serializing_if = "is_default")]
     pub command: Vec<String>,
+    /// Further arguments.
     #[serde(default, skip_serializing_if = "is_default")]
     pub args: Vec<String>,
     /// As a container's.
@@ -143,7 +155,9 @@ pub enum TargetSelector {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RetryPolicy {
+    /// How many more attempts follow the first.
     pub max_retries: u32,
+    /// The pause between two attempts.
     pub retry_interval_seconds: u64,
 }
 
@@ -157,7 +171,9 @@ pub struct RetryPolicy {
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct ComponentVersionSpec {
+    /// Which releases go with which ComponentDefinitions.
     pub compatibility_rules: Vec<CompatibilityRule>,
+    /// The versions of the database, each with its images.
     pub releases: Vec<VersionRelease>,
 }
 
@@ -166,15 +182,19 @@ pub struct ComponentVersionSpec {
 pub struct CompatibilityRule {
     /// Names, prefixes or regular expressions of ComponentDefinitions.
     pub comp_defs: Vec<String>,
+    /// The names of the releases.
     pub releases: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VersionRelease {
+    /// What compatibility rules call it.
     pub name: String,
+    /// A description, for people.
     #[serde(default, skip_serializing_if = "is_default")]
     pub changes: String,
+    /// The version of the database, which a workload asks for.
     pub service_version: String,
     /// By the name of a container, an init container or a lifecycle action.
     pub images: BTreeMap<String, String>,

@@ -62,8 +62,10 @@ pub struct GitSyncSpec {
     /// A Secret of this namespace with the repository's credentials.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret_ref: Option<SecretRef>,
+    /// How to build the folder, if it is a Helm chart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub helm: HelmSettings,
+    /// How to read files that sops has encrypted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub decryption: Option<Decryption>,
     /// Makes the target namespace if it is missing.
@@ -99,8 +101,10 @@ pub struct GitSyncSpec {
     /// Health rules for custom resources.
     #[serde(default, skip_serializing_if = "is_default")]
     pub health_checks: Vec<HealthCheck>,
+    /// Where pull requests are planned and reported.
     #[serde(default, skip_serializing_if = "is_default")]
     pub forge: Option<ForgeSpec>,
+    /// What a commit must have, and when it may start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub policy: Policy,
     /// Pushes the records to `refs/notes/lockstep/<name>`.
@@ -110,6 +114,7 @@ pub struct GitSyncSpec {
     /// If it is set and there are notes, older ones are kept only there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep_records: Option<u64>,
+    /// A webhook that is told of halts, gates and completions.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notify: Option<Notifications>,
 }
@@ -117,6 +122,7 @@ pub struct GitSyncSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SecretRef {
+    /// The Secret's name.
     pub name: String,
     /// Default: that of the object which names it. The GitSync needs the right to read it.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -157,12 +163,15 @@ pub struct HelmSettings {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct IgnoredFields {
+    /// The objects' API group.
     #[serde(default, skip_serializing_if = "is_default")]
     pub group: String,
     /// This and `group` may be `*`.
     pub kind: String,
+    /// Only the objects of this name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub name: String,
+    /// Only the objects in this namespace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub namespace: String,
     /// Only the objects of this release, as `namespace/name`.
@@ -191,6 +200,7 @@ impl IgnoredFields {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Dependency {
+    /// The other GitSync's name.
     pub name: String,
     /// Default: this GitSync's.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -211,15 +221,21 @@ pub struct HealthCheck {
     /// Default: any.
     #[serde(default, skip_serializing_if = "is_default")]
     pub group: String,
+    /// The kind of the objects that the rule is for.
     pub kind: String,
+    /// As the annotation `lockstep.dev/healthy-when`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub healthy_when: String,
+    /// As the annotation `lockstep.dev/failed-when`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed_when: String,
+    /// A CEL expression, as in Flux, that holds while the object is on its way.
     #[serde(default, skip_serializing_if = "is_default")]
     pub in_progress: String,
+    /// A CEL expression that holds once it has failed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failed: String,
+    /// A CEL expression that holds once it is healthy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub current: String,
 }
@@ -265,6 +281,8 @@ pub struct GitSyncStatus {
     pub pins: Vec<String>,
     /// Objects that differ from Git and are not repaired, with the reason.
     pub drift: Vec<String>,
+    /// Objects that have broken down since their commit, with the cause.
+    pub stuck: Vec<String>,
     /// Its OpsSchedules, up to 50, those that fail first.
     pub schedules: Vec<ScheduleStanding>,
     /// The sequence number of the newest CommitRecord.

@@ -41,6 +41,7 @@ pub struct GitSyncSetSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Stage {
+    /// What the status and the records call it.
     pub name: String,
     /// An empty one selects all that are left.
     pub selector: LabelSelector,

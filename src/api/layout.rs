@@ -62,9 +62,13 @@ pub struct Top {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Awaited {
+    /// The object's API version.
     pub api_version: String,
+    /// The object's kind.
     pub kind: String,
+    /// The object's namespace.
     pub namespace: String,
+    /// The object's name.
     pub name: String,
 }
 

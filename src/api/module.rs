@@ -17,13 +17,17 @@ use serde::{Deserialize, Serialize};
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct ModuleDeploymentSpec {
+    /// The Deployment whose pods the module is installed into.
     pub base_deployment_name: String,
+    /// The module to install.
     pub template: ModuleTemplate,
     /// -1 is one for each pod of the base.
     #[serde(default)]
     pub replicas: i32,
+    /// The sizes of the batches, and what comes between them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub operation_strategy: ModuleStrategy,
+    /// Which of the base's pods get the module.
     #[serde(default, skip_serializing_if = "is_default")]
     pub scheduling_strategy: SchedulingStrategy,
     /// Changing this in Git to the batch just done opens that batch's gate.
@@ -38,6 +42,7 @@ pub struct ModuleDeploymentSpec {
     /// Seconds that one batch may take. Default: 600.
     #[serde(default, skip_serializing_if = "is_default")]
     pub progress_deadline_seconds: Option<u64>,
+    /// What happens to the modules that were updated when a batch fails.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_failure: OnFailure,
     /// Seconds that a module must be active to count.
@@ -81,6 +86,7 @@ impl ModuleDeploymentSpec {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModuleTemplate {
+    /// What each installed module is to be.
     pub spec: ModuleSpec,
 }
 
@@ -93,12 +99,15 @@ pub struct ModuleTemplate {
 #[kube(printcolumn = r#"{"name": "Status", "type": "string", "jsonPath": ".status.status"}"#)]
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 pub struct ModuleSpec {
+    /// The module's jar.
     pub module: ModuleInfo,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ModuleInfo {
+    /// The name that the jar gives itself.
     pub name: String,
+    /// The version that the jar gives itself.
     pub version: String,
     /// Where the base pod downloads it from. Changing only this installs nothing again.
     pub url: String,
@@ -167,8 +176,10 @@ pub struct ModuleStrategy {
     /// How many modules of a batch are replaced at once. Default, and 0: all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_unavailable: Option<Amount>,
+    /// The order in which the old version goes and the new one comes.
     #[serde(default, skip_serializing_if = "is_default")]
     pub upgrade_policy: UpgradePolicy,
+    /// The Service that leads to the pods which have the module.
     #[serde(default, skip_serializing_if = "is_default")]
     pub service_strategy: ServiceStrategy,
 }
@@ -189,6 +200,7 @@ pub enum UpgradePolicy {
 pub struct ServiceStrategy {
     /// Makes a NodePort Service `<module>-service` for the pods in which the module is active.
     pub enable_module_service: bool,
+    /// The Service's port.
     pub port: u16,
     /// A number or a port's name. Default: `port`.
     #[serde(skip_serializing_if = "is_default")]
@@ -198,6 +210,7 @@ pub struct ServiceStrategy {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SchedulingStrategy {
+    /// Whether modules are spread over the pods, or packed into few.
     pub scheduling_policy: SchedulingPolicy,
 }
 

@@ -14,15 +14,19 @@ use std::collections::BTreeMap;
 #[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct OpsDefinitionSpec {
+    /// What must hold before the first action starts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pre_conditions: Vec<PreCondition>,
     /// Ways to choose target pods and to take variables from them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_info_extractors: Vec<Extractor>,
+    /// What the actions need to know of each kind of component.
     #[serde(default, skip_serializing_if = "is_default")]
     pub component_infos: Vec<ComponentInfo>,
+    /// The parameters that a request may give.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters_schema: Option<ParametersSchema>,
+    /// The work to do, in order.
     pub actions: Vec<OpsAction>,
 }
 
@@ -39,6 +43,7 @@ impl OpsDefinitionSpec {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PreCondition {
+    /// The condition.
     pub rule: Rule,
 }
 
@@ -46,6 +51,7 @@ pub struct PreCondition {
 pub struct Rule {
     /// A Go template over `.cluster`, `.component` and `.parameters`. It passes only on `true`.
     pub expression: String,
+    /// What is shown while it does not hold.
     #[serde(default, skip_serializing_if = "is_default")]
     pub message: String,
 }
@@ -53,9 +59,12 @@ pub struct Rule {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Extractor {
+    /// What an action calls it.
     pub name: String,
+    /// Which of the component's pods it picks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_selector: PodSelector,
+    /// Variables for the action, with values from the picked pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: Vec<ExtractedVar>,
     /// Volumes of the target pod to mount into a workload action, which then runs on the same node.
@@ -66,10 +75,14 @@ pub struct Extractor {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VolumeMount {
+    /// The name of the picked pod's volume.
     pub name: String,
+    /// Where the action sees it.
     pub mount_path: String,
+    /// Only this folder of the volume.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sub_path: String,
+    /// Keeps the action from writing to it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub read_only: bool,
 }
@@ -80,8 +93,10 @@ pub struct PodSelector {
     /// Only pods with this value of the label `kubeblocks.io/role`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub role: String,
+    /// Whether the action is for one of the pods that match, or for each.
     #[serde(default, skip_serializing_if = "is_default")]
     pub multi_pod_selection_policy: Selection,
+    /// Whether a pod has to be ready.
     #[serde(default, skip_serializing_if = "is_default")]
     pub availability: Availability,
 }
@@ -104,18 +119,22 @@ pub enum Availability {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ExtractedVar {
+    /// The variable's name.
     pub name: String,
     /// Leaves the variable out, instead of failing, where the pod lacks it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,
+    /// Where its value comes from.
     pub value_from: VarSource,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct VarSource {
+    /// A variable of one of the pod's containers.
     #[serde(default, skip_serializing_if = "is_default")]
     pub env_ref: Option<EnvRef>,
+    /// A field of the pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub field_path: Option<FieldPath>,
 }
@@ -123,6 +142,7 @@ pub struct VarSource {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EnvRef {
+    /// The name of that variable.
     pub env_name: String,
     /// Default: the first container.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -141,10 +161,13 @@ pub struct FieldPath {
 pub struct ComponentInfo {
     /// A name, a prefix or a regular expression.
     pub component_definition_name: String,
+    /// The account whose name and password the actions get.
     #[serde(default, skip_serializing_if = "is_default")]
     pub account_name: String,
+    /// The Service whose address the actions get.
     #[serde(default, skip_serializing_if = "is_default")]
     pub service_name: String,
+    /// Other images for the actions, by the version of the database.
     #[serde(default, skip_serializing_if = "is_default")]
     pub image_mappings: Vec<ImageMapping>,
 }
@@ -152,6 +175,7 @@ pub struct ComponentInfo {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ImageMapping {
+    /// The versions that it is for.
     pub service_versions: Vec<String>,
     /// Images by container name.
     pub images: BTreeMap<String, String>,
@@ -159,6 +183,7 @@ pub struct ImageMapping {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ParametersSchema {
+    /// An OpenAPI schema of an object, with a property for each parameter.
     #[serde(rename = "openAPIV3Schema")]
     #[schemars(schema_with = "any_object")]
     pub schema: Value,
@@ -168,16 +193,21 @@ pub struct ParametersSchema {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct OpsAction {
+    /// What the status and the record call it.
     pub name: String,
+    /// Whether the operation goes on if this action fails.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure_policy: FailurePolicy,
     /// The parameters that the action receives. Default: all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters: Option<Vec<String>>,
+    /// Runs a Job or a Pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub workload: Option<WorkloadAction>,
+    /// Runs a command in a pod of the component.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exec: Option<ExecAction>,
+    /// Patches an object, and waits for the result.
     #[serde(default, skip_serializing_if = "is_default")]
     pub resource_modifier: Option<ResourceModifier>,
 }
@@ -204,13 +234,16 @@ pub enum FailurePolicy {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct WorkloadAction {
+    /// What is made to run it.
     #[serde(rename = "type")]
     pub kind: WorkloadType,
+    /// The extractor that picks the pods which it is about.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_info_extractor_name: String,
     /// How many times a failure is tried again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backoff_limit: u32,
+    /// The pod to run, as in a Job's template.
     #[schemars(schema_with = "any_object")]
     pub pod_spec: Value,
 }
@@ -230,6 +263,7 @@ pub struct ExecAction {
     /// How many times a failure is tried again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub backoff_limit: u32,
+    /// The program and its arguments.
     pub command: Vec<String>,
     /// Default: the first container.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -239,8 +273,11 @@ pub struct ExecAction {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceModifier {
+    /// The object to patch.
     pub resource: ResourceRef,
+    /// The changes, as a JSON Patch.
     pub json_patches: Vec<PatchOperation>,
+    /// How to tell that the change has taken effect.
     #[serde(default, skip_serializing_if = "is_default")]
     pub completion_probe: Option<CompletionProbe>,
 }
@@ -248,9 +285,12 @@ pub struct ResourceModifier {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ResourceRef {
+    /// The object's API group.
     #[serde(default, skip_serializing_if = "is_default")]
     pub api_group: String,
+    /// The object's kind.
     pub kind: String,
+    /// The object's name.
     pub name: String,
 }
 
@@ -263,8 +303,11 @@ impl ResourceRef {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct PatchOperation {
+    /// What to do at the path.
     pub op: PatchVerb,
+    /// A JSON Pointer.
     pub path: String,
+    /// The value to write.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "any_value")]
     pub value: Value,
@@ -290,13 +333,16 @@ pub struct CompletionProbe {
     /// Default: 60.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout_seconds: Option<u64>,
+    /// Templates that are tried on the object.
     pub match_expressions: MatchExpressions,
 }
 
 /// Go templates over the patched object.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct MatchExpressions {
+    /// The action has succeeded once this gives `true`.
     pub success: String,
+    /// It has failed once this gives `true`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: String,
 }

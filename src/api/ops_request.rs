@@ -19,12 +19,16 @@ use std::collections::BTreeMap;
 pub struct OpsRequestSpec {
     /// The pods' `app.kubernetes.io/instance` label.
     pub cluster_name: String,
+    /// What is asked for.
     #[serde(rename = "type", default)]
     pub kind: RequestType,
+    /// With the type Custom, the definition to run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub custom: Option<CustomOps>,
+    /// With the type Restart, the components to restart.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restart: Vec<Restart>,
+    /// With the type Switchover, the components whose primary is to move.
     #[serde(default, skip_serializing_if = "is_default")]
     pub switchover: Vec<Switchover>,
     /// Seconds to wait for the preconditions. Default: 0, which fails at once.
@@ -33,7 +37,7 @@ pub struct OpsRequestSpec {
     /// Skips the preconditions.
     #[serde(default, skip_serializing_if = "is_default")]
     pub force: bool,
-    /// Seconds from the first action's start until the work is stopped. Default: 0, no limit.
+    /// Seconds until the work is stopped, from when the first component has passed its preconditions. Default: 0, no limit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub timeout_seconds: u64,
     /// The request lapses unless it has started by then.
@@ -75,6 +79,7 @@ pub enum RequestType {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CustomOps {
+    /// The OpsDefinition to run.
     pub ops_definition_name: String,
     /// For workload actions. Default: the action's own, else the component's.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -82,13 +87,16 @@ pub struct CustomOps {
     /// Default, and 0: all at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_concurrent_components: Option<Amount>,
+    /// The components to run it on.
     pub components: Vec<CustomComponent>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CustomComponent {
+    /// The pods' `app.kubernetes.io/component` label.
     pub component_name: String,
+    /// The values of the definition's parameters.
     #[serde(default, skip_serializing_if = "is_default")]
     pub parameters: Vec<Parameter>,
 }
@@ -96,10 +104,12 @@ pub struct CustomComponent {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Parameter {
+    /// The parameter's name.
     pub name: String,
     /// Wins over `valueFrom` unless it is empty.
     #[serde(default)]
     pub value: String,
+    /// Where its value is kept, if not in Git.
     #[serde(default, skip_serializing_if = "is_default")]
     pub value_from: Option<ValueFrom>,
 }
@@ -107,16 +117,21 @@ pub struct Parameter {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ValueFrom {
+    /// A key of a Secret. Its value is never shown.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret_key_ref: Option<KeyRef>,
+    /// A key of a ConfigMap.
     #[serde(default, skip_serializing_if = "is_default")]
     pub config_map_key_ref: Option<KeyRef>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct KeyRef {
+    /// The object's name.
     pub name: String,
+    /// The key in it.
     pub key: String,
+    /// Whether it may be missing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub optional: bool,
 }
@@ -124,12 +139,14 @@ pub struct KeyRef {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Restart {
+    /// The pods' `app.kubernetes.io/component` label.
     pub component_name: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Switchover {
+    /// The pods' `app.kubernetes.io/component` label.
     pub component_name: String,
     /// The pod that is expected to be the primary now. Default: whichever is.
     #[serde(default, skip_serializing_if = "is_default")]

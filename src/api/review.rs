@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ForgeSpec {
+    /// Which forge it is.
     pub kind: ForgeKind,
     /// A Secret with `token` or a GitHub App's keys, `webhookSecret`, or both. Default: the repository's.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -19,6 +20,10 @@ pub struct ForgeSpec {
     /// As `owner/name`. Default: from `repo`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub project: Option<String>,
+    /// What its statuses and comments go by, for GitSyncs of one repository that have the same name. Default: the GitSync's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(regex(pattern = r"^[a-z0-9][a-z0-9.-]{0,62}$"))]
+    pub name: Option<String>,
     /// Also plans pull requests from forks, which shows their authors what the GitSync may read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub plan_forks: bool,
@@ -29,7 +34,7 @@ pub struct ForgeSpec {
 
 impl ForgeSpec {
     pub fn of(kind: ForgeKind) -> Self {
-        Self { kind, secret_ref: None, url: None, project: None, plan_forks: false, commands: false }
+        Self { kind, secret_ref: None, url: None, project: None, name: None, plan_forks: false, commands: false }
     }
 }
 

@@ -215,7 +215,11 @@ pub enum Command {
     /// Print the script that completes commands in a shell
     Completions { shell: clap_complete::Shell },
     /// Print a JSON Schema of lockstep's kinds, for editors
-    Schema,
+    Schema {
+        /// Print the field reference instead
+        #[arg(long)]
+        markdown: bool,
+    },
 }
 
 #[derive(Subcommand)]

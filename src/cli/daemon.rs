@@ -7,10 +7,10 @@ use super::surroundings::Surroundings;
 use super::{Exit, Result, Stop, print};
 use crate::destination::Resource;
 use crate::forge::Forges;
-use crate::reconcile::{self, Serving};
+use crate::reconcile::{self, Roster, Serving, Settings};
 use crate::source::network::{self, Network};
 use crate::source::private;
-use crate::web::{Dashboard, Endpoints, Metrics};
+use crate::web::{Dashboard, Endpoints, Gate, Metrics, tls};
 use kube::ResourceExt;
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -20,29 +20,46 @@ use tokio_util::sync::CancellationToken;
 
 const DASHBOARD: &str = "127.0.0.1:7575";
 
-/// Returns the address, which has the real port.
-async fn listen(
-    address: impl tokio::net::ToSocketAddrs + std::fmt::Display,
-    routes: axum::Router,
-) -> Result<SocketAddr> {
-    let listener = TcpListener::bind(&address)
-        .await
-        .map_err(|error| Stop::failed(format!("cannot listen on {address}: {error}")))?;
-    let address = listener.local_addr()?;
-    tokio::spawn(axum::serve(listener, routes).into_future());
+/// Returns the address too, which has the real port.
+async fn bind(address: impl tokio::net::ToSocketAddrs + std::fmt::Display) -> Result<(TcpListener, SocketAddr)> {
+    let bound = TcpListener::bind(&address).await;
+    let socket = bound.map_err(|error| Stop::failed(format!("cannot listen on {address}: {error}")))?;
+    let address = socket.local_addr()?;
+    Ok((socket, address))
+}
+
+async fn listen(address: SocketAddr, routes: axum::Router) -> Result<SocketAddr> {
+    let (socket, address) = bind(address).await?;
+    tokio::spawn(axum::serve(socket, routes).into_future());
     Ok(address)
 }
 
+async fn serve_dashboard(session: &Session, settings: &Settings, flags: &Daemon) -> Result<()> {
+    let (socket, address) = match bind(flags.dashboard.map_or(DASHBOARD.into(), |it| it.to_string())).await {
+        // Another daemon on this machine has the usual port.
+        Err(Stop(_, cause)) if flags.dashboard.is_none() => {
+            tracing::info!(cause, "there is no dashboard");
+            return Ok(());
+        }
+        bound => bound?,
+    };
+    let secret = flags.dashboard_secret.as_ref().map(|name| Resource::SECRET.at(&session.namespace, name));
+    let identity = tls::Identity::follow(session.cluster.clone(), secret);
+    let dashboard = Dashboard {
+        here: session.home.clone(),
+        namespace: session.namespace.clone(),
+        serving: settings.serving.clone(),
+        roster: settings.roster.clone(),
+        gate: Gate::with_sign_in(session.anonymous()?, identity.clone()),
+    };
+    tokio::spawn(axum::serve(tls::Listener::new(socket, identity), dashboard.routes()).into_future());
+    tracing::info!("the dashboard is at https://{address}/");
+    Ok(())
+}
+
 pub async fn run(global: &Global, name: Option<String>, source: &Source, flags: Daemon) -> Result<Exit> {
-    let network = Arc::new(Network::allowing(flags.tenants.allow_host));
+    let network = Arc::new(Network::allowing(flags.tenants.allow_host.clone()));
     let session = &Session::within(global, network.clone()).await?;
-    let given_token = std::env::var("LOCKSTEP_DASHBOARD_TOKEN")
-        .ok()
-        .map(|token| token.trim().to_string())
-        .filter(|token| !token.is_empty());
-    if flags.dashboard.is_some_and(|address| !address.ip().is_loopback()) && given_token.is_none() {
-        return Err(Stop(Exit::Usage, "a dashboard that others can reach needs LOCKSTEP_DASHBOARD_TOKEN".into()));
-    }
     let (stop, cluster, metrics) =
         (on_signal()?, session.cluster.clone(), flags.listen.map(|_| Metrics::new()).transpose()?.map(Arc::new));
     if name.is_none() {
@@ -55,10 +72,13 @@ pub async fn run(global: &Global, name: Option<String>, source: &Source, flags: 
     let (forges, name) = (Arc::new(Forges::new(network.clone())), name.filter(|_| set.is_none()));
     let serving = match (&set, name.clone()) {
         (Some(set), _) => Serving::Set(set.name_any()),
-        (_, name) => name.map_or(Serving::All(flags.selector.unwrap_or_default()), Serving::One),
+        (_, Some(name)) => Serving::One(name),
+        _ => {
+            Serving::All { selector: flags.selector.clone().unwrap_or_default(), namespaces: flags.namespaces.clone() }
+        }
     };
     let surroundings = Surroundings::of_daemon(network, forges.clone(), metrics.clone());
-    let settings = surroundings.settings(session, serving.clone(), &flags.lease);
+    let settings = surroundings.settings(session, serving, &flags.lease);
     if let Some((address, metrics)) = flags.listen.zip(metrics) {
         let address = listen(
             address,
@@ -68,19 +88,7 @@ pub async fn run(global: &Global, name: Option<String>, source: &Source, flags: 
         tracing::info!("probes, metrics and webhooks are at http://{address}/");
     }
     if !flags.no_dashboard {
-        let namespace = if name.is_some() || set.is_some() { session.namespace.clone() } else { String::new() };
-        let token = given_token.clone().map_or_else(private::token, Ok)?;
-        // A token that the operator chose outlives this process, so it stays out of the log.
-        let user = if given_token.is_some() { String::new() } else { user_with(&token) };
-        let routes =
-            Dashboard { here: session.home.clone(), namespace, serving, home: Some(session.namespace.clone()), token }
-                .routes();
-        match listen(flags.dashboard.map_or(DASHBOARD.into(), |address| address.to_string()), routes).await {
-            Ok(address) => tracing::info!("the dashboard is at http://{user}{address}/"),
-            // Another daemon on this machine has the usual port.
-            Err(Stop(_, cause)) if flags.dashboard.is_none() => tracing::info!(cause, "there is no dashboard"),
-            Err(stop) => return Err(stop),
-        }
+        serve_dashboard(session, &settings, &flags).await?;
     }
     stop.run_until_cancelled(declare(session, name.as_deref(), source, |message| tracing::warn!(message)))
         .await
@@ -104,13 +112,15 @@ pub async fn ui(session: &Session, name: Option<String>, has_namespace: bool, po
         Some(name) => session.git_sync(name).await.map(|_| format!("gitsyncs/{}/{name}", session.namespace))?,
         None => String::new(),
     };
-    let namespace = if sees_all { String::new() } else { session.namespace.clone() };
-    let token = private::token()?;
-    let user = user_with(&token);
-    let routes =
-        Dashboard { here: session.home.clone(), namespace, serving: Serving::All(String::new()), home: None, token }
-            .routes();
-    let url = format!("http://{user}{}/{path}", listen(SocketAddr::from(([127, 0, 0, 1], port)), routes).await?);
+    let (namespace, token, roster) = (session.namespace.clone(), private::token()?, Arc::<Roster>::default());
+    let serving =
+        Serving::All { selector: String::new(), namespaces: Vec::from_iter((!sees_all).then(|| namespace.clone())) };
+    tokio::spawn(roster.clone().keep_current(cluster.clone(), serving.clone(), namespace.clone()));
+    let gate = Gate::with_password(cluster, token.clone());
+    let routes = Dashboard { here: session.home.clone(), namespace, serving, roster, gate }.routes();
+    // Unlike a cookie, a password in the address is sent to no other port.
+    let url =
+        format!("http://lockstep:{token}@{}/{path}", listen(SocketAddr::from(([127, 0, 0, 1], port)), routes).await?);
     print::line(format!("The dashboard is at {url}\nPress Ctrl-C to stop."));
     let opened = opens.then(|| open_in_browser(&url));
     if let Some(Err(error)) = &opened {
@@ -118,11 +128,6 @@ pub async fn ui(session: &Session, name: Option<String>, has_namespace: bool, po
     }
     stop.cancelled().await;
     Ok(Exit::Done)
-}
-
-/// The part of a URL that has a browser give the token. Unlike a cookie, it is then sent to no other port.
-fn user_with(token: &str) -> String {
-    format!("lockstep:{token}@")
 }
 
 /// Every user can read a program's arguments, so the browser gets a page that leads on. It lasts as long as the folder.

@@ -164,7 +164,7 @@ async fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         Command::Ops(Ops::List { output }) => ops::list(&session().await?, &output).await,
         Command::Ops(Ops::New(request)) => ops::new(&request, global).await,
         Command::Install(flags) => install::install(global, &flags).await,
-        Command::Schema => schema::schema(),
+        Command::Schema { markdown } => schema::schema(markdown),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "lockstep", &mut script);

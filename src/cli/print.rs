@@ -11,6 +11,8 @@ use std::fmt::Display;
 use std::io::Write;
 
 /// A reader that has gone away, as `head` does, is no error.
+pub use crate::model::text::plain;
+
 pub fn line(text: impl Display) {
     drop(writeln!(std::io::stdout(), "{text}"));
 }
@@ -39,12 +41,7 @@ pub fn yaml(documents: &[Value]) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Without the characters that would steer a terminal.
-pub fn plain(text: &str) -> String {
-    console::strip_ansi_codes(text).replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
-}
-
-/// The same, for every string in a value.
+/// [`plain`], for every string in a value.
 pub fn tame<T: Serialize + DeserializeOwned>(value: T) -> T {
     fn walk(value: &mut Value) {
         match value {
@@ -199,6 +196,7 @@ pub fn standing(status: &GitSyncStatus) -> Vec<String> {
     });
     section("Schedules:".into(), schedules.collect());
     section("Pinned:".into(), status.pins.clone());
+    section("Stuck:".into(), status.stuck.clone());
     section("Differs from Git:".into(), status.drift.clone());
     let width = status.ways_on.iter().map(|way| way.command.len()).max().unwrap_or(0);
     let ways = status.ways_on.iter().map(|way| {

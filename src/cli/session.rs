@@ -20,6 +20,8 @@ pub struct Session {
     pub home: Home,
     pub namespace: String,
     pub cache: PathBuf,
+    /// The way to the API server, without credentials.
+    server: kube::Config,
 }
 
 async fn config(global: &Global) -> Result<kube::Config> {
@@ -44,10 +46,16 @@ impl Session {
 
     /// `network` says where tenants may go.
     pub async fn within(global: &Global, network: Arc<Network>) -> Result<Self> {
-        let cluster = Cluster::new(config(global).await?)?;
+        let mut server = config(global).await?;
+        let cluster = Cluster::new(server.clone())?;
+        server.auth_info = Default::default();
         let namespace = global.namespace.clone().unwrap_or_else(|| cluster.default_namespace().into());
         let home = Home::new(cluster.clone(), network::permissions(network, global.allow_kubeconfig_programs));
-        Ok(Self { cluster, home, namespace, cache: cache(global) })
+        Ok(Self { cluster, home, namespace, cache: cache(global), server })
+    }
+
+    pub fn anonymous(&self) -> Result<Cluster> {
+        Ok(Cluster::new(self.server.clone())?)
     }
 
     /// A GitSync as a process in its own namespace would run it.

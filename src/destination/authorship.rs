@@ -1,11 +1,13 @@
-//! Whether the name on an intervention can be believed.
+//! Who a client is, what it may do, and whether the name on an intervention can be believed.
 
 use super::client::Cluster;
 use super::error::{Error, Result, Veto};
-use super::resource::Resource;
+use super::resource::{Place, Resource};
 use crate::api;
 use crate::model::Json;
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::PostParams;
+use serde_json::json;
 use std::time::Duration;
 
 const POLICY: &str = "lockstep-interventions";
@@ -16,6 +18,28 @@ impl Cluster {
     pub async fn username(&self) -> Result<String> {
         let review = Resource::SELF_REVIEW.at("", "");
         Ok(self.create(&review, &review.manifest()).await?.text("status.userInfo.username").into())
+    }
+
+    /// The same with one attempt. `None` if it knows no such user.
+    pub async fn identify(&self) -> Result<Option<String>> {
+        let (reviews, options) = (kube::Api::<SelfSubjectReview>::all(self.client.clone()), PostParams::default());
+        let answer = tokio::time::timeout(TIMEOUT, reviews.create(&options, &SelfSubjectReview::default())).await;
+        match answer.map_err(|_| Error::Unavailable("the API server did not answer".into()))? {
+            Err(kube::Error::Api(status)) if matches!(status.code, 401 | 403) => Ok(None),
+            review => Ok(review?.status.and_then(|it| it.user_info?.username).filter(|it| it != "system:anonymous")),
+        }
+    }
+
+    /// Whether this client may do that. The place's namespace or name may be empty, for all.
+    pub async fn may(&self, verb: &str, place: &Place, subresource: &str) -> Result<bool> {
+        let (review, Place { resource, namespace, name }) = (Resource::SELF_ACCESS_REVIEW.at("", ""), place);
+        let mut question = review.manifest();
+        let attributes = json!({
+            "verb": verb, "group": resource.group(), "resource": resource.plural, "subresource": subresource,
+            "namespace": namespace, "name": name,
+        });
+        question.set("spec.resourceAttributes", attributes);
+        Ok(self.create(&review, &question).await?.at("status.allowed") == true)
     }
 
     /// Whether the API server refuses an intervention in a false name. Only a dry run of one shows that: the policy may be

@@ -123,13 +123,24 @@ impl Cluster {
     pub fn acting_as(&self, namespace: &str, service_account: &str) -> Result<Self> {
         let user = http::HeaderValue::try_from(format!("system:serviceaccount:{namespace}:{service_account}"))
             .map_err(|_| Error::refusal("serviceAccountName is not a valid name"))?;
+        Ok(self.sending("Impersonate-User", user, namespace))
+    }
+
+    /// For a client that has no credentials of its own. `None` if the text can be no token.
+    pub fn bearing(&self, token: &str) -> Option<Self> {
+        let mut value = http::HeaderValue::try_from(format!("Bearer {token}")).ok()?;
+        value.set_sensitive(true);
+        Some(self.apart().sending("Authorization", value, self.default_namespace()))
+    }
+
+    fn sending(&self, header: &'static str, value: http::HeaderValue, namespace: &str) -> Self {
         let inner = self.client.clone();
         let service = tower::service_fn(move |mut request: http::Request<kube::client::Body>| {
-            request.headers_mut().insert("Impersonate-User", user.clone());
+            request.headers_mut().insert(header, value.clone());
             let inner = inner.clone();
             async move { inner.send(request).await }
         });
-        Ok(Self { client: kube::Client::new(service, namespace), ..self.clone() })
+        Self { client: kube::Client::new(service, namespace), ..self.clone() }
     }
 
     /// Sends what is about GitSyncs and their sets to `home`, where a tree's children are.
@@ -382,8 +393,15 @@ impl Cluster {
 
     /// The last lines of a container's output. Empty if there is none to be had.
     pub async fn logs(&self, pod: &Place, container: &str) -> String {
+        self.logs_of_run(pod, container, false).await
+    }
+
+    /// With `is_previous`, of the run before the last restart.
+    pub async fn logs_of_run(&self, pod: &Place, container: &str, is_previous: bool) -> String {
         use futures::AsyncReadExt;
-        let path = format!("{}/log?container={}&tailLines=40&limitBytes=1048576", pod.path(), escape(container));
+        let previous = if is_previous { "&previous=true" } else { "" };
+        let path =
+            format!("{}/log?container={}&tailLines=40&limitBytes=1048576{previous}", pod.path(), escape(container));
         let mut bytes = Vec::new();
         let read = async {
             let stream = self.client.request_stream(http::Request::get(path).body(Vec::new()).ok()?).await.ok()?;

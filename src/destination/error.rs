@@ -2,6 +2,7 @@
 
 use crate::model::Flaw;
 use kube::core::Status;
+use kube::runtime::watcher;
 use regex::Regex;
 use std::error::Error as _;
 use std::sync::LazyLock;
@@ -39,12 +40,36 @@ impl From<kube::Error> for Error {
             kube::Error::Api(status) if is_transient(&status) => {
                 Self::Unavailable(format!("the API server answers {}: {}", status.code, status.message.trim()))
             }
-            kube::Error::Api(status) => Self::Refused(Veto::Server(status)),
+            kube::Error::Api(mut status) => {
+                status.message += &missing_rule(&status.message).unwrap_or_default();
+                Self::Refused(Veto::Server(status))
+            }
             // A link to another cluster has said what is wrong already.
             kube::Error::Service(ref cause) if let Some(own) = cause.downcast_ref::<Self>() => own.clone(),
             other => Self::Unavailable(format!("cannot reach the API server: {}", cause_of(&other))),
         }
     }
+}
+
+/// The RBAC rule that would allow what the authorizer has refused in these words.
+fn missing_rule(message: &str) -> Option<String> {
+    const WORDS: &str = r#"cannot (\w+) resource "([^"]+)" in API group "([^"]*)" (?:in the namespace|at the cluster)"#;
+    static REFUSAL: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(WORDS).ok());
+    let (whole, [verb, resource, group]) = REFUSAL.as_ref()?.captures(message)?.extract();
+    let role = if whole.ends_with("cluster") { "ClusterRole" } else { "Role" };
+    let verbs = if matches!(verb, "list" | "watch") { "list, watch" } else { verb };
+    Some(format!(
+        "; add to its {role} the rule {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verbs}]}}"
+    ))
+}
+
+/// The server's words, if it is a lack of rights that fails a watch.
+pub fn refusal_of_watch(error: &watcher::Error) -> Option<String> {
+    use watcher::Error::{InitialListFailed, WatchStartFailed};
+    let (InitialListFailed(kube::Error::Api(status)) | WatchStartFailed(kube::Error::Api(status))) = error else {
+        return None;
+    };
+    (status.code == 403).then(|| Error::from(kube::Error::Api(status.clone())).to_string())
 }
 
 pub(super) fn cause_of(error: &kube::Error) -> String {

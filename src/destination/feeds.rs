@@ -87,6 +87,10 @@ impl Feeds {
         self.unread.is_empty() && self.unwatched.keys().all(|kind| self.failing.contains_key(kind))
     }
 
+    pub fn refusal(&self) -> Option<String> {
+        self.watched.values().find_map(|feed| feed.refusal())
+    }
+
     pub fn next_attempt(&self) -> Option<Instant> {
         self.failing.values().map(|(_, next)| *next).min()
     }

@@ -31,7 +31,7 @@ pub use client::Cluster;
 pub use compare::essence;
 pub use deletion::Clearance;
 pub use discovery::plain_version;
-pub use error::{Error, Result, Veto};
+pub use error::{Error, Result, Veto, refusal_of_watch};
 pub use feeds::Feeds;
 pub use fence::Fence;
 pub use kubeconfig::ALLOWING_FLAG;

@@ -38,6 +38,8 @@ impl Resource {
     pub const STORAGE_CLASS: Self = Self::known("storage.k8s.io/v1", "StorageClass", "storageclasses").cluster_scoped();
     pub const SELF_REVIEW: Self =
         Self::known("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews").cluster_scoped();
+    pub const SELF_ACCESS_REVIEW: Self =
+        Self::known("authorization.k8s.io/v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews").cluster_scoped();
     pub const CRD: Self =
         Self::known("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
             .cluster_scoped();
@@ -117,7 +119,7 @@ pub struct Place {
 }
 
 impl Place {
-    pub(super) fn path(&self) -> String {
+    pub fn path(&self) -> String {
         format!("{}/{}", self.resource.collection(&self.namespace), escape(&self.name))
     }
 

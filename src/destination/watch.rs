@@ -1,6 +1,7 @@
 //! Watches. They carry metadata only, and say when to look: decisions rest on fresh reads.
 
 use super::client::Cluster;
+use super::error::refusal_of_watch;
 use super::resource::{Place, Resource};
 use crate::model::ownership::{self, MANAGED_LABEL};
 use crate::model::{Addition, Digest, Json, Key, View, additions_of, to_json};
@@ -132,6 +133,8 @@ struct Seen {
     hand_work: HashMap<Key, HandWork>,
     /// Whether the first list has ended, well or badly.
     settled: bool,
+    /// Why the watch is not allowed.
+    refusal: Option<String>,
 }
 
 /// What people have done to an object that no repair undoes.
@@ -176,6 +179,10 @@ impl Feed {
         seen.objects.get(key).map(|_| seen.hand_work.get(key).cloned().unwrap_or_default())
     }
 
+    pub fn refusal(&self) -> Option<String> {
+        self.seen.lock().refusal.clone()
+    }
+
     pub fn is_settled(&self) -> bool {
         self.seen.lock().settled
     }
@@ -213,6 +220,9 @@ async fn follow(mut events: Events, resource: Resource, seen: Arc<Locked<Seen>>,
     };
     let mut unlisted = BTreeSet::new();
     while let Some(event) = events.next().await {
+        if !matches!(event, Ok(Event::Init)) {
+            seen.lock().refusal = event.as_ref().err().and_then(refusal_of_watch);
+        }
         match event {
             Ok(Event::Init) => unlisted = seen.lock().objects.keys().cloned().collect(),
             Ok(Event::Apply(object) | Event::InitApply(object)) => {

@@ -7,7 +7,8 @@ use super::Result;
 use super::client::{Comment, Forge, HEADING};
 use super::comment::heading;
 use super::markdown::{Page, code};
-use crate::api::{GitSyncStatus, Intervention, Offer, Request, WayOn};
+use super::statuses::status_name;
+use crate::api::{GitSyncStatus, Intervention, Offer, Request, SET_PREFIX, WayOn};
 use crate::model::{Digest, Time, text};
 use crate::reconcile::Subscription;
 use serde_json::json;
@@ -102,7 +103,7 @@ impl<'a> Hearing<'a> {
 
     fn full_name(&self) -> String {
         let config = &self.subscription.destination.config;
-        format!("{}/{}", config.namespace, config.set_name().unwrap_or(&config.name))
+        format!("{}/{}", config.namespace, status_name(config).trim_start_matches(SET_PREFIX))
     }
 
     /// Its name, if another GitSync could take a command without one as its own.

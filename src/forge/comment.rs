@@ -4,6 +4,7 @@
 use super::Result;
 use super::client::{Forge, HEADING};
 use super::markdown::Page;
+use super::statuses::status_name;
 use crate::destination::Destination;
 use crate::model::Time;
 
@@ -11,7 +12,7 @@ pub const PLAN: &str = "plan";
 const MARKER: &str = "\n\n<!-- section ";
 
 pub fn heading(destination: &Destination) -> String {
-    format!("{HEADING}{}/{} -->", destination.config.namespace, destination.config.name)
+    format!("{HEADING}{}/{} -->", destination.config.namespace, status_name(&destination.config))
 }
 
 /// The body with one section set. If it grows too long, the others shrink to their titles, the plan first.

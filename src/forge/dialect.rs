@@ -90,11 +90,10 @@ pub trait Dialect: Sync {
     }
 
     /// The lists that the verdicts are read from.
-    fn reviews(&self, number: u64) -> Vec<String> {
-        vec![format!("/pulls/{number}/reviews?per_page=100&limit=50")]
-    }
+    fn reviews(&self, number: u64) -> Vec<String>;
 
-    /// Each verdict in order: whose it is, and whether it approves the pull request as it is now.
+    /// Each verdict in order: whose it is, and whether it approves the pull request as it is now. One that was given while it
+    /// was for another branch was of another diff.
     fn verdicts<'a>(&self, lists: &'a [Vec<Value>], pull: &Pull) -> Vec<(&'a Value, bool)>;
 
     /// Whether a review says nothing of its author's rights.
@@ -145,6 +144,11 @@ pub trait Dialect: Sync {
         false
     }
 
+    /// Lists a commit's statuses, those that were replaced too.
+    fn statuses(&self, commit: CommitId) -> String {
+        format!("/commits/{commit}/statuses?per_page=100&limit=50")
+    }
+
     fn pause_between_writes(&self) -> Duration {
         Duration::ZERO
     }
@@ -162,6 +166,10 @@ pub fn commit_id(text: &str) -> Option<CommitId> {
 
 pub fn time_at(object: &Value, path: &str) -> Option<Time> {
     object.text(path).parse().ok().map(Time)
+}
+
+pub fn last_made<'a>(items: impl Iterator<Item = &'a Value>) -> Option<Time> {
+    items.filter_map(|it| time_at(it, "created_at")).max()
 }
 
 pub fn hmac(key: &[u8], body: &[u8]) -> Option<Vec<u8>> {

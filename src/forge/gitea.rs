@@ -1,4 +1,4 @@
-use super::dialect::{Dialect, Pull, header, hmac, is_same};
+use super::dialect::{Dialect, Pull, commit_id, header, hmac, is_same, last_made, time_at};
 use crate::model::{CommitId, Json};
 use crate::source::git::Endpoint;
 use http::HeaderMap;
@@ -29,12 +29,29 @@ impl Dialect for Gitea {
         Some("/pulls?state=closed&sort=recentupdate&limit=50".into())
     }
 
-    fn verdicts<'a>(&self, lists: &'a [Vec<Value>], _: &Pull) -> Vec<(&'a Value, bool)> {
+    fn reviews(&self, number: u64) -> Vec<String> {
+        vec![
+            format!("/pulls/{number}/reviews?limit=50"),
+            format!("/issues/{number}/timeline"),
+            format!("/git/{}", self.head_ref(number)),
+        ]
+    }
+
+    /// It marks a review as stale late or not at all, and the head that it shows follows the branch even after the merge.
+    fn verdicts<'a>(&self, lists: &'a [Vec<Value>], pull: &Pull) -> Vec<(&'a Value, bool)> {
+        let [reviews, timeline, refs] = lists else { return Vec::new() };
+        let head = refs
+            .iter()
+            .find(|it| it["ref"] == self.head_ref(pull.number))
+            .and_then(|it| commit_id(it.text("object.sha")));
+        let retargeted = last_made(timeline.iter().filter(|it| it["type"] == "change_target_branch"));
         let counts = |review: &&Value| matches!(review.text("state"), "APPROVED" | "REQUEST_CHANGES");
         let approves = |it: &Value| {
-            it["state"] == "APPROVED" && it["official"] == true && it["stale"] != true && it["dismissed"] != true
+            (it["state"] == "APPROVED" && it["official"] == true && it["dismissed"] != true)
+                && head.is_some_and(|head| commit_id(it.text("commit_id")) == Some(head))
+                && time_at(it, "submitted_at") > retargeted
         };
-        lists.iter().flatten().filter(counts).map(|review| (&review["user"], approves(review))).collect()
+        reviews.iter().filter(counts).map(|review| (&review["user"], approves(review))).collect()
     }
 
     fn is_authentic(&self, headers: &HeaderMap, body: &[u8], secret: &str) -> bool {

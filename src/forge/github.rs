@@ -1,4 +1,4 @@
-use super::dialect::{Dialect, Pull, commit_id, header, hmac, is_same};
+use super::dialect::{Dialect, Pull, commit_id, header, hmac, is_same, last_made, time_at};
 use crate::model::text::escape;
 use crate::model::{CommitId, Json};
 use crate::source::git::Endpoint;
@@ -36,12 +36,22 @@ impl Dialect for GitHub {
         Some(format!("/git/matching-refs/heads/gh-readonly-queue/{}/pr-", branch.join("/")))
     }
 
+    fn reviews(&self, number: u64) -> Vec<String> {
+        vec![format!("/pulls/{number}/reviews?per_page=100"), format!("/issues/{number}/timeline?per_page=100")]
+    }
+
     fn verdicts<'a>(&self, lists: &'a [Vec<Value>], pull: &Pull) -> Vec<(&'a Value, bool)> {
+        let [reviews, timeline] = lists else { return Vec::new() };
+        let is_retargeting =
+            |it: &&Value| matches!(it.text("event"), "base_ref_changed" | "automatic_base_change_succeeded");
+        let retargeted = last_made(timeline.iter().filter(is_retargeting));
         let counts = |review: &&Value| matches!(review.text("state"), "APPROVED" | "CHANGES_REQUESTED" | "DISMISSED");
         let approves = |it: &Value| {
-            it["state"] == "APPROVED" && pull.head.is_some() && commit_id(it.text("commit_id")) == pull.head
+            it["state"] == "APPROVED"
+                && pull.head.is_some_and(|head| commit_id(it.text("commit_id")) == Some(head))
+                && time_at(it, "submitted_at") > retargeted
         };
-        lists.iter().flatten().filter(counts).map(|review| (&review["user"], approves(review))).collect()
+        reviews.iter().filter(counts).map(|review| (&review["user"], approves(review))).collect()
     }
 
     /// `author_association` counts members who may only read, and hides those whose membership is private.

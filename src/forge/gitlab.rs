@@ -1,4 +1,4 @@
-use super::dialect::{Dialect, Pull, State, Status, commit_id, header, hmac, is_same, time_at};
+use super::dialect::{Dialect, Pull, State, Status, commit_id, header, hmac, is_same, last_made, time_at};
 use crate::model::text::escape;
 use crate::model::{CommitId, Json};
 use crate::source::git::Endpoint;
@@ -80,6 +80,8 @@ impl Dialect for GitLab {
         let id = |it: &Value| it["id"].as_u64();
         let last_other = versions.iter().filter(|it| !is_of_head(it)).map(id).max().flatten();
         let pushed = versions.iter().filter(|it| id(it) > last_other).filter_map(|it| time_at(it, "created_at")).min();
+        let is_retargeting = |it: &&Value| it["system"] == true && it.text("body").contains("target branch");
+        let changed = pushed.map(|it| it.max(last_made(notes.iter().filter(is_retargeting)).unwrap_or_default()));
         let given_at = |approval: &Value| {
             // Older releases tell the time only in a note.
             let is_it = |it: &&Value| {
@@ -87,11 +89,11 @@ impl Dialect for GitLab {
                     && it["body"] == "approved this merge request"
                     && it.at("author.id") == approval.at("user.id")
             };
-            let noted = || notes.iter().filter(is_it).filter_map(|it| time_at(it, "created_at")).max();
+            let noted = || last_made(notes.iter().filter(is_it));
             time_at(approval, "approved_at").or_else(noted)
         };
         let approvals = approvals.iter().flat_map(|it| it.list("approved_by"));
-        approvals.map(|it| (&it["user"], pushed.is_some() && given_at(it) > pushed)).collect()
+        approvals.map(|it| (&it["user"], changed.is_some() && given_at(it) > changed)).collect()
     }
 
     fn login<'a>(&self, user: &'a Value) -> &'a str {
@@ -104,6 +106,10 @@ impl Dialect for GitLab {
 
     fn may_write(&self, rights: &Value) -> bool {
         rights["access_level"].as_u64() >= Some(DEVELOPER) && rights["membership_state"] != "awaiting"
+    }
+
+    fn statuses(&self, commit: CommitId) -> String {
+        format!("/repository/commits/{commit}/statuses?all=true&per_page=100")
     }
 
     fn has_pipelines(&self) -> bool {

@@ -5,6 +5,7 @@ use super::client::Forge;
 use super::commands::{Choices, Hearing};
 use super::dialect::{State, Status, commit_id};
 use super::markdown::{Page, code};
+use super::statuses::status_name;
 use crate::api::{Cursor, GitSyncStatus, Offer, Outcome, Phase, Record};
 use crate::model::{CommitId, Time, text};
 use crate::reconcile::Subscription;
@@ -100,7 +101,10 @@ impl Outcomes {
             return Ok(Sequel { has_more: true, has_asked: false });
         }
         let (choices, mut sequel) = (Choices::of(queue, &self.subscription), None);
-        for (commit, page, status) in progress(name, queue) {
+        let pages = progress(name, queue);
+        // A queue that has just started says nothing for a moment, and the offer goes on showing.
+        let is_replaced = !pages.is_empty() || queue.phase == Phase::Synced;
+        for (commit, page, status) in pages {
             match choices.as_ref().filter(|it| it.commit == *commit) {
                 Some(choices) => {
                     let offer = cursor.offer.get_or_insert_default();
@@ -109,7 +113,7 @@ impl Outcomes {
                 None => drop(self.tell(forge, commit, None, &page, status).await?),
             }
         }
-        cursor.offer.iter_mut().filter(|_| sequel.is_none()).for_each(|offer| offer.key.clear());
+        cursor.offer.iter_mut().filter(|_| is_replaced && sequel.is_none()).for_each(|offer| offer.key.clear());
         self.end_those_gone(forge, queue).await?;
         Ok(sequel.unwrap_or_default())
     }
@@ -188,7 +192,7 @@ impl Outcomes {
                 || old.and_then(|old| old.status.as_ref()).is_none_or(|old| old.state != new.state)
         };
         if let Some(status) = status.as_ref().filter(is_news) {
-            let name = format!("{}/sync", destination.config.name);
+            let name = format!("{}/sync", status_name(&destination.config));
             self.refused = match async { forge.set_status(&forge.slots(id, None).await?, &name, status).await }.await {
                 // A protected branch may refuse every status, and must not keep the comments back.
                 Err(error) if error.is_refusal() => Some(format!("the status of {} is not set: {error}", id.short())),

@@ -191,8 +191,11 @@ impl Plans {
         };
         let post = (forge.slots(*commit, Some(pull.number)).await?, status.clone());
         if self.posted.get(source) != Some(&post) {
-            forge.set_status(&post.0, &config.name, &status).await?;
+            let set = forge.set_verdict(&post.0, &config, status.clone()).await?;
             self.posted.insert(source.clone(), post);
+            if set != status {
+                return Err(Error::new(set.description));
+            }
         }
         Ok(Some(status))
     }

@@ -4,15 +4,17 @@
 //! so there a status goes only into pipelines in which something else runs.
 
 use super::client::Forge;
-use super::dialect::{Status, commit_id};
+use super::dialect::{State, Status, commit_id};
 use super::{Error, Result};
-use crate::model::{CommitId, Json};
+use crate::model::{CommitId, Digest, Json};
+use crate::state::Config;
 use http::Method;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::time::Duration;
 
 /// Each of lockstep's statuses has a name that begins so.
 pub const CONTEXT: &str = "lockstep/";
+const SIGNATURE: usize = 6;
 const NEWEST_PIPELINES: usize = 5;
 /// GitLab answers 409 while another status of the commit is being set.
 const CONFLICT_PAUSES: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(2)];
@@ -24,7 +26,31 @@ pub struct Slot {
     pipeline: Option<u64>,
 }
 
+pub fn status_name(config: &Config) -> &str {
+    config.spec.forge.as_ref().and_then(|it| it.name.as_deref()).unwrap_or(&config.name)
+}
+
 impl Forge {
+    /// Sets the status that branch protection goes by. It is signed, and fails if another GitSync has set one of that name,
+    /// since the success of either would hide the other's failure. Returns what was set.
+    pub async fn set_verdict(&self, slots: &[Slot], config: &Config, mut status: Status) -> Result<Status> {
+        let (name, own) = (status_name(config), Digest::of(&json!([config.namespace, config.path()])).short());
+        let own = own.get(..SIGNATURE).unwrap_or_default();
+        let is_anothers = |it: &Value| {
+            let signature = it.text("description").strip_suffix(']').and_then(|it| it.rsplit_once(" [by "));
+            [it.text("context"), it.text("name")].contains(&&*format!("{CONTEXT}{name}"))
+                && signature.is_some_and(|(_, it)| it != own)
+        };
+        if let Some(slot) = slots.last()
+            && self.list(&self.dialect.statuses(slot.commit)).await?.iter().any(is_anothers)
+        {
+            let description = format!("two GitSyncs report as {name}; give each its own forge.name");
+            status = Status { state: State::Failure, description };
+        }
+        let description = format!("{} [by {own}]", String::from_iter(status.description.chars().take(125)));
+        self.set_status(slots, name, &Status { description, ..status }).await.map(|()| status)
+    }
+
     /// `pull` is the open pull request whose head the commit is.
     pub async fn slots(&self, commit: CommitId, pull: Option<u64>) -> Result<Vec<Slot>> {
         if !self.dialect.has_pipelines() {

@@ -10,6 +10,7 @@ mod pusher;
 mod repair;
 mod retention;
 mod schedules;
+mod stuck;
 
 pub use context::Context;
 pub use pusher::{NotePusher, notes_tip};
@@ -24,6 +25,7 @@ use probes::Probes;
 use schedules::Schedules;
 use std::collections::BTreeMap;
 use std::time::Duration;
+use stuck::Stuck;
 
 /// How soon to look again at role probes that could not be started, and at what is not healthy.
 const SOON: Duration = Duration::from_secs(5);
@@ -34,6 +36,7 @@ pub struct Maintenance {
     pub modules: ModuleUpkeep,
     pub probes: Probes,
     pub schedules: Schedules,
+    pub stuck: Stuck,
     pub vigil: Vigil,
     pub notes: Option<NotePusher>,
     /// What failed in the last turn.
@@ -56,6 +59,8 @@ impl Maintenance {
         let modules_in = if cx.ledger.head().restored.is_none() { self.modules.keep_up(cx).await } else { None };
         let changed = self.drift.gather_suspects(cx).await;
         let (drift_in, repaired) = self.drift.repair(cx).await;
+        self.warnings.extend(cx.feeds.refusal().map(|refusal| format!("cannot watch for drift: {refusal}")));
+        let stuck_in = Box::pin(self.stuck.keep_up(cx, &changed)).await;
         let is_staged = cx.destination.config.is_staged();
         if is_staged {
             Box::pin(self.vigil.keep(cx, &changed)).await;
@@ -66,7 +71,7 @@ impl Maintenance {
             // One that was made again has no Modules, and a rollout would have no version to fall back on.
             self.modules.hurry();
         }
-        [probes_in, schedules_in, modules_in, drift_in, health_in].into_iter().flatten().min()
+        [probes_in, schedules_in, modules_in, drift_in, health_in, stuck_in].into_iter().flatten().min()
     }
 
     /// Has the notes follow the ledger, once its records are objects.

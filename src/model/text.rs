@@ -81,3 +81,8 @@ pub fn escape(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
     utf8_percent_encode(text, RESERVED).to_string()
 }
+
+/// Without the characters that would steer a terminal.
+pub fn plain(text: &str) -> String {
+    console::strip_ansi_codes(text).replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
+}

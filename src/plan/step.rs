@@ -215,7 +215,7 @@ impl Step {
                     }
                 };
                 let gates = match () {
-                    () if strategy.need_confirm => ", with a gate after each",
+                    () if strategy.need_confirm => ", with gates between them",
                     () if strategy.use_beta => ", with a gate after the first",
                     () => "",
                 };

@@ -27,7 +27,7 @@ pub use compare::compare;
 pub use family::descendants;
 pub use fixes::{is_mended_ahead, prepare_expedite, seek_fix, seek_mend, skipped_until};
 pub use fleet::preview_set;
-pub use inspect::{Inspection, inspect};
+pub use inspect::{Examination, Inspected, Inspection, examine, health_now, inspect};
 pub use jump::{objection_to_jump, prepare_jump, requests_on};
 pub use neighbours::Neighbours;
 pub use opening::{find_opening, plan_commit};

@@ -4,7 +4,7 @@ use crate::api::{FleetStatus, GitSync};
 use crate::queue::Clearance;
 use kube::ResourceExt;
 use parking_lot::Mutex as Locked;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -16,7 +16,8 @@ pub struct Clearances {
     sets: Locked<BTreeMap<(String, String), Members>>,
     /// A process for one GitSync watches the sets only once it meets a reason to.
     pub are_wanted: CancellationToken,
-    pub are_listed: CancellationToken,
+    /// The namespaces whose sets have been listed. The empty name stands for all.
+    pub listed: watch::Sender<BTreeSet<String>>,
 }
 
 impl Clearances {
@@ -24,7 +25,7 @@ impl Clearances {
     pub async fn of(&self, sync: &GitSync) -> Option<watch::Receiver<Clearance>> {
         let set = (sync.namespace().unwrap_or_default(), sync.spec.member.as_ref()?.set.clone());
         self.are_wanted.cancel();
-        self.are_listed.cancelled().await;
+        drop(self.listed.subscribe().wait_for(|it| it.contains("") || it.contains(&set.0)).await);
         let mut receiver = self.sets.lock().entry(set).or_default().entry(sync.name_any()).or_default().subscribe();
         receiver.mark_changed();
         Some(receiver)

@@ -11,6 +11,7 @@ mod reconciler;
 mod recover;
 mod requests;
 mod restart;
+mod roster;
 mod seen;
 mod set;
 mod site;
@@ -22,4 +23,5 @@ mod turnstile;
 mod wake;
 
 pub use outside::{Outside, Subscription};
-pub use supervisor::{Roster, Serving, Settings, serve};
+pub use roster::{Roster, Serving};
+pub use supervisor::{Settings, serve};

@@ -68,6 +68,13 @@ pub fn show(reconciler: &Reconciler, at_rest: bool) {
             ways_on,
             retrying_since,
             drift,
+            stuck: maintenance
+                .stuck
+                .objects
+                .iter()
+                .take(LISTED)
+                .map(|(key, why)| format!("{key}: {}", text::head(why, 500)))
+                .collect(),
             applied_commit: head.applied.map(String::from),
             open_commit: queue.open_commit().map(String::from),
             queued: queue.line().waiting().len(),

@@ -10,7 +10,7 @@ use prometheus::{GaugeVec, HistogramOpts, HistogramVec, IntCounterVec, Opts, Reg
 
 type Reading = fn(&GitSyncStatus) -> u64;
 
-const GAUGES: [(&str, &str, Reading); 7] = [
+const GAUGES: [(&str, &str, Reading); 9] = [
     ("queue_depth", "Commits that wait, the open one included", |it| it.queued as u64),
     ("queue_age_seconds", "Since the oldest of them was committed", |it| {
         it.queue
@@ -22,6 +22,10 @@ const GAUGES: [(&str, &str, Reading); 7] = [
         it.ways_on.iter().any(|way| way.action == Verb::Approve).into()
     }),
     ("drifted_objects", "Objects that differ from Git and are not repaired, up to 50", |it| it.drift.len() as u64),
+    ("stuck_objects", "Objects that have broken down since their commit, up to 50", |it| it.stuck.len() as u64),
+    ("retrying", "1 while the repository, a chart or a cluster cannot be reached", |it| {
+        it.retrying_since.is_some().into()
+    }),
     ("schedules_failing", "Schedules whose latest run failed or was missed", |it| {
         it.schedules.iter().filter(|it| it.failure().is_some()).count() as u64
     }),

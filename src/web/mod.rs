@@ -6,7 +6,7 @@ mod metrics;
 mod notify;
 mod pages;
 
-pub use dashboard::Dashboard;
+pub use dashboard::{Dashboard, Gate, tls};
 pub use endpoints::Endpoints;
 pub use metrics::Metrics;
 pub use notify::notify;

@@ -65,7 +65,7 @@ impl Review<'_> {
 }
 
 /// Nothing polls here, so each step rests on a webhook.
-fn contract(world: &World, forge: &dyn Forge) {
+fn contract(world: &World, forge: &dyn Forge) -> Daemon {
     let guarded = NOTE.replace(
         "  actions:",
         "  preConditions: [{rule: {expression: '{{ ne .parameters.text \"late\" }}', message: too late}}]\n  actions:",
@@ -157,6 +157,11 @@ fn contract(world: &World, forge: &dyn Forge) {
     commands(&review);
 
     let (unreviewed, _) = review.propose("unreviewed", &[("app/d.yaml", &config("d", "unreviewed"))]);
+    // What was approved is a diff against another branch.
+    world.repo.git(&["push", "-q", &forge.url(), "HEAD~:refs/heads/side"]);
+    forge.retarget(unreviewed, "side");
+    forge.approve(unreviewed, "reviewer");
+    forge.retarget(unreviewed, "main");
     forge.merge(unreviewed, Style::Squash);
     let refused = review.pull_main();
     forge.await_comment(unreviewed, &format!("it needs 1 approval, and pull request {unreviewed} has 0"));
@@ -169,6 +174,7 @@ fn contract(world: &World, forge: &dyn Forge) {
     assert_eq!(world.value("d"), "2");
     world.ask("verify", &[]).ok();
     assert!(!daemon.log().contains("hunter2") && forge.comments(fork).is_empty());
+    daemon
 }
 
 /// One commit with a gate, and then a failure.
@@ -221,7 +227,22 @@ fn commands(review: &Review) {
 
 #[test]
 fn gitea_keeps_the_contract() {
-    contract(&World::new(), &Gitea::start());
+    let (world, gitea) = (World::new(), Gitea::start());
+    let (_daemon, review) = (contract(&world, &gitea), Review { world: &world, forge: &gitea });
+
+    // Gitea does not find this approval stale, and afterwards shows the commit that was approved as the head.
+    let (number, approved) = review.propose("reopened", &[("app/e.yaml", &config("e", 1))]);
+    gitea.approve(number, "reviewer");
+    gitea.set_state(number, "closed");
+    let unseen = format!("Unseen\n\nLockstep-Fixes: {}", world.status().text("openCommit"));
+    let head = review.push("reopened", &unseen, &[("app/e.yaml", &config("e", 2))]);
+    gitea.set_state(number, "open");
+    gitea.await_status(&head, PLAN, "pending: 0 of 1 approval");
+    world.ask("suspend", &[]).ok();
+    gitea.merge(number, Style::Rebase);
+    world.repo.git(&["push", "-qf", &gitea.url(), &format!("{approved}:refs/heads/reopened")]);
+    world.ask("resume", &[]).ok();
+    world.await_status("the refusal", |it| it.to_string().contains(&format!("pull request {number} has 0")));
 }
 
 #[test]
@@ -373,6 +394,14 @@ fn a_ci_job_plans_syncs_and_hears_commands_with_no_daemon() {
         let (broken, head) = review.propose("broken", &[("app/a.yaml", "a: [")]);
         plan(broken).exits(1).says("app/a.yaml:1");
         assert!(forge.status(&head, PLAN).starts_with("failure: app/a.yaml:1"));
+        // One of the same name, which the pull request does not change.
+        let twin = ["plan", "app", "--pull-request", "1", "--path", "other"];
+        job(&twin, &forge.token()).exits(1).says("give each its own forge.name");
+        assert!(forge.status(&head, PLAN).starts_with("failure: two GitSyncs"));
+        world.configure(json!({"forge": {"name": "twin"}}));
+        job(&twin, &forge.token()).ok();
+        assert!(forge.status(&head, "lockstep/twin").starts_with("success: no change"));
+        world.configure(json!({"forge": {"name": null}}));
         job(&["plan", "app", "--pull-request", "1"], "").exits(1).says("has no token");
         job(&["plan", "app", "--pull-request", "1"], "hunter2-old").exits(1).says("expired").hides("hunter2");
         plan(99).exits(1).says("404");
@@ -413,7 +442,7 @@ fn a_long_plan_is_cut_a_gate_is_reported_and_a_fix_can_be_planned() {
         (0..40).map(|i| config(&format!("{name}-{i}"), value)).collect::<Vec<_>>().join("---\n")
     };
     world.commit("Start", &[("app/old.yaml", &many("old", "1")), ("app/a.yaml", &config("a", 1))]);
-    let _daemon = review.start(json!({"pollSeconds": 1, "forge": {"planForks": true}}));
+    let daemon = review.start(json!({"pollSeconds": 1, "forge": {"planForks": true, "commands": true}}));
     world.commit("Replace them", &[("app/old.yaml", ""), ("app/new.yaml", &many("new", &"x".repeat(3000)))]);
     let number = forge.open_from_fork(&world.repo);
     let plan = forge.await_comment(number, "left out");
@@ -424,8 +453,14 @@ fn a_long_plan_is_cut_a_gate_is_reported_and_a_fix_can_be_planned() {
     forge.merge(number, Style::Merge);
     forge.await_comment(number, "`lockstep approve app -n");
     world.await_phase("Waiting", "");
-    world.ask("approve", &["--reason", "they are unused"]).ok();
-    forge.await_comment(number, "approve by `admin` `they are unused`");
+    forge.comment_as("reviewer", number, "/lockstep aprove");
+    forge.await_comment(number, "not among the commands");
+    world.await_status("the answer", |it| !it.text("reports.forge.offer.answer").is_empty());
+    // A command waits for a daemon.
+    daemon.stop();
+    forge.comment_as("reviewer", number, "/lockstep approve they are unused");
+    let _daemon = review.daemon();
+    forge.await_comment(number, "approve by `reviewer on GitHub, through admin` `they are unused`");
 
     let (_, stale) = review.propose("stale", &[("app/a.yaml", &config("a", 2))]);
     review.pull_main();

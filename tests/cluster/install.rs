@@ -1,7 +1,8 @@
 //! `manifests/`, and lockstep in a pod.
 
+use crate::support::installation::sandbox;
 use crate::support::manifests::*;
-use crate::support::{Daemon, Json, World, api, eventually, project, read, run, until, web};
+use crate::support::{Json, World, api, eventually, project, read, run, until};
 use serde_json::{Value, json};
 use std::process::Command;
 
@@ -33,6 +34,10 @@ fn the_manifests_are_what_the_types_and_install_give() {
         "run: lockstep install --crds --print >manifests/crds.yaml"
     );
     assert!(read("manifests/crds.yaml").contains("kind: ValidatingAdmissionPolicyBinding"));
+    assert!(
+        lockstep(&["schema", "--markdown"]) == read("docs/fields.md"),
+        "run: lockstep schema --markdown >docs/fields.md"
+    );
     let built = run(Command::new("kustomize").arg("build").arg(project("manifests")), "").ok().stdout;
     assert!(documents(&built) == documents(&lockstep(&["install", "--print"])));
 }
@@ -65,56 +70,103 @@ fn bash_completes_a_command() {
 }
 
 #[test]
-fn a_pod_syncs_a_repository_and_hands_over_when_it_is_deleted() {
-    let (world, port) = (World::new(), web::free_port());
-    let sandbox = |arguments: &[&str]| {
-        let mut command = Command::new(project("tests/sandbox"));
-        command.args(arguments).env("SANDBOX_DIR", std::path::Path::new(&api::kubeconfig()).parent().unwrap());
-        command
-    };
-    let (image, binary) =
-        (format!("sandbox.local/lockstep:{}", world.namespace), &std::path::PathBuf::from(crate::support::program()));
-    let path = format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
-    run(sandbox(&["image", &image, "lockstep", "kustomize"]).env("PATH", path), "").ok();
-    let (program, base) = (
-        format!("{}/git-daemon", world.repo.git(&["--exec-path"])),
-        format!("--base-path={}", world.folder.path().display()),
-    );
-    let _git = Daemon::start(&mut sandbox(&[
-        "enter",
-        &program,
-        "--listen=10.244.0.1",
-        &format!("--port={port}"),
-        "--export-all",
-        &base,
-    ]));
+fn the_image_syncs_in_a_pod_hands_over_and_is_narrowed_to_namespaces() {
+    let world = World::new();
+    let (own, archive) = (&world.namespace, world.folder.path().join("image.tar").display().to_string());
+    let (image, selector) = (format!("sandbox.local/lockstep:{own}"), format!("shard={own}"));
+    let mut build = Command::new(project("packaging/image"));
+    let built =
+        build.arg(&archive).env("IMAGE_NAME", &image).env("IMAGE_BINARY", crate::support::program()).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    run(&mut sandbox(&["load", &archive]), "").ok();
+    let (_git, repo) = world.serve_to_pods();
 
-    world.kubectl(&["label", "namespace", &world.namespace, "pod-security.kubernetes.io/enforce=restricted"], "").ok();
-    world.lockstep(&["install", "--image", &image, "--selector", &format!("shard={}", world.namespace)]).ok();
-    let first = world.push("Start", &[("a.yaml", &config("a", 1)), ("kustomization.yaml", "resources: [a.yaml]\n")]);
-    for (name, shard) in [("app", &*world.namespace), ("other", "another")] {
-        let spec = json!({"repo": format!("git://10.244.0.1:{port}/fleet.git"), "pollSeconds": 1});
-        world.apply(&json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "GitSync", "metadata": {"name": name, "labels": {"shard": shard}}, "spec": spec}).to_string());
-    }
+    world.kubectl(&["label", "namespace", own, "pod-security.kubernetes.io/enforce=restricted"], "").ok();
+    let install = ["install", "--image", &image, "--selector", &selector];
+    world.lockstep(&install).ok();
+    let chart = "apiVersion: v2\nname: app\nversion: 1.0.0\n";
+    let (a, kustomization) = (config("a", 1), "resources: [a.yaml]\n");
+    let first = world.push(
+        "Start",
+        &[
+            ("app/a.yaml", &a),
+            ("app/kustomization.yaml", kustomization),
+            ("chart/Chart.yaml", chart),
+            ("chart/templates/c.yaml", &config("c", "{{ .Chart.Version }}")),
+        ],
+    );
+    let declare = |name: &str, namespace: &str, shard: &str, path: &str| {
+        let metadata = json!({"name": name, "namespace": namespace, "labels": {"shard": shard}});
+        let spec = json!({"repo": repo, "path": path, "pollSeconds": 1});
+        let object =
+            json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "GitSync", "metadata": metadata, "spec": spec});
+        world.kubectl(&["apply", "-n", namespace, "-f", "-"], &object.to_string()).ok();
+    };
+    [("app", &**own, "app"), ("chart", own, "chart"), ("other", "another", "app")]
+        .into_iter()
+        .for_each(|(name, shard, path)| declare(name, own, shard, path));
     world.await_synced(&first);
+    until("the chart", || world.value("c") == "1.0.0");
     until("both replicas", || world.list("pods").iter().filter(|pod| pod.is_ready()).count() == 2);
     let writer = || {
-        world
-            .get("leases", world.status().text("holder").rsplit('/').next().unwrap())
-            .text("spec.holderIdentity")
-            .split(':')
-            .next()
-            .unwrap()
-            .to_string()
+        let lease = world.get("leases", world.status().text("holder").rsplit('/').next().unwrap());
+        lease.text("spec.holderIdentity").split(':').next().unwrap().to_string()
     };
     let old = writer();
-    assert_eq!(world.exec(&old, "id -u"), "65532");
+    let probe = "id -u; touch /var/tmp/a 2>&1; sops --version --disable-version-check; gpg --version >/dev/null; command -v ssh-keygen";
+    let found = world.exec(&old, probe);
+    assert!(found.starts_with("65532\n") && found.contains("Read-only") && found.contains("sops 3."), "{found}");
     world.delete("pods", &old);
     let new = eventually("another writer", || Some(writer()).filter(|new| !new.is_empty() && *new != old));
-    world.await_synced(&world.push("Next", &[("a.yaml", &config("a", 2))]));
+    world.await_synced(&world.push("Next", &[("app/a.yaml", &config("a", 2))]));
     assert_eq!((world.value("a"), world.story()), ("2".into(), vec!["Applied Next".into()]));
-    let metrics =
-        api::try_send("GET", &world.path("pods", &format!("{new}:8080/proxy/metrics")), &Value::Null).unwrap();
-    assert!(metrics.contains("lockstep_phase{gitsync=\"app\"") && world.get("gitsyncs", "other")["status"].is_null());
-    world.kubectl(&["delete", "clusterrolebinding", &format!("lockstep:{}", world.namespace)], "").ok();
+    let from_pod =
+        |port: &str, path| api::try_send("GET", &world.path("pods", &format!("{port}/proxy/{path}")), &Value::Null);
+    assert!(from_pod(&format!("{new}:8080"), "metrics").unwrap().contains("lockstep_phase{gitsync=\"app\""));
+    assert!(from_pod(&format!("https:{new}:8443"), "style.css").unwrap().contains("color-scheme"));
+    assert!(world.get("gitsyncs", "other")["status"].is_null());
+    assert_eq!(world.get("secrets", "lockstep-dashboard")["type"], "kubernetes.io/tls");
+
+    let team = World::new();
+    let narrowed = [&install[..], &["--namespaces", &team.namespace, "--allow-host", "10.244.0.1"]].concat();
+    world.lockstep(&narrowed).ok().says("removed ClusterRoleBinding");
+    world.lockstep(&install).exits(2).says("limited to some namespaces");
+    world.kubectl(&["rollout", "status", "deployment/lockstep"], "").ok();
+    declare("app", &team.namespace, own, "app");
+    team.await_phase("Halted", r#"add to its Role the rule {apiGroups: [""], resources: [configmaps], verbs: ["#);
+    team.kubectl(
+        &[
+            "create",
+            "rolebinding",
+            "deployer",
+            "--clusterrole=edit",
+            &format!("--serviceaccount={}:default", team.namespace),
+        ],
+        "",
+    )
+    .ok();
+    let last = world.push("Narrowed", &[("app/a.yaml", &config("a", 3))]);
+    for world in [&world, &team] {
+        world.await_synced(&last);
+        world.delete("configmaps", "a");
+        until("the repair", || world.value("a") == "3");
+        assert_eq!(world.status()["warnings"], json!([]));
+    }
+    let daemon = format!("--as=system:serviceaccount:{own}:lockstep");
+    world.kubectl(&["auth", "can-i", "list", "secrets", "--all-namespaces", &daemon], "").says("no");
+    world.kubectl(&["delete", "deployment", "lockstep"], "").ok();
+}
+
+#[test]
+fn the_owner_of_a_namespace_installs_with_no_cluster_wide_rights() {
+    let world = World::new();
+    let token = world.person("owner", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]));
+    world.shell(&format!("sed 's/token: .*}}}}/token: {token}}}}}/' {} >kubeconfig", api::kubeconfig()));
+    let install = |flags: &[&str]| world.lockstep(&[&["install", "--kubeconfig", "kubeconfig"], flags].concat());
+    install(&[]).exits(1).says("add to its ClusterRole the rule").says("customresourcedefinitions");
+    install(&["--namespaces", &world.namespace])
+        .ok()
+        .says("left out ClusterRole lockstep-viewer")
+        .says("installed Deployment");
+    world.kubectl(&["delete", "deployment", "lockstep"], "").ok();
 }

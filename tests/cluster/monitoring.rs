@@ -1,5 +1,6 @@
 //! Metrics, probes, logs and the outgoing webhook.
 
+use crate::support::alerts::assert_firing;
 use crate::support::manifests::*;
 use crate::support::{Json, World, eventually, project, run, until, web};
 use serde_json::{Value, json};
@@ -7,7 +8,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 #[test]
-fn metrics_follow_the_queue_and_the_alerts_name_real_ones() {
+fn metrics_follow_the_queue_and_the_alerts_fire_on_them() {
     let world = World::with(&[("a.yaml", &config("a", 0))]);
     let daemon = world.start(world.daemon_command().args(["--listen", "127.0.0.1:0", "--log-format", "json"]));
     let url = daemon.url("metrics and webhooks are at");
@@ -20,13 +21,17 @@ fn metrics_follow_the_queue_and_the_alerts_name_real_ones() {
     world.await_synced(&world.push("Change", &[("a.yaml", &config("a", 1))]));
     await_metric("commit_to_applied_seconds_count", "", 1);
     world.delete("configmaps", "a");
-    await_metric("drift_repairs_total", "", 1);
-    world.configure(json!({"pruneLimit": 0}));
+    assert_firing(&await_metric("drift_repairs_total", "", 1), &[]);
+    world.configure(json!({"pruneLimit": 0, "selfHeal": false}));
     world.await_status("the setting", |status| status["observedGeneration"] == 2);
+    world.patch("configmaps", "a", json!({"data": {"value": "by hand"}}));
+    assert_firing(&await_metric("drifted_objects", "", 1), &["DriftStays"]);
+    world.configure(json!({"selfHeal": true}));
+    await_metric("drifted_objects", "", 0);
     world.commit("Delete", &[("a.yaml", ""), (".keep", "\n")]);
     world.push("A typo", &[("b.yaml", "b: [")]);
     await_metric("at_gate", "", 1);
-    await_metric("queue_depth", "", 2);
+    assert_firing(&await_metric("queue_depth", "", 2), &["WaitsForApproval"]);
     world.ask("approve", &[]).ok();
     await_metric("commits_total", ",outcome=\"Rejected\"", 1);
     world.shell("mv fleet.git away");
@@ -36,9 +41,11 @@ fn metrics_follow_the_queue_and_the_alerts_name_real_ones() {
     until("a fetch error", || web::get(&format!("{url}/metrics")).1.lines().any(counts_an_error));
     let text = await_metric("phase", ",phase=\"Halted\"", 1);
 
+    assert_firing(&text, &["Halted", "CannotFetch"]);
+
     run(Command::new("promtool").args(["check", "metrics"]), &text).ok();
     let rules = project("examples/alerts.yaml");
-    run(Command::new("promtool").args(["check", "rules"]).arg(&rules), "").ok().says("9 rules");
+    run(Command::new("promtool").args(["check", "rules"]).arg(&rules), "").ok().says("11 rules");
     let rules = std::fs::read_to_string(rules).unwrap();
     for name in rules.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| word.starts_with("lockstep_")) {
         assert!(text.contains(&format!("\n{name}{{")), "{name} is not in {text}");

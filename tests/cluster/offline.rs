@@ -256,3 +256,27 @@ fn a_request_that_is_an_edit_names_the_file_the_field_and_the_value() {
         crate::support::run(&mut validate, "").exits(1).says("request.yaml:6").says(&advice);
     }
 }
+
+#[test]
+fn each_link_in_the_docs_leads_somewhere() {
+    let pages = std::fs::read_dir(project("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let link = regex::Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase();
+        words.replace(' ', "-").replace(|it: char| !it.is_alphanumeric() && !"-_".contains(it), "")
+    };
+    let mut broken = Vec::new();
+    for page in pages.chain(["README.md", "CHANGELOG.md"].map(project)).filter(|it| it.extension().unwrap() == "md") {
+        for found in link.captures_iter(&std::fs::read_to_string(&page).unwrap()) {
+            let target = if found[1].is_empty() { page.clone() } else { page.parent().unwrap().join(&found[1]) };
+            let text = std::fs::read_to_string(&target).unwrap_or_default();
+            let has =
+                |wanted: regex::Match| text.lines().any(|it| it.starts_with('#') && anchor(it) == wanted.as_str());
+            broken.extend(
+                (!target.exists() || !found.get(2).is_none_or(has))
+                    .then(|| format!("{}: {}", page.display(), &found[0])),
+            );
+        }
+    }
+    assert_eq!(broken, [""; 0]);
+}

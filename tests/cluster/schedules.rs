@@ -93,7 +93,9 @@ fn sync_runs_what_is_due_and_a_failure_or_a_miss_is_told_and_halts_nothing() {
         conditions.list("").iter().any(|it| it["type"] == "ScheduleFailed" && it["status"] == "True"),
         "{conditions}"
     );
-    let _daemon = world.daemon();
+    let daemon = world.start(world.daemon_command().args(["--listen", "127.0.0.1:0"]));
+    let scraped = web::get(&format!("{}/metrics", daemon.url("webhooks are at"))).1;
+    crate::support::alerts::assert_firing(&scraped, &["ScheduleFailed"]);
     until("both to be told", || {
         ["failed", "was missed"]
             .iter()

@@ -298,7 +298,10 @@ fn daemons_share_a_set_and_a_soak_outlasts_the_one_that_began_it() {
         let now = world.get("gitsyncsets", "app")["status"].take();
         now["holder"] != soaking["holder"] && now["message"] == soaking["message"]
     });
-    let (_, page) = web::get(&format!("{}/gitsyncsets/{}/app", successor.url("dashboard is at"), world.namespace));
+    let token =
+        world.person("reader", json!([{"apiGroups": ["lockstep.dev"], "resources": ["*"], "verbs": ["get", "list"]}]));
+    let url = format!("{}/gitsyncsets/{}/app", successor.url("dashboard is at"), world.namespace);
+    let (_, page) = web::ask("GET", &url, &[("Authorization", &format!("Bearer {token}"))], &json!(null));
     assert!(page.contains("Set 1") && page.matches(">not yet<").count() == 2 && page.contains(">applied<"), "{page}");
     world.ask("approve", &[]).exits(2).says("--reason");
     until("the approval", || world.ask("approve", &["--reason", "urgent"]).code == 0);

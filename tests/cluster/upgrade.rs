@@ -130,3 +130,47 @@ fn a_chart_counts_as_installed_and_keeps_its_password() {
     assert_eq!([world.value("state"), world.value("seed")], ["2 true", "1"]);
     assert_eq!(world.get("secrets", "db")["data"], password);
 }
+
+#[test]
+fn an_installation_in_a_pod_is_upgraded_between_two_batches() {
+    let world = World::new();
+    let rollout = batches("StatefulSet", "db", "batchCount: 3, needConfirm: true", "");
+    let first = world.push("Start", &[("db.yaml", &db(3)), ("journal.yaml", JOURNAL), ("rollout.yaml", &rollout)]);
+    let ((_git, repo), selector) = (world.serve_to_pods(), format!("shard={}", world.namespace));
+    let old = world.bare_image(&std::env::var("LOCKSTEP_RELEASED").unwrap(), "old");
+    // The CRDs and the roles are shared with the other tests, so they stay this release's.
+    let printed =
+        run(&mut released(&world, &["install", "--print", "--image", &old, "--selector", &selector]), "").ok().stdout;
+    let is_own = |it: &&str| it.contains(&format!("namespace: {}", world.namespace));
+    let own: Vec<_> = printed.split("\n---\n").filter(is_own).collect();
+    world
+        .kubectl(&["apply", "--server-side", "--field-manager=lockstep-install", "-f", "-"], &own.join("\n---\n"))
+        .ok();
+    let metadata = json!({"name": "app", "labels": {"shard": world.namespace}});
+    let spec = json!({"repo": repo, "pollSeconds": 1});
+    world.apply(
+        &json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "GitSync", "metadata": metadata, "spec": spec})
+            .to_string(),
+    );
+    world.await_synced(&first);
+    let upgrade = world.push("Upgrade", &[("db.yaml", &db_at(3, V2))]);
+    let holder = world.await_phase("Waiting", "batch 1 of 3")["holder"].take();
+    let uids = || ["db-0", "db-1", "db-2"].map(|pod| world.get("pods", pod)["metadata"]["uid"].take());
+    let before = uids();
+
+    let new = world.bare_image(&crate::support::program(), "new");
+    world.lockstep(&["install", "--image", &new, "--selector", &selector]).ok();
+    until("the old pods to go", || world.list("pods").iter().all(|it| it.text("spec.containers.0.image") != old));
+    world.await_status("the new writer", |it| it["holder"] != holder && !it["waysOn"][0]["commit"].is_null());
+    assert_eq!(uids(), before);
+    for batch in 1..=2 {
+        world.await_phase("Waiting", &format!("batch {batch} of 3"));
+        world.ask("approve", &[]).ok();
+    }
+    world.await_synced(&upgrade);
+    assert_eq!(["db-0", "db-1", "db-2"].map(|pod| world.image("pods", pod)), [V2; 3]);
+    world.ask("verify", &[]).ok();
+    world
+        .kubectl(&["delete", "deployment/lockstep", &format!("clusterrolebinding/lockstep:{}", world.namespace)], "")
+        .ok();
+}

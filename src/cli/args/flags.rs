@@ -104,14 +104,20 @@ pub struct Daemon {
     /// Serve only the GitSyncs with these labels
     #[arg(short = 'l', long, conflicts_with = "name")]
     pub selector: Option<String>,
+    /// Serve only these namespaces and the daemon's own, which takes no cluster-wide rights
+    #[arg(long, conflicts_with = "name", value_name = "A,B", value_delimiter = ',', value_parser = name)]
+    pub namespaces: Vec<String>,
     /// Serve /healthz, /readyz, /metrics and /webhook here
     #[arg(long, value_name = "IP:PORT")]
     pub listen: Option<SocketAddr>,
-    /// Serve the dashboard here; beyond loopback it needs LOCKSTEP_DASHBOARD_TOKEN [default: 127.0.0.1:7575]
+    /// Serve the dashboard here, over TLS and with sign-in [default: 127.0.0.1:7575]
     #[arg(long, value_name = "IP:PORT")]
     pub dashboard: Option<SocketAddr>,
+    /// A TLS Secret with the dashboard's certificate; one that is missing is made, self-signed [default: a new one at each start]
+    #[arg(long, value_name = "NAME", value_parser = name)]
+    pub dashboard_secret: Option<String>,
     /// Serve no dashboard
-    #[arg(long, conflicts_with = "dashboard")]
+    #[arg(long, conflicts_with_all = ["dashboard", "dashboard_secret"])]
     pub no_dashboard: bool,
     #[command(flatten)]
     pub tenants: Tenants,
@@ -140,6 +146,9 @@ pub struct Install {
     /// Have this installation serve only the GitSyncs with these labels
     #[arg(short = 'l', long, conflicts_with = "crds")]
     pub selector: Option<String>,
+    /// Give it rights only in these namespaces and its own [default: it is a cluster admin]
+    #[arg(long, conflicts_with = "crds", value_name = "A,B", value_delimiter = ',', value_parser = name)]
+    pub namespaces: Vec<String>,
     #[command(flatten)]
     pub tenants: Tenants,
 }

@@ -68,7 +68,7 @@ pub async fn supervise(
             clear(&id, None);
             tasks.remove(&id);
         }
-        clears.then(|| host.clearances.are_listed.cancel());
+        host.clearances.listed.send_if_modified(|it| clears && it.insert(namespace.into()));
     }
 }
 

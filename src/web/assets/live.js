@@ -1,5 +1,8 @@
 // Keeps the page as the server renders it now. Nodes are changed in place, so focus, selection and unfolded parts stay.
 
+/** What the server has unfolded. A part is unfolded when the server begins to, and after that it is the reader's to fold. */
+const unfolded = new WeakSet(Array.from(document.querySelectorAll("details[open]")));
+
 /**
  * @param {Node} old
  * @param {Node} fresh
@@ -11,6 +14,11 @@ function morph(old, fresh) {
       if (name === "open" || value === old.getAttribute(name)) continue;
       if (value === null) old.removeAttribute(name);
       else old.setAttribute(name, value);
+    }
+    if (!fresh.hasAttribute("open")) unfolded.delete(old);
+    else if (!unfolded.has(old)) {
+      unfolded.add(old);
+      old.setAttribute("open", "");
     }
     const [olds, news] = [Array.from(old.childNodes), Array.from(fresh.childNodes)];
     news.forEach((child, i) => (i < olds.length ? morph(olds[i], child) : old.append(child)));
@@ -32,7 +40,7 @@ let stream;
 // A browser keeps only six connections to a server, so a hidden tab gives its own up.
 function follow() {
   stream?.close();
-  if (document.hidden) return;
+  if (document.hidden || !document.querySelector("main[data-live]")) return;
   const own = (stream = new EventSource(location.origin + location.pathname + location.search));
   own.onmessage = (event) => {
     const fresh = new DOMParser().parseFromString(JSON.parse(event.data), "text/html");
@@ -40,6 +48,7 @@ function follow() {
     if (old && main) morph(old, main);
     document.title = fresh.title;
     showConnection("live");
+    if (main && !main.hasAttribute("data-live")) location.reload();
   };
   own.onerror = () => {
     showConnection("disconnected");
@@ -49,6 +58,16 @@ function follow() {
 
 document.addEventListener("visibilitychange", follow);
 follow();
+
+const search = document.getElementById("search");
+if (search instanceof HTMLInputElement) {
+  search.value = new URLSearchParams(location.search).get("q") ?? "";
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+    event.preventDefault();
+    search.select();
+  });
+}
 
 document.addEventListener("click", async ({ target }) => {
   const command = target instanceof Element && target.matches(".copy") && target.previousElementSibling;

@@ -30,13 +30,13 @@ impl View<'_> {
                 @if let Some(last) = last { div { dt { "Finished" } dd { (parts::ago(last.finished_at)) ", as record " (last.sequence) } } }
             }
             @if let Some(story) = story {
-                @if last.is_some() { (parts::problems(&story.problems)) }
+                @if last.is_some() { (parts::problems(&story.problems, "")) }
                 @for warning in &story.warnings { p.notice.warn { (warning) } }
                 (influences(story))
                 h2 { "Steps" }
                 (parts::steps(if last.is_some() { &story.steps } else { &self.status.steps }, true))
                 @if !story.changes.is_empty() { h2 { "Changes" } }
-                @for change in &story.changes { (diff(change, story.changes.len() <= 10)) }
+                @for change in &story.changes { (diff(change, &self.path(), story.changes.len() <= 10 && change.action == ChangeAction::Update)) }
                 @if story.omitted_changes > 0 { p.quiet { "and " (story.omitted_changes) " more; see " code { "git show " (text::short(id)) } } }
             } @else {
                 p.quiet { "It has not had its turn. " code { "lockstep plan" } " shows what it will do." }
@@ -45,7 +45,7 @@ impl View<'_> {
             @for record in records.iter().rev() {
                 details.card {
                     summary { (parts::outcome(record.outcome)) " " (parts::ago(record.finished_at)) }
-                    div.inside { (parts::problems(&record.problems)) (influences(record)) (parts::steps(&record.steps, false)) }
+                    div.inside { (parts::problems(&record.problems, "")) (influences(record)) (parts::steps(&record.steps, false)) }
                 }
             }
         })
@@ -74,7 +74,8 @@ fn influences(record: &Record) -> Markup {
     }
 }
 
-fn diff(change: &Change, is_unfolded: bool) -> Markup {
+/// With the `path` of its GitSync, it leads to the object.
+pub fn diff(change: &Change, path: &str, is_unfolded: bool) -> Markup {
     let tone = match change.action {
         ChangeAction::Create => "good",
         ChangeAction::Update => "busy",
@@ -87,8 +88,9 @@ fn diff(change: &Change, is_unfolded: bool) -> Markup {
             .map(|(_, class)| class)
     };
     html! {
-        details.card open[is_unfolded && change.action == ChangeAction::Update] {
+        details.card open[is_unfolded] {
             summary { span.badge.(tone) { (format!("{:?}", change.action)) } " " (change.object) " " span.quiet { (change.file) } }
+            @if !path.is_empty() { p.inside { a href=(parts::object_path(path, "history", &change.object)) { "All commits that changed it" } } }
             @for image in &change.images { p.inside { "image " code { (image) } } }
             @if !change.diff.is_empty() { pre.diff tabindex="0" { @for line in change.diff.lines() { span class=[class(line)] { (line) "\n" } } } }
         }

@@ -1,20 +1,26 @@
 //! The dashboard's pages. They are pure, and `html!` escapes all that is put into them.
 
+mod acting;
 mod commit;
+mod frame;
 mod objects;
 mod overview;
 mod parts;
 mod queue;
 mod set;
+mod tree;
 
+pub use acting::{actions, confirmation, path_of};
+pub use frame::{Page, error, sign_in};
 pub use overview::overview;
 pub use set::set;
+pub use tree::tree;
 
 use crate::api::{GitSync, GitSyncStatus, Phase};
 use crate::model::text;
 use crate::source::git;
 use kube::ResourceExt;
-use maud::{DOCTYPE, Markup, html};
+use maud::{Markup, html};
 
 /// One GitSync.
 #[derive(Clone, Copy)]
@@ -23,34 +29,7 @@ pub struct View<'a> {
     pub status: &'a GitSyncStatus,
     /// Whether a daemon writes for it.
     pub is_served: bool,
-}
-
-pub fn document(title: &str, body: Markup) -> Markup {
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) " · lockstep" }
-                link rel="icon" href="/icon.svg";
-                link rel="stylesheet" href="/style.css";
-                script type="module" src="/live.js" {}
-            }
-            body {
-                a.skip href="#main" { "Skip to content" }
-                header.top {
-                    a.brand href="/" { img src="/icon.svg" alt="" width="20" height="20"; "lockstep" }
-                    span #connection role="status" {}
-                }
-                main #main tabindex="-1" { (body) }
-            }
-        }
-    }
-}
-
-pub fn error(message: &str) -> Markup {
-    html! { section.notice.bad { h1 { "This cannot be shown" } p { (message) } p { a href="/" { "All GitSyncs" } } } }
+    pub may_act: bool,
 }
 
 impl View<'_> {
@@ -68,13 +47,16 @@ impl View<'_> {
         let facts = [("Branch", &spec.branch), ("Path", &spec.path), ("Up to", &spec.up_to)];
         html! {
             nav.crumbs aria-label="Breadcrumb" { a href="/" { "GitSyncs" } " / " (self.sync.namespace().unwrap_or_default()) }
-            div.title { h1 { (self.sync.name_any()) } (parts::phase(status.phase)) }
+            div.title { h1 { (self.sync.name_any()) } (parts::standing(status)) @if self.may_act { (acting::buttons(status, &self.path())) } }
             dl.facts {
                 div { dt { "Repository" } dd { (git::redact(&spec.repo)) } }
                 @for (name, value) in facts { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } }
                 @if let Some(cluster) = &spec.cluster { div { dt { "Destination" } dd { (cluster) } } }
                 @if let Some(member) = &spec.member {
                     div { dt { "Set" } dd { a href={ "/gitsyncsets/" (self.sync.namespace().unwrap_or_default()) "/" (member.set) } { (member.set) } } }
+                }
+                @if let Some(parent) = spec.parent.as_ref().and_then(|it| it.names.last()) {
+                    div { dt { "Parent" } dd { a href={ "/gitsyncs/" (self.sync.namespace().unwrap_or_default()) "/" (parent) } { (parent) } } }
                 }
                 div { dt { "Applied" } dd { code { (text::short(status.applied_commit.as_deref().unwrap_or("nothing"))) } } }
             }
@@ -88,28 +70,45 @@ impl View<'_> {
         }
     }
 
-    fn needs_a_person(&self) -> bool {
+    fn is_held(&self) -> bool {
         let is_unattended = !self.is_served && self.status.phase == Phase::Applying;
         matches!(self.status.phase, Phase::Halted | Phase::Waiting | Phase::Suspended)
             || !self.status.problems.is_empty()
             || is_unattended
     }
 
-    /// What is wrong or waits, and the commands that go on.
-    fn call_to_act(&self) -> Markup {
+    fn needs_a_person(&self) -> bool {
+        self.is_held() || !self.status.stuck.is_empty() || self.status.schedules.iter().any(|it| it.failure().is_some())
+    }
+
+    /// Why it needs a person.
+    fn reasons(&self) -> Markup {
         let status = self.status;
         html! {
+            @if self.is_held() {
+                (parts::trouble(status, &self.path()))
+                @if let Some(open) = &status.open_commit { p { a href=(self.commit_path(open)) { "The steps and the diff of " (text::short(open)) } } }
+            }
+            @for (object, why) in status.stuck.iter().filter_map(|it| it.split_once(": ")) {
+                p { a.lead href=(parts::object_path(&self.path(), "object", object)) { (object) } " is stuck: " (text::plain(why)) }
+            }
+            @for schedule in &status.schedules {
+                @if let Some(run) = schedule.failure() { p { b { "Schedule " (schedule.name) } ": " (run.describe()) } }
+            }
+        }
+    }
+
+    fn tone(&self) -> &'static str {
+        if self.status.phase == Phase::Halted || !self.is_held() { "bad" } else { "warn" }
+    }
+
+    fn call_to_act(&self) -> Markup {
+        html! {
             div.notices {
-                @if self.needs_a_person() {
-                    section.notice.(if status.phase == Phase::Halted { "bad" } else { "warn" }) aria-label="Needs a person" {
-                        (parts::trouble(status))
-                    }
-                }
+                @if self.needs_a_person() { section.notice.(self.tone()) aria-label="Needs a person" { (self.reasons()) } }
                 @if !self.is_served { p.notice { "No daemon serves this GitSync, so this is as of its last sync." } }
-                @for schedule in &status.schedules {
-                    @if let Some(run) = schedule.failure() { p.notice.bad { "Schedule " (schedule.name) ": " (run.describe()) } }
-                }
-                @for trouble in status.troubles() { p.notice.warn { (trouble) } }
+                @for it in self.status.requests.values().map(|it| &it.intervention) { p.notice { (it.by) " has asked to " (it.action) ". That is not taken up yet." } }
+                @for trouble in self.status.troubles() { p.notice.warn { (trouble) } }
             }
         }
     }

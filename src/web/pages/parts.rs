@@ -28,6 +28,21 @@ pub fn phase(phase: Phase) -> Markup {
     html! { span.badge.(phase_tone(phase)) { (format!("{phase:?}")) } }
 }
 
+/// The phase, and what it does not tell.
+pub fn standing(status: &GitSyncStatus) -> Markup {
+    html! { span.line { (phase(status.phase)) @if !status.stuck.is_empty() { span.badge.bad { (status.stuck.len()) " stuck" } } } }
+}
+
+/// `path` is the GitSync's.
+pub fn object_path(path: &str, page: &str, object: &str) -> String {
+    format!("{path}/{page}?name={}", text::escape(object))
+}
+
+/// What a program has printed. A long one is scrolled to its end.
+pub fn output(text: &str) -> Markup {
+    html! { div.output tabindex="0" { pre { (text::plain(text)) } } }
+}
+
 pub fn outcome(outcome: Outcome) -> Markup {
     html! { span.badge.(outcome_tone(outcome)) { (format!("{outcome:?}")) } }
 }
@@ -47,19 +62,31 @@ pub fn person(author: &str) -> &str {
     author.split(" <").next().unwrap_or(author)
 }
 
-pub fn problems(problems: &[Problem]) -> Markup {
+/// With the `path` of their GitSync, each leads to its object.
+pub fn problems(problems: &[Problem], path: &str) -> Markup {
     html! {
         @if !problems.is_empty() {
-            ul.problems { @for problem in problems { li { code { (problem) } @if !problem.hint.is_empty() { p.quiet { (problem.hint) } } } } }
+            ul.problems {
+                @for problem in problems {
+                    li {
+                        code { (text::plain(&problem.to_string())) }
+                        @if !problem.hint.is_empty() { p.quiet { (problem.hint) } }
+                        @if let Some(object) = problem.object.as_ref().filter(|it| !path.is_empty() && !it.starts_with("OpsRequest ")) {
+                            p { a href=(object_path(path, "object", object)) { "The pods, events and history of " (object) } }
+                        }
+                    }
+                }
+            }
         }
     }
 }
 
 pub fn pager(path: &str, page: u32, has_more: bool, [back, forth]: [&str; 2]) -> Markup {
+    let start = format!("{path}{}page=", if path.contains('?') { '&' } else { '?' });
     html! {
         nav.pager aria-label="Pages" {
-            @if page > 0 { a href={ (path) "?page=" (page - 1) } { (back) } }
-            @if has_more { a href={ (path) "?page=" (page.saturating_add(1)) } { (forth) } }
+            @if page > 0 { a href={ (start) (page - 1) } { (back) } }
+            @if has_more { a href={ (start) (page.saturating_add(1)) } { (forth) } }
         }
     }
 }
@@ -83,10 +110,10 @@ pub fn steps(steps: &[Step], in_full: bool) -> Markup {
                             span.what { (step.title) }
                             @if let Some((end, start)) = step.finished_at.zip(step.started_at) { span.quiet { (text::duration(end.since(start))) } }
                         }
-                        @if !step.detail.is_empty() { p.quiet { (step.detail) } }
+                        @if !step.detail.is_empty() { p.quiet { (text::plain(&step.detail)) } }
                         (batches(&step.pods))
                         @if !step.log.is_empty() {
-                            details open[in_full || step.state == StepState::Failed] { summary { "Output" } pre tabindex="0" { (step.log.join("\n")) } }
+                            details open[in_full || step.state == StepState::Failed] { summary { "Output" } (output(&step.log.join("\n"))) }
                         }
                     }
                 }
@@ -122,10 +149,12 @@ fn batches(pods: &[Member]) -> Markup {
 }
 
 /// What is wrong, and the commands that go on.
-pub fn trouble(status: &GitSyncStatus) -> Markup {
+pub fn trouble(status: &GitSyncStatus, path: &str) -> Markup {
+    let failed = status.steps.iter().find(|it| it.state == StepState::Failed && !it.log.is_empty());
     html! {
-        @if !status.headline().is_empty() { p.lead { (status.headline()) } }
-        (problems(&status.problems))
+        @if !status.headline().is_empty() { p.lead { (text::plain(status.headline())) } }
+        (problems(&status.problems, path))
+        @if let Some(step) = failed { (output(&step.log[step.log.len().saturating_sub(8)..].join("\n"))) }
         @if !status.ways_on.is_empty() {
             ul.ways {
                 @for way in &status.ways_on {

@@ -15,7 +15,7 @@ fn schedules(schedules: &[ScheduleStanding]) -> Markup {
                     @for run in &schedule.runs {
                         li {
                             (run.describe()) ", " (parts::ago(run.finished_at))
-                            @if !run.log.is_empty() { pre tabindex="0" { (run.log.join("\n")) } }
+                            @if !run.log.is_empty() { (parts::output(&run.log.join("\n"))) }
                         }
                     }
                 }
@@ -25,8 +25,8 @@ fn schedules(schedules: &[ScheduleStanding]) -> Markup {
 }
 
 impl View<'_> {
-    pub fn queue(&self, records: &[Record], page: u32) -> Markup {
-        let status = self.status;
+    pub fn queue(&self, read: &Result<Vec<Record>, String>, children: Markup, page: u32) -> Markup {
+        let (status, records) = (self.status, read.as_deref().unwrap_or_default());
         let unlisted = status.queued.saturating_sub(status.queue.len());
         // The open commit's own entry tells how it failed.
         let is_told = |record: &&Record| {
@@ -36,7 +36,7 @@ impl View<'_> {
         };
         html! {
             (self.heading("queue"))
-            @if page == 0 { (schedules(&status.schedules)) }
+            @if page == 0 { (children) (schedules(&status.schedules)) }
             ol.timeline {
                 @if page == 0 {
                     @if unlisted > 0 { li.queued { span.quiet { "and " (unlisted) " more" } } }
@@ -44,13 +44,13 @@ impl View<'_> {
                 }
                 @for record in records.iter().rev().filter(|record| !is_told(record)) { (self.recorded(record)) }
             }
-            @if records.is_empty() && status.queue.is_empty() { p.quiet { "Nothing is on record here." } }
+            @if let Err(why) = read { p.notice.warn { "The records cannot be shown: " (why) } } @else if records.is_empty() && status.queue.is_empty() { p.quiet { "Nothing is on record here." } }
             (parts::pager(&self.path(), page, records.first().is_some_and(|oldest| oldest.sequence > 1), ["Newer", "Older"]))
             @if !status.pins.is_empty() { h2 { "Pinned" } ul { @for pin in &status.pins { li { (pin) } } } }
         }
     }
 
-    fn subject(&self, id: &str, subject: &str) -> Markup {
+    pub(super) fn subject(&self, id: &str, subject: &str) -> Markup {
         html! { a.subject href=(self.commit_path(id)) { code { (text::short(id)) } " " (subject) } }
     }
 

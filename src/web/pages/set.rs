@@ -1,5 +1,6 @@
 //! One set: its commits against its members.
 
+use super::acting::buttons;
 use super::parts;
 use crate::api::{BatchStatus, GitSync, GitSyncSet, GitSyncStatus, Phase};
 use crate::model::text;
@@ -35,7 +36,7 @@ fn cell(
     }
 }
 
-pub fn set(set: &GitSyncSet, status: &GitSyncStatus, members: &[GitSync]) -> Markup {
+pub fn set(set: &GitSyncSet, status: &GitSyncStatus, members: &[GitSync], may_act: bool) -> Markup {
     let (namespace, nothing) = (set.namespace().unwrap_or_default(), GitSyncStatus::default());
     let members: BTreeMap<_, _> =
         members.iter().map(|it| (it.name_any(), it.status.as_ref().unwrap_or(&nothing))).collect();
@@ -43,9 +44,9 @@ pub fn set(set: &GitSyncSet, status: &GitSyncStatus, members: &[GitSync]) -> Mar
     let columns: Vec<Column> = everywhere.chain(status.queue.iter().map(|it| (&*it.commit, &*it.subject))).collect();
     html! {
         nav.crumbs aria-label="Breadcrumb" { a href="/" { "GitSyncs" } " / " (namespace) }
-        div.title { h1 { (set.name_any()) } (parts::phase(status.phase)) }
+        div.title { h1 { (set.name_any()) } (parts::phase(status.phase)) @if may_act { (buttons(status, &format!("/gitsyncsets/{namespace}/{}", set.name_any()))) } }
         div.notices {
-            section.notice.(parts::phase_tone(status.phase)) { (parts::trouble(status)) }
+            section.notice.(parts::phase_tone(status.phase)) { (parts::trouble(status, "")) }
             @for trouble in status.troubles() { p.notice.warn { (trouble) } }
         }
         div.fleet tabindex="0" role="region" aria-label="Commits against members" {

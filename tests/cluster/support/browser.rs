@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
+const TAB: &str = "\u{e004}";
+pub const ENTER: &str = "\u{e007}";
+
 pub struct Browser {
     session: String,
     _driver: Daemon,
@@ -30,7 +33,7 @@ impl Browser {
         flags.extend((std::fs::metadata("/proc/self").unwrap().uid() == 0).then_some("--no-sandbox"));
         let (url, wanted) = (
             format!("http://127.0.0.1:{port}/session"),
-            json!({"capabilities": {"alwaysMatch": {"goog:chromeOptions": {"args": flags}}}}),
+            json!({"capabilities": {"alwaysMatch": {"acceptInsecureCerts": true, "goog:chromeOptions": {"args": flags}}}}),
         );
         let (code, text) =
             eventually("the driver", || Some(web::ask("POST", &url, &[], &wanted)).filter(|(code, _)| *code != 0));
@@ -71,18 +74,42 @@ impl Browser {
 
     #[track_caller]
     pub fn await_text(&self, words: &str) {
-        until(words, || self.texts("body").concat().contains(words));
+        let mut shown = String::new();
+        until(words, || {
+            let text = self.texts("body").concat();
+            if text != shown {
+                println!("the page reads: {text}");
+            }
+            shown = text;
+            shown.contains(words)
+        });
+    }
+
+    /// Presses each character's key.
+    pub fn press(&self, keys: &str) {
+        let strokes = keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|way| json!({"type": way, "value": key})));
+        self.post(
+            "actions",
+            json!({"actions": [{"type": "key", "id": "keys", "actions": strokes.collect::<Value>()}]}),
+        );
     }
 
     /// Tabs to the link or button that has these words, and presses Enter.
     #[track_caller]
     pub fn choose(&self, words: &str) {
-        let press = |key: &str| {
-            self.post("actions", json!({"actions": [{"type": "key", "id": "keys", "actions": [{"type": "keyDown", "value": key}, {"type": "keyUp", "value": key}]}]}))
+        let is_there = |_| {
+            self.press(TAB);
+            self.texts(":focus-visible").concat().contains(words)
         };
-        let is_there = |_| press("\u{e004}").is_null() && self.texts(":focus-visible").concat().contains(words);
-        assert!((0..40).any(is_there), "Tab does not reach {words}");
-        press("\u{e007}");
+        assert!((0..60).any(is_there), "Tab does not reach {words}");
+        self.press(ENTER);
+    }
+
+    /// Puts text into a field, as pasting does, and presses Enter.
+    pub fn submit(&self, field: &str, text: &str) {
+        self.evaluate(&format!("document.getElementById('{field}').focus()"));
+        self.devtools("Input.insertText", json!({"text": text}));
+        self.press(ENTER);
     }
 
     pub fn emulate(&self, width: u32, scheme: &str) {

@@ -33,6 +33,8 @@ pub trait Forge {
     /// After a push to a branch.
     fn pushed(&self, _branch: &str) {}
     fn approve(&self, number: u64, user: &str);
+    /// Has it be for another branch.
+    fn retarget(&self, number: u64, branch: &str);
     fn merge(&self, number: u64, style: Style);
     /// The author and the reviewer may write, and the stranger may only read.
     fn comment_as(&self, user: &str, number: u64, body: &str);

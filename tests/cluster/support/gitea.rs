@@ -58,6 +58,10 @@ impl Gitea {
         self.insist(user, method, &format!("repos/author/fleet/{path}"), body)
     }
 
+    pub fn set_state(&self, number: u64, state: &str) {
+        self.of_fleet("author", "PATCH", &format!("pulls/{number}"), json!({"state": state}));
+    }
+
     fn open_as(&self, user: &str, head: &str) -> u64 {
         self.of_fleet(user, "POST", "pulls", json!({"title": head, "head": head, "base": "main"}))["number"]
             .as_u64()
@@ -103,6 +107,10 @@ impl Forge for Gitea {
         // Gitea itself keeps an author from approving.
         let event = if user == "author" { "COMMENT" } else { "APPROVED" };
         self.of_fleet(user, "POST", &format!("pulls/{number}/reviews"), json!({"event": event, "body": "Good"}));
+    }
+
+    fn retarget(&self, number: u64, branch: &str) {
+        self.of_fleet("author", "PATCH", &format!("pulls/{number}"), json!({"base": branch}));
     }
 
     fn merge(&self, number: u64, style: Style) {

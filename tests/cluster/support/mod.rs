@@ -1,10 +1,12 @@
 //! What the tests share.
 
+pub mod alerts;
 pub mod api;
 pub mod browser;
 pub mod charts;
 pub mod forge;
 pub mod gitea;
+pub mod installation;
 pub mod manifests;
 pub mod others;
 mod process;

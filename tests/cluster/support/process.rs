@@ -95,8 +95,9 @@ impl Daemon {
     /// The first URL in its log that follows these words, without its last slash.
     pub fn url(&self, words: &str) -> String {
         super::eventually(words, || {
-            let rest = self.log().split_once(words)?.1.split_once("http://")?.1.to_string();
-            Some(format!("http://{}", rest.split_once('/')?.0))
+            let log = self.log();
+            let (scheme, rest) = log.split_once(words)?.1.split_once("http")?.1.split_once("://")?;
+            Some(format!("http{scheme}://{}", rest.split_once('/')?.0))
         })
     }
 

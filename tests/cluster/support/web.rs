@@ -8,12 +8,21 @@ use http::request::Parts;
 use serde_json::Value;
 use std::sync::Arc;
 
-/// The status is 0 if nothing answers.
+/// A body that is a string is a form. The status is 0 if nothing answers.
 pub fn ask(method: &str, url: &str, headers: &[(&str, &str)], body: &Value) -> (u16, String) {
     RUNTIME.block_on(async {
-        let mut request = reqwest::Client::builder().no_proxy().build().unwrap().request(method.parse().unwrap(), url);
+        // The dashboard's certificate is its own.
+        let client = reqwest::Client::builder().no_proxy().danger_accept_invalid_certs(true).build().unwrap();
+        let mut request = client.request(method.parse().unwrap(), url);
         request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
-        match (if body.is_null() { request } else { request.json(body) }).send().await {
+        request = match body {
+            Value::Null => request,
+            Value::String(form) => {
+                request.header("content-type", "application/x-www-form-urlencoded").body(form.clone())
+            }
+            _ => request.json(body),
+        };
+        match request.send().await {
             Ok(response) => (response.status().as_u16(), response.text().await.unwrap()),
             Err(error) => (0, error.to_string()),
         }

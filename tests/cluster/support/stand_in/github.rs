@@ -115,12 +115,25 @@ pub fn route(state: &mut State, call: &Call) -> Answer {
         // graphql/reference/enums, "CommentAuthorAssociation": MEMBER is of the organisation, with whatever rights. The reviewer's
         // membership is private.
         ("GET", ["pulls", number, "reviews"]) => {
-            let review = |(login, head, _): &(String, String, _)| {
+            let review = |(login, head, at): &(String, String, _)| {
                 let association = if login == "reviewer" { "CONTRIBUTOR" } else { "MEMBER" };
-                json!({"user": user(login), "state": "APPROVED", "commit_id": head, "author_association": association})
+                json!({"user": user(login), "state": "APPROVED", "commit_id": head, "submitted_at": time(*at), "author_association": association})
             };
             state.pull(number)?.approvals.iter().map(review).collect()
         }
+        // graphql/reference/objects, "BaseRefChangedEvent"
+        ("GET", ["issues", number, "timeline"]) => state
+            .pull(number)?
+            .retargeted
+            .iter()
+            .map(|at| json!({"event": "base_ref_changed", "created_at": time(*at)}))
+            .collect(),
+        ("GET", ["commits", id, "statuses"]) => state
+            .statuses
+            .iter()
+            .filter(|it| it[0] == *id)
+            .map(|it| json!({"context": it[1], "description": it[3]}))
+            .collect(),
         // rest/collaborators/collaborators, "Get repository permissions for a user"
         ("GET", ["collaborators", login, "permission"]) => {
             json!({"permission": if *login == "stranger" { "read" } else { "write" }})

@@ -114,7 +114,8 @@ pub fn route(state: &mut State, call: &Call) -> Answer {
         ("GET", ["merge_requests", number, "notes"]) => {
             let pull = state.pull(number)?;
             let approval = |(name, _, at): &(String, String, _)| json!({"id": 0, "author": user(name), "body": "approved this merge request", "system": true, "created_at": at});
-            pull.approvals.iter().map(approval).chain(pull.comments.iter().map(note)).rev().collect()
+            let retargeting = pull.retargeted.map(|at| json!({"id": 0, "body": "changed target branch from `a` to `b`", "system": true, "created_at": at}));
+            pull.approvals.iter().map(approval).chain(retargeting).chain(pull.comments.iter().map(note)).rev().collect()
         }
         ("POST", ["merge_requests", number, "notes"]) => note(state.add_comment(number, BOT, body.text("body"))),
         ("PUT", ["merge_requests", _, "notes", id]) => note(state.edit_comment(id, body.text("body"))?),
@@ -125,9 +126,9 @@ pub fn route(state: &mut State, call: &Call) -> Answer {
         ("GET", ["pipelines"]) => pipeline(state, &call.query["sha"]).into_iter().collect(),
         ("GET", ["repository", "commits", id]) => json!({"id": id, "parent_ids": [merge_of(id)]}),
         ("GET", ["repository", "commits", id, "statuses"]) => {
-            let ours = state.statuses.iter().filter(|it| it[0] == *id).map(|it| (&*it[1], &*it[2]));
-            let all = ours.chain(job(state, id).map(|status| ("test", status)));
-            all.map(|(name, status)| json!({"name": name, "status": status, "pipeline_id": pipeline_id(id)})).collect()
+            let ours = state.statuses.iter().filter(|it| it[0] == *id).map(|it| (&*it[1], &*it[2], &*it[3]));
+            let all = ours.chain(job(state, id).map(|status| ("test", status, "")));
+            all.map(|(name, status, text)| json!({"name": name, "status": status, "description": text, "pipeline_id": pipeline_id(id)})).collect()
         }
         ("POST", ["statuses", id]) => set_status(state, id, body)?,
         _ => return Err((404, "404 Not Found")),

@@ -274,6 +274,11 @@ impl Forge for StandIn {
         self.deliver(WEBHOOK_SECRET);
     }
 
+    fn retarget(&self, number: u64, branch: &str) {
+        self.with_pull(number, |pull| (pull.base, pull.retargeted) = (branch.into(), Some(Timestamp::now())));
+        self.deliver(WEBHOOK_SECRET);
+    }
+
     fn merge(&self, number: u64, style: Style) {
         let landed = self.join(number, style);
         self.with_pull(number, |it| (it.landed, it.queued) = (landed, None));

@@ -42,6 +42,7 @@ pub struct Pull {
     /// As GitHub lists them.
     pub commits: Vec<Value>,
     pub is_fork: bool,
+    pub retargeted: Option<Timestamp>,
     /// What its merge put on the branch, the last first.
     pub landed: Vec<String>,
     /// Its commit in the merge queue.
