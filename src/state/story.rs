@@ -67,7 +67,10 @@ impl Story {
     pub fn add_step(&mut self, mut step: Step, identity: &str) {
         let is_repeated =
             self.identities.insert(step.title.clone(), identity.into()).is_none_or(|last| last == identity);
-        if let Some(earlier) = self.steps.iter().rposition(|old| old.title == step.title).filter(|_| is_repeated) {
+        // The way back from a rollout that was skipped has the same title, and must not pass for it.
+        let is_replaced =
+            |old: &Step| old.title == step.title && (old.state != StepState::Skipped || old.state == step.state);
+        if let Some(earlier) = self.steps.iter().rposition(is_replaced).filter(|_| is_repeated) {
             if [self.steps[earlier].state, step.state] == [StepState::Done; 2]
                 && step.log.is_empty()
                 && step.detail.is_empty()

@@ -172,14 +172,14 @@ fn two_people_sign_in_and_each_sees_and_does_only_what_they_may() {
         browser.texts(".steps details[open] pre").concat().contains(&format!("no good: bad {NASTY}"))
     });
     check_looks(&browser, "failure");
-    browser.choose("Skip");
+    browser.choose("Skip…");
     browser.await_text("What runs next");
     let ticket = world.status()["ticket"].take();
     world.ask("retry", &[]).ok();
     world.await_status("the next failure", |it| it["phase"] == "Halted" && it["ticket"] != ticket);
     browser.submit("reason", "too late");
     browser.await_text("It has moved on since you looked");
-    for (verb, next) in [("Go back", "Retry"), ("Skip", "What runs next")] {
+    for (verb, next) in [("Go back", "Retry"), ("Skip…", "What runs next")] {
         browser.choose(verb);
         browser.await_text(next);
     }

@@ -55,3 +55,39 @@ fn the_pull_request_example_plans_reports_and_notes() {
         .says("Approved-By: reviewer")
         .says("2 records is whole");
 }
+
+/// Without what differs from run to run: times, durations, commit ids and the names of pods.
+fn gist(line: &str) -> String {
+    let varying = r"\d{4}-\d\d-\d\dT[\d:]+Z|\b[\d.]+ (ms|s)\b|\bweb-\w+-\w+|\b[0-9a-f]{7}\b|\s";
+    regex::Regex::new(varying).unwrap().replace_all(line, "").into()
+}
+
+#[test]
+fn the_tutorial_does_what_it_shows() {
+    let world = World::new();
+    let (text, home) = (read("docs/tutorial.md").replace("tutorial", &world.namespace), world.folder.path());
+    let folder = std::path::Path::new(&crate::support::program()).parent().unwrap().display().to_string();
+    std::fs::write(home.join(".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n").unwrap();
+    let shell = |script: &str| {
+        let mut bash = Command::new("bash");
+        bash.args(["-ec", &format!("[[ ! -d shop ]] || cd shop\n{script}")]).current_dir(home);
+        bash.env("PATH", format!("{folder}:{}", std::env::var("PATH").unwrap()));
+        run(bash.env("HOME", home).env("KUBECONFIG", crate::support::api::kubeconfig()), "")
+    };
+    let mut shown = 0;
+    for (kind, block) in text.split("```").skip(1).step_by(2).map(|it| it.split_once('\n').unwrap()) {
+        if kind == "sh" {
+            shell(block).ok();
+            continue;
+        }
+        for (command, expected) in format!("\n{block}").split("\n$ ").skip(1).map(|it| it.split_once('\n').unwrap()) {
+            let printed = shell(command).text;
+            let mut lines = printed.lines().map(gist);
+            for line in expected.lines().filter(|it| !["", "…"].contains(it)) {
+                assert!(lines.any(|it| it == gist(line)), "{command} does not print {line}:\n{printed}");
+                shown += 1;
+            }
+        }
+    }
+    assert!(shown > 50);
+}

@@ -169,7 +169,7 @@ fn an_installation_in_a_pod_is_upgraded_between_two_batches() {
     }
     world.await_synced(&upgrade);
     assert_eq!(["db-0", "db-1", "db-2"].map(|pod| world.image("pods", pod)), [V2; 3]);
-    world.ask("verify", &[]).ok();
+    assert_eq!(world.story(), ["Applied Upgrade"]);
     world
         .kubectl(&["delete", "deployment/lockstep", &format!("clusterrolebinding/lockstep:{}", world.namespace)], "")
         .ok();

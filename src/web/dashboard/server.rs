@@ -39,7 +39,7 @@ impl Dashboard {
             .route("/sign-out", post(([(header::SET_COOKIE, Gate::sign_out())], Redirect::to("/"))))
             .fallback(get(show).post(act))
             .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
-            .layer(middleware::from_fn(guard))
+            .layer(middleware::from_fn_with_state(!self.gate.has_sign_in(), guard))
             .with_state(Arc::new(self))
     }
 
@@ -85,7 +85,7 @@ fn is_cross_site(headers: &HeaderMap) -> bool {
     }
 }
 
-async fn guard(request: Request, next: Next) -> Response {
+async fn guard(State(has_password): State<bool>, request: Request, next: Next) -> Response {
     let response = match request.method() != Method::GET && is_cross_site(request.headers()) {
         true => (StatusCode::FORBIDDEN, "This request comes from another site.\n").into_response(),
         false => next.run(request).await,
@@ -96,7 +96,9 @@ async fn guard(request: Request, next: Next) -> Response {
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "same-origin"),
     ];
-    (headers, response).into_response()
+    let is_challenged = has_password && response.status() == StatusCode::UNAUTHORIZED;
+    (headers, is_challenged.then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"lockstep\"")]), response)
+        .into_response()
 }
 
 async fn sign_in(State(own): State<Arc<Dashboard>>, Form(form): Form<SignIn>) -> Response {
@@ -159,10 +161,7 @@ async fn show(
 ) -> Response {
     if text(&headers, header::ACCEPT) != "text/event-stream" || !matches!(own.gate.viewer(&headers).await, Ok(Some(_)))
     {
-        let (code, page) = own.page(&uri, &parameters, &headers).await;
-        let is_challenged = code == StatusCode::UNAUTHORIZED && !own.gate.has_sign_in();
-        return (code, is_challenged.then_some([(header::WWW_AUTHENTICATE, "Basic realm=\"lockstep\"")]), page)
-            .into_response();
+        return own.page(&uri, &parameters, &headers).await.into_response();
     }
     let trigger =
         subject_of(uri.path()).map(|(place, _)| Trigger::on_object(&own.here.cluster, &place, Arc::default()));
