@@ -12,7 +12,6 @@ on:
 permissions: {contents: read}
 env:
   KUBECONFIG: /tmp/kubeconfig
-  ARGUMENTS: shop --namespace shop --forge GitHub
 jobs:
   # This is all that a fork's pull request gets. It needs no cluster and no secret.
   validate:
@@ -38,7 +37,7 @@ jobs:
       - run: |
           (umask 077; printf '%s' "$KUBECONFIG_TEXT" >"$KUBECONFIG")
           NUMBER=${NUMBER##*/pr-}
-          lockstep plan $ARGUMENTS --pull-request "${NUMBER%%-*}"
+          lockstep plan shop --namespace shop --forge GitHub --pull-request "${NUMBER%%-*}"
   sync:
     # A comment only starts the job. lockstep reads it from the forge, and checks who wrote it.
     if: github.event_name == 'push' || (github.event.issue.pull_request && startsWith(github.event.comment.body, '/lockstep '))
@@ -54,4 +53,4 @@ jobs:
       # Exit status 3 means that a commit waits for a person, which the pull request now shows.
       - run: |
           (umask 077; printf '%s' "$KUBECONFIG_TEXT" >"$KUBECONFIG")
-          lockstep sync $ARGUMENTS || [ $? = 3 ]
+          lockstep sync shop --namespace shop --forge GitHub || [ $? = 3 ]
