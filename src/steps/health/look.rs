@@ -1,9 +1,11 @@
 //! Reads how healthy an applied object is.
 
-use crate::destination::{Destination, Error, Resource, Result};
-use crate::model::{Json, Key, Object, PodPhase, Strategy, View, directives, pod};
+use crate::destination::{Cluster, Destination, Error, Resource, Result};
+use crate::model::{Json, Key, Object, PodPhase, Strategy, View, directives, pod, text};
 use crate::plan::health::{self, Health};
 use crate::plan::manifest::TIME_TO_LIVE;
+use crate::state::Task;
+use crate::steps::action;
 use crate::steps::rollout::delete_broken_pods;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -80,6 +82,21 @@ async fn is_up_on_ready_nodes(destination: &Destination, key: &Key, live: &Value
     let seconds = live.as_workload().min_ready_seconds().unwrap_or(0).unsigned_abs();
     let available = current.iter().filter(|pod| pod::is_available(pod, seconds, destination.now())).count();
     Ok(available > 0 && Some((available + down.len()) as i64) >= live.as_workload().desired_on_nodes())
+}
+
+/// The last lines that a Job or a Pod wrote, each after its name.
+pub async fn output_of(cluster: &Cluster, key: &Key, live: Value) -> Result<Vec<String>> {
+    let pods = match (key.group(), key.kind()) {
+        ("batch", "Job") => cluster.list(&Resource::POD, key.namespace(), &pod::selector(&live)).await?,
+        ("", "Pod") => vec![live],
+        _ => Vec::new(),
+    };
+    let Some(last) = pods.iter().max_by_key(|pod| pod.meta().created_at()) else {
+        return Ok(Vec::new());
+    };
+    let mut task = Task::default();
+    action::collect(cluster, key.namespace(), &mut task, last).await?;
+    Ok(text::tail(&task.output, 2048).lines().map(|line| format!("{} | {line}", key.name())).collect())
 }
 
 /// Lets Kubernetes clean a Job up as it was asked to. Call it only once the Job's outcome is stored.

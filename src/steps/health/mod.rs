@@ -3,7 +3,7 @@
 mod look;
 mod next;
 
-pub use look::{health_of, health_of_live, restore_time_to_live};
+pub use look::{health_of, health_of_live, output_of, restore_time_to_live};
 
 use super::context::Context;
 use super::lifecycle::label_roles;
@@ -20,6 +20,8 @@ use tokio::time::Instant;
 const FIRST_STATUS_SECONDS: u64 = 5;
 /// How often to look for what shows in no watch, such as a node that is down or a volume's missing Secret.
 const UNWATCHED: Duration = Duration::from_secs(10);
+/// How many failed Jobs and Pods have their output kept in a record.
+const OUTPUTS: usize = 3;
 
 pub fn is_early(cx: &Context) -> bool {
     !cx.is_late() && !cx.has_lasted(cx.began(), FIRST_STATUS_SECONDS)
@@ -72,7 +74,23 @@ pub async fn await_health(cx: &mut Context<'_>, objects: &[Arc<Object>]) -> Resu
     let (timeout, pause) =
         (destination.config.health_timeout(), if is_sweep && !is_young { period.max(UNWATCHED) } else { period });
     let left = cx.stopwatch.left_of(cx.began(), timeout, cx.now());
-    Ok(judge(objects, &cx.scratch.unwell, timeout, left.map(|left| left.min(pause))))
+    let mut report = judge(objects, &cx.scratch.unwell, timeout, left.map(|left| left.min(pause)));
+    if let Report::Failed { log, .. } = &mut report {
+        let failed = objects.iter().filter(|it| it.runs_once() && cx.scratch.unwell.contains_key(&it.key));
+        for object in failed.take(OUTPUTS) {
+            // The failure stands even if its output cannot be read.
+            log.extend(output_of_failed(cx, &object.key).await.unwrap_or_default());
+        }
+    }
+    Ok(report)
+}
+
+async fn output_of_failed(cx: &Context<'_>, key: &Key) -> Result<Vec<String>> {
+    let resource = if key.is("batch", "Job") { Resource::JOB } else { Resource::POD };
+    match cx.cluster().get(&resource.of(key)).await? {
+        Some(live) => output_of(cx.cluster(), key, live).await,
+        None => Ok(Vec::new()),
+    }
 }
 
 async fn settle(cx: &mut Context<'_>, object: &Arc<Object>) -> Result<()> {

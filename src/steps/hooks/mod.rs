@@ -2,16 +2,15 @@
 
 mod next;
 
-use super::action;
 use super::context::Context;
-use super::health::{health_of, is_early, restore_time_to_live};
-use crate::destination::{Cluster, Place, Resource, Result};
+use super::health::{health_of, is_early, output_of, restore_time_to_live};
+use crate::destination::{Place, Resource, Result};
 use crate::model::directives::{HookPhase, deletes_hook, helm_events};
-use crate::model::{Json, Key, Object, View, pod, text};
+use crate::model::{Json, Object, pod};
 use crate::plan::health::Health;
 use crate::plan::{Deletion, Means, Objection};
 use crate::queue::{Progress, Report};
-use crate::state::{HookRun, HookState, Task};
+use crate::state::{HookRun, HookState};
 use next::{Move, RUN, Tally, is_of_run, run_of};
 use serde_json::Value;
 use std::sync::Arc;
@@ -95,24 +94,9 @@ async fn follow(cx: &mut Context<'_>, hook: &Object, run: &mut HookRun) -> Resul
         cx.watch(&Resource::POD, hook.key.namespace(), &pod::selector(job));
     }
     if let Some((_, live)) = live.filter(|_| matches!(health, Health::Healthy | Health::Failed(_))) {
-        let output = output_of(cx.cluster(), &instance.key, live).await?;
-        cx.scratch.log.extend(output.lines().map(|line| format!("{} | {line}", run.name)));
+        cx.scratch.log.extend(output_of(cx.cluster(), &instance.key, live).await?);
     }
     Ok(health)
-}
-
-async fn output_of(cluster: &Cluster, key: &Key, live: Value) -> Result<String> {
-    let pods = match (key.group(), key.kind()) {
-        ("batch", "Job") => cluster.list(&Resource::POD, key.namespace(), &pod::selector(&live)).await?,
-        ("", "Pod") => vec![live],
-        _ => Vec::new(),
-    };
-    let Some(last) = pods.iter().max_by_key(|pod| pod.meta().created_at()) else {
-        return Ok(String::new());
-    };
-    let mut task = Task::default();
-    action::collect(cluster, key.namespace(), &mut task, last).await?;
-    Ok(text::tail(&task.output, 2048))
 }
 
 async fn discard(cx: &Context<'_>, hook: &Object, place: &Place, live: &Value) -> Result<Option<Objection>> {
