@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 d6fe52fd2b
+    lockstep.dev/written-by: 0.1.0 5306336abf
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -672,6 +672,12 @@ spec:
                     description: The doubt of its batch, as it last heard of it.
                     nullable: true
                     type: string
+                  doubtBase:
+                    description: >-
+                      How far back its set was looking then. The commits from there to the doubt are
+                      the suspects.
+                    nullable: true
+                    type: string
                   givenUp:
                     description: The last that a person skipped a part of, or jumped to.
                     nullable: true
@@ -1212,7 +1218,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 1982cc5e7b
+    lockstep.dev/written-by: 0.1.0 d13e8b5a1f
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncsets.lockstep.dev
@@ -1667,6 +1673,12 @@ spec:
                     type: string
                   doubt:
                     description: The doubt of its batch, as it last heard of it.
+                    nullable: true
+                    type: string
+                  doubtBase:
+                    description: >-
+                      How far back its set was looking then. The commits from there to the doubt are
+                      the suspects.
                     nullable: true
                     type: string
                   givenUp:

@@ -61,6 +61,9 @@ pub struct MemberStatus {
     /// The doubt of its batch, as it last heard of it.
     #[schemars(with = "Option<String>")]
     pub doubt: Option<CommitId>,
+    /// How far back its set was looking then. The commits from there to the doubt are the suspects.
+    #[schemars(with = "Option<String>")]
+    pub doubt_base: Option<CommitId>,
     /// Its spec renders otherwise than the one that its commit was applied with.
     pub has_new_settings: bool,
     /// The clearance under which it can do nothing more. None while it works.

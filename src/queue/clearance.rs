@@ -34,7 +34,9 @@ impl Clearance {
     pub fn leave_in(&self, trail: &mut Trail) {
         self.mends.iter().filter(|it| it.cause == MoveCause::Stage).for_each(|it| trail.note_mend(*it));
         // A set that has passed nothing may be a new one, which has yet to hear of it.
-        trail.doubt = self.doubt.or(trail.doubt.filter(|_| !self.has_passed));
+        if self.doubt.is_some() || self.has_passed {
+            (trail.doubt, trail.doubt_base) = (self.doubt, self.doubt.and(self.base));
+        }
     }
 
     /// How many commits of a member's line it may take. `has_applied` is false in a first sync.

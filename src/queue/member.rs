@@ -72,7 +72,8 @@ impl Queue {
             }
             _ => objects,
         };
-        let Trail { changed, given_up, mends, doubt } = self.head.trail.as_deref().cloned().unwrap_or_default();
+        let Trail { changed, given_up, mends, doubt, doubt_base } =
+            self.head.trail.as_deref().cloned().unwrap_or_default();
         let (up_to, reached) = (self.clearance.up_to, self.line.passed.or(self.head.applied));
         // The set has yet to hear how far back it is.
         let is_held = self.line.commits.iter().any(|it| Some(*it) == up_to) && self.line.first_uncleared().is_some();
@@ -83,6 +84,7 @@ impl Queue {
             given_up,
             mends,
             doubt,
+            doubt_base,
             has_new_settings: self.has_new_settings(),
             rests_at: up_to.filter(|_| is_resting && !is_held && self.clearance.suspended.is_none()),
             healthy_since: match health {

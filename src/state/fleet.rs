@@ -83,6 +83,7 @@ pub struct Trail {
     pub given_up: Option<CommitId>,
     pub mends: Vec<Mend>,
     pub doubt: Option<CommitId>,
+    pub doubt_base: Option<CommitId>,
 }
 
 impl Trail {

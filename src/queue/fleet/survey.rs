@@ -143,7 +143,9 @@ impl Fleet {
     /// The commits that the order has to reach back to, for these members.
     pub fn landmarks<'a>(&'a self, members: &'a BTreeMap<String, Arc<Sighting>>) -> impl Iterator<Item = CommitId> {
         let of_waves = self.waves.iter().flat_map(|it| [it.passed, it.doubt, it.soaks.first().map(|it| it.commit)]);
-        members.values().map(|it| it.status.reached.or(it.status.begun)).chain(of_waves).flatten()
+        // A new head may not have heard yet from the members that a doubt is to protect.
+        let of_members = members.values().flat_map(|it| [it.status.reached.or(it.status.begun), it.status.doubt_base]);
+        of_members.chain(of_waves).flatten()
     }
 
     /// Whether the members of the wave at this place may be given their newest specs.

@@ -135,6 +135,7 @@ impl Member {
             changed: if is_away { old.changed } else { self.trail.changed },
             mends: if is_away { old.mends.clone() } else { self.trail.mends.clone() },
             doubt: if is_away { old.doubt } else { self.trail.doubt },
+            doubt_base: if is_away { old.doubt_base } else { self.trail.doubt_base },
             rests_at: clearance.up_to.filter(|_| !is_away && !is_held && (reach == 0 || has_failed)),
             healthy_since: match health {
                 MemberHealth::Healthy => old.healthy_since.or(Some(time(now))),
