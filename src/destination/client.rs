@@ -333,6 +333,14 @@ impl Cluster {
         }
     }
 
+    /// For what is deleted because of its state, such as a pod that is not ready. False if it has changed since.
+    pub async fn delete_as_seen(&self, place: &Place, live: &Value) -> Result<bool> {
+        match self.delete_if(place, json!({"uid": live.uid(), "resourceVersion": live.version()})).await {
+            Err(error) if error.is_conflict() => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+
     pub async fn delete_if(&self, place: &Place, preconditions: Value) -> Result<()> {
         let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
         found(self.send(Call::write(Method::DELETE, place.path(), &options)).await).map(drop)

@@ -84,6 +84,10 @@ fn stamped(workload: &Object, objects: &Objects) -> Option<Object> {
             None => drop(template_annotations(&mut body).map(|it| it.remove(annotation))),
         }
     }
+    // It must come out as it is rendered when it has nothing to follow.
+    if body != *workload.body && template_annotations(&mut body).is_some_and(|it| it.is_empty()) {
+        body.unset("spec.template.metadata.annotations");
+    }
     (body != *workload.body).then(|| Object { digest: Digest::of(&body), body: Arc::new(body), ..workload.clone() })
 }
 
@@ -145,6 +149,14 @@ mod tests {
         let mut objects = objects.map(|it| (it.key.clone(), Arc::new(it))).collect();
         stamp_followers(&mut objects);
         objects
+    }
+
+    #[test]
+    fn a_workload_that_has_lost_all_that_it_followed_keeps_no_trace_of_that() {
+        let mut objects = tree("true", "");
+        objects.retain(|key, _| key.is_workload());
+        stamp_followers(&mut objects);
+        assert_eq!(objects.values().next().unwrap().body.at("spec.template.metadata.annotations"), &Value::Null);
     }
 
     #[test]

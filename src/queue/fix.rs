@@ -175,7 +175,15 @@ impl Situation<'_> {
             let defines = |crd: &&Arc<Object>| objects.iter().any(|object| plan::defines(crd, &object.key));
             let crds =
                 delta.objects.values().filter_map(|(_, new)| new.as_ref()).filter(defines).map(|crd| crd.key.clone());
-            let referred: Vec<_> = objects.iter().flat_map(|object| plan::references(object)).chain(crds).collect();
+            // No ConfigMap, Secret, claim or account makes the API server take a field that it has refused.
+            let may_mend = |object: &Object, other: &Key| {
+                let is_refused = matches!(self.suspects.get(&object.key), Some(Suspect::Field(_)));
+                !is_refused || !other.group().is_empty() || delta.objects.contains_key(&object.key)
+            };
+            let needs = |object: &Object| {
+                plan::references(object).into_iter().filter(|it| may_mend(object, it)).collect::<Vec<_>>()
+            };
+            let referred: Vec<_> = objects.iter().flat_map(|object| needs(object)).chain(crds).collect();
             // What got as far as running had its Namespace.
             concerned.extend(referred.into_iter().filter(|key| self.in_checks || !key.is("", "Namespace")));
         }
@@ -250,9 +258,12 @@ impl Situation<'_> {
         let changed = delta.objects.values().filter_map(|(old, new)| new.as_ref().or(old.as_ref()));
         let in_files =
             delta.files.values().flat_map(|file| &file.objects).filter(|it| !lift.objects.contains_key(&it.key));
+        // A workload restarts or reloads with the configuration that it follows.
+        let is_moved = |follower: &&Arc<Object>| plan::followed(follower, self.wanted).iter().any(|it| is_lifted(it));
         let mut workloads = changed
             .chain(in_files)
             .filter(|object| object.key.is_workload() && is_lifted(object))
+            .chain(plan::followers(self.wanted).filter(is_moved))
             .chain(delta.rebuilt.iter().flatten());
         // A file that does not parse may hold a request.
         let may_add = |later: &Later| {

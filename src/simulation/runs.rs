@@ -73,12 +73,17 @@ fn the_shell_keeps_the_promises() {
     }
 }
 
+/// In this one a rebuilt set forgot a doubt, because it had yet to hear from the member that was furthest back.
+const FOUND_IN_FLEETS: &[u64] = &[248];
+
 /// Each hundredth seed has 1,000 members, and the others a few.
 #[test]
 fn the_fleet_keeps_its_order() {
     let seeds = setting("SEED").map_or(0..setting("FAULTS").unwrap_or(QUICK_FAULTS) / 1000, |seed| seed..seed + 1);
+    let found = FOUND_IN_FLEETS.iter().copied().filter(|it| !seeds.contains(it) && setting("SEED").is_none());
+    let seeds: Vec<_> = seeds.clone().chain(found).collect();
     let (mut tally, mut mended) = (Tally::default(), 0);
-    for seed in seeds.clone() {
+    for &seed in &seeds {
         let (journal, verdict) = fleet::run(seed, if seed % 100 == 0 { 1000 } else { 3 + seed as usize % 8 });
         let trace = &journal.trace[journal.trace.len().saturating_sub(40)..];
         mended +=
@@ -88,7 +93,7 @@ fn the_fleet_keeps_its_order() {
     println!(
         "The fleet met {} faults in {} seeds, and took {mended} fixes along.\n{tally}",
         tally.fault_count(),
-        seeds.count()
+        seeds.len()
     );
     assert!(mended > 0 || setting("SEED").is_some());
 }
@@ -96,10 +101,13 @@ fn the_fleet_keeps_its_order() {
 /// Each has shown the bug that `tests/bugs` has under this name.
 const FOUND: &[(u64, &str)] = &[
     (0, "a-resource-with-no-status-is-healthy-at-once"),
+    (112, "a-followed-config-map-passes-a-backup"),
+    (121, "a-workload-with-nothing-to-follow-keeps-a-trace"),
     (128, "the-same-content-counts-as-a-correction"),
     (134, "a-folder-move-in-the-first-sync-breaks-the-order"),
     (135, "a-successor-forgets-a-refusal"),
     (237, "a-file-at-fault-has-one-name-only"),
+    (262, "a-member-that-has-recovered-is-deleted"),
     (297, "a-pinned-file-does-not-follow-a-folder-move"),
     (387, "a-jump-trusts-a-restored-inventory"),
     (612, "a-workload-comes-back-without-its-batches"),

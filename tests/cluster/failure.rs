@@ -50,6 +50,19 @@ fn a_corrected_typo_moves_up() {
 }
 
 #[test]
+fn a_change_of_its_config_map_is_no_correction_of_a_refused_field() {
+    let mounts = WITH_JOURNAL.replace("persistentVolumeClaim: {claimName: journal}", "configMap: {name: page}");
+    let web = workload("Deployment", "web", 0, V1, &mounts);
+    let world = World::with(&[("web.yaml", &web), ("page.yaml", &config("page", 1))]);
+    world.commit("A", &[("web.yaml", &web.replace("replicas:", "replica:"))]);
+    world.push("B", &[("page.yaml", &config("page", 2))]);
+    world.sync().exits(1).says("spec.replica: unknown field").hides("moved up").hides("expedite");
+    world.push("C", &[("web.yaml", &web)]);
+    world.sync().ok();
+    assert_eq!(world.records()[3].each("changes", "file"), ["page.yaml"]);
+}
+
+#[test]
 fn a_missing_config_map_moves_up() {
     let needy = workload(
         "Deployment",
@@ -200,15 +213,16 @@ fn a_refused_object_can_be_skipped_and_a_wait_cancelled() {
 fn a_failed_job_runs_again_on_retry_and_when_it_is_corrected() {
     let job = |name: &str, image: &str| {
         let container = format!(
-            "        - name: main\n          image: {image}\n          command: [sh, -c, 'echo job >>/journal/log; [ ! -e /journal/fail ]']\n"
+            "        - name: main\n          image: {image}\n          command: [sh, -c, 'echo job | tee -a /journal/log; [ ! -e /journal/fail ]']\n"
         );
         let spec = "spec:\n  backoffLimit: 0\n  template:\n    spec:\n      restartPolicy: Never\n      containers:\n";
         format!("apiVersion: batch/v1\nkind: Job\nmetadata: {{name: {name}}}\n{spec}{container}{WITH_JOURNAL}")
     };
     let world = World::with_db(0, &[]);
     world.flag("fail", true);
-    world.push("Job", &[("job.yaml", &job("one", V1))]);
+    let commit = world.push("Job", &[("job.yaml", &job("one", V1))]);
     world.sync().exits(1).says("backoff limit");
+    world.ask("show", &[&commit]).ok().says("one | job");
     world.flag("fail", false);
     world.ask("retry", &[]).ok();
     world.commit("Bad image", &[("job.yaml", &job("two", BAD))]);

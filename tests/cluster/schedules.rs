@@ -143,3 +143,15 @@ fn no_member_moves_without_a_fresh_backup() {
     world.sync().exits(1).says("rollout.yaml:8").says("Did you mean note-exec?");
     assert_eq!((world.journal().pop().unwrap(), world.image("pods", "db-0")), ("always".into(), V1.into()));
 }
+
+#[test]
+fn skipping_a_failed_backup_gives_up_the_upgrade_on_record() {
+    let before = "  beforeRollout: {opsDefinitionName: note-exec, parameters: [{name: text, value: bad}]}\n";
+    let world = World::with_db(1, &[("rollout.yaml", &batches("StatefulSet", "db", "batchCount: 1", before))]);
+    let commit = world.push("Upgrade", &[("db.yaml", &db_at(1, V2))]);
+    world.sync().exits(1).says("note-exec failed before the first batch");
+    world.ask("skip", &["--reason", "made by hand"]).ok();
+    world.sync().ok();
+    world.ask("show", &[&commit]).ok().says("↷").says("made by hand");
+    assert_eq!((world.journal(), world.image("pods", "db-0")), (vec!["bad".into()], V1.into()));
+}

@@ -74,11 +74,13 @@ impl Observer {
         let adds_operation = |commit: &&usize| {
             changes(commit).iter().any(|it| is_new(it) && story.commits[**commit].tree.contains_key(it))
         };
-        let passed = between.iter().find(adds_operation).filter(|_| kind_of(name).is_some_and(Kind::is_workload));
+        let is_followed = story.style.has_second_day && name == FOLLOWED && before.contains_key("db");
+        let moves_pods = is_followed || kind_of(name).is_some_and(Kind::is_workload);
+        let passed = between.iter().find(adds_operation).filter(|_| moves_pods);
         require(passed.is_none(), || format!("order: {name} of #{fix} passes the operation of {passed:?}"))
     }
 
-    fn may_shrink(&self, wanted: &Wanted) -> bool {
+    pub(super) fn may_shrink(&self, wanted: &Wanted) -> bool {
         wanted.get("db").copied().flatten().is_some_and(|it| volume_size(it) < self.second_day.largest)
     }
 

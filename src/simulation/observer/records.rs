@@ -128,7 +128,9 @@ impl Observer {
             story.style.is_impatient && ["not healthy after", "not done"].iter().any(|it| message.contains(it));
         // Until the rest of the fix has followed, or the GitSync has its new path.
         let is_incomplete = text(&problem["object"]).starts_with("BatchRollout") || message.contains("no such folder");
-        let has_cause = is_flawed || is_work || is_late || is_incomplete || self.was_granted("cancel");
+        // A force-push may have removed the commit that made the volumes grow.
+        let shrinks = message.contains("cannot shrink") && self.may_shrink(&self.head.wanted(story));
+        let has_cause = is_flawed || shrinks || is_work || is_late || is_incomplete || self.was_granted("cancel");
         require(has_cause, || format!("rule B: nothing is wrong with the commit, and it halts with: {message}"))
     }
 }

@@ -138,7 +138,7 @@ async fn remount(cx: &mut Context<'_>, workload: &Arc<Object>, pod: &Value) -> R
     let (cluster, key) = (cx.cluster(), &workload.key);
     let place = Resource::POD.at(key.namespace(), pod.name());
     if !pod::is_ready(pod) {
-        return cluster.delete(&place, pod.uid()).await.map(|()| None);
+        return cluster.delete_as_seen(&place, pod).await.map(|_| None);
     }
     if let Some(component) = Component::of(workload, &cx.wanted())
         && let Some(mut members) = Members::look(cluster, key, &component.definition).await?

@@ -52,7 +52,9 @@ pub(super) async fn advance(workload: &mut Workload<'_>, census: &Census, target
         if !pod::is_ready(&pod) {
             // A disruption budget may refuse to evict it for ever.
             set_strategy(workload, strategy.clone()).await?;
-            cluster.delete(&place, pod.uid()).await?;
+            if !cluster.delete_as_seen(&place, &pod).await? {
+                break;
+            }
         } else {
             if strategy["type"] == "OnDelete" {
                 if let Some(refusal) = cluster.dry_run_eviction(&place).await? {
@@ -89,7 +91,7 @@ pub async fn delete_broken_pods(cluster: &Cluster, key: &Key) -> Result<()> {
             && pod::ordinal(pod) >= Some(first_updated(set))
     };
     for pod in workload.old.iter().filter(is_broken) {
-        cluster.delete(&Resource::POD.at(key.namespace(), pod.name()), pod.uid()).await?;
+        cluster.delete_as_seen(&Resource::POD.at(key.namespace(), pod.name()), pod).await?;
     }
     Ok(())
 }
