@@ -113,6 +113,13 @@ pub async fn install(global: &Global, flags: &Install) -> Result<Exit> {
         return print::yaml(&[crds, others].concat());
     }
     let cluster = Session::open(global).await?.cluster;
+    for name in flags.namespaces.iter().filter(|it| *it != namespace) {
+        if matches!(cluster.get_metadata(&Resource::NAMESPACE.at("", name)).await, Ok(None)) {
+            return Err(Stop::failed(format!(
+                "there is no namespace {name}; create it, or leave it out of --namespaces"
+            )));
+        }
+    }
     let surplus = if flags.crds { Vec::new() } else { surplus(&cluster, namespace, flags).await? };
     // Whoever owns only some namespaces goes by what an administrator has installed.
     let is_admin = flags.namespaces.is_empty() || cluster.may("patch", &Resource::CRD.at("", ""), "").await?;

@@ -108,6 +108,10 @@ impl Error {
         self.code() == Some(404)
     }
 
+    pub fn lacks_rule(&self) -> bool {
+        matches!(self, Self::Refused(Veto::Server(status)) if missing_rule(&status.message).is_some())
+    }
+
     pub fn is_conflict(&self) -> bool {
         self.code() == Some(409)
     }

@@ -27,6 +27,13 @@ impl Refusal {
 
     /// Hands back an error that is no refusal.
     pub fn of(error: Error, object: &Object) -> Result<Self> {
-        Ok(Self { code: error.code(), is_unserved: false, flaws: error.into_flaws(object.has_secrets())? })
+        let (code, lacks_rule) = (error.code(), error.lacks_rule());
+        let mut flaws = error.into_flaws(object.has_secrets())?;
+        // The API server names one verb at a time.
+        for flaw in flaws.iter_mut().filter(|_| lacks_rule) {
+            flaw.hint =
+                "To apply, repair and prune a kind, lockstep needs get, list, watch, create, patch and delete.".into();
+        }
+        Ok(Self { code, is_unserved: false, flaws })
     }
 }

@@ -3,7 +3,7 @@
 use super::attempt::{Dependency, Gate};
 use super::line::Block;
 use super::machine::{Queue, Stand};
-use crate::api::{self, Intervention, Phase, StepState, Verb, WayOn};
+use crate::api::{self, Intervention, Phase, SET_PREFIX, StepState, Verb, WayOn};
 use crate::model::{CommitId, Problem, Time, text};
 use crate::state::Open;
 
@@ -129,7 +129,7 @@ impl Queue {
         let reason = if suspension.reason.is_empty() { String::new() } else { format!(": {}", suspension.reason) };
         let mut way = self.way(Verb::Resume, "", "goes on from here");
         if let Some(member) = self.config.spec.member.as_ref().filter(|_| self.head.suspended.is_none()) {
-            way.command = format!("lockstep resume {} -n {}", member.set, self.config.namespace);
+            way.command = format!("lockstep resume {SET_PREFIX}{} -n {}", member.set, self.config.namespace);
         }
         Standing {
             ways_on: vec![way],

@@ -62,7 +62,7 @@ async fn write_when_free(host: Arc<Host>, mut syncs: Syncs) {
         match work.await {
             Ok(()) | Err(Error::Cluster(destination::Error::Deposed)) => tokio::task::yield_now().await,
             Err(error) => {
-                tracing::warn!(gitsync = sync.name_any(), %error, "cannot start");
+                tracing::warn!(namespace = sync.namespace(), gitsync = sync.name_any(), %error, "cannot start");
                 if sync.spec.cluster.is_some() {
                     Box::pin(report_away(&host, &sync, &error.to_string(), error.needs_a_person())).await;
                 } else if error.needs_a_person() {

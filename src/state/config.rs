@@ -59,10 +59,9 @@ impl Config {
         self.namespace == self.home && self.spec.service_account_name.is_none()
     }
 
-    /// A command line that acts on this GitSync.
+    /// A command line that acts on this GitSync. A set's name has its prefix, since a GitSync may have the bare one.
     pub fn command(&self, verb: &str, arguments: &str) -> String {
-        let name = self.set_name().unwrap_or(&self.name);
-        format!("lockstep {verb} {name} -n {} {arguments}", self.namespace).trim_end().into()
+        format!("lockstep {verb} {} -n {} {arguments}", self.name, self.namespace).trim_end().into()
     }
 
     /// The namespace and name of the ServiceAccount that it acts as.

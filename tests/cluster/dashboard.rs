@@ -99,6 +99,9 @@ fn an_operator_follows_an_upgrade_by_keyboard() {
     browser.await_text("drifted: it differs, and selfHeal is off");
     browser.await_text("StatefulSet redis Healthy");
     check_looks(&browser, "objects");
+    browser.choose("StatefulSet redis");
+    browser.await_text("The commits that changed it");
+    browser.await_text("Healthy");
     ui.stop();
     browser.await_text("disconnected");
 }

@@ -127,6 +127,11 @@ fn the_image_syncs_in_a_pod_hands_over_and_is_narrowed_to_namespaces() {
     assert!(world.get("gitsyncs", "other")["status"].is_null());
     assert_eq!(world.get("secrets", "lockstep-dashboard")["type"], "kubernetes.io/tls");
 
+    world
+        .lockstep(&[&install[..], &["--namespaces", "nowhere"]].concat())
+        .exits(1)
+        .says("no namespace nowhere")
+        .hides("installed");
     let team = World::new();
     let narrowed = [&install[..], &["--namespaces", &team.namespace, "--allow-host", "10.244.0.1"]].concat();
     world.lockstep(&narrowed).ok().says("removed ClusterRoleBinding");
@@ -134,6 +139,7 @@ fn the_image_syncs_in_a_pod_hands_over_and_is_narrowed_to_namespaces() {
     world.kubectl(&["rollout", "status", "deployment/lockstep"], "").ok();
     declare("app", &team.namespace, own, "app");
     team.await_phase("Halted", r#"add to its Role the rule {apiGroups: [""], resources: [configmaps], verbs: ["#);
+    team.ask("status", &[]).says("needs get, list, watch, create, patch and delete");
     team.kubectl(
         &[
             "create",

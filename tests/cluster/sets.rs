@@ -31,8 +31,12 @@ fn a_gate_holds_a_batch_and_a_newcomer_joins_where_its_stage_is() {
     push(&world, &envs, 0);
     world.apply(&set(world.repo.url(), &envs[..3], json!({"stages": stages})));
     let values = || envs.map(|it| world.value(it));
-    world.ask("sync", &[]).exits(3).says("Passed").says("stage prod, batch 1 of 2").says("lockstep approve app");
-    world.ask("approve", &[]).ok();
+    world.ask("sync", &[]).exits(3).says("Passed").says("stage prod, batch 1 of 2").says("lockstep approve set.app");
+    // That name cannot be taken for a GitSync's.
+    let namesake = json!({"metadata": {"name": "app"}, "apiVersion": "lockstep.dev/v1alpha1", "kind": "GitSync", "spec": {"repo": world.repo.url()}});
+    world.apply(&namesake.to_string());
+    world.lockstep(&["approve", "set.app"]).ok();
+    world.delete("gitsyncs", "app");
     world.ask("sync", &[]).ok();
     world.commit(
         "An operation",

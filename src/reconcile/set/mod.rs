@@ -95,7 +95,7 @@ async fn write_when_free(host: &Arc<Host>, mut sets: Sets, mut backoff: Backoff)
             Ok(Some(mut conductor)) => turn::take_turns(&mut conductor, &mut sets).await,
             Ok(None) | Err(Error::Deposed) => tokio::task::yield_now().await,
             Err(error) => {
-                tracing::warn!(set = set.name_any(), %error, "cannot start");
+                tracing::warn!(namespace = set.namespace(), set = set.name_any(), %error, "cannot start");
                 tokio::time::sleep(backoff.pause()).await;
             }
         }

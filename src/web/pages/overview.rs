@@ -62,7 +62,10 @@ pub fn overview(mut views: Vec<View>, sets: &[GitSyncSet], search: &str, page: u
             }
         }
         @if views.is_empty() && words.is_empty() {
-            p.notice { "There is no GitSync that you may list. To make one, run " code { "lockstep sync NAME --repo URL" } }
+            p.notice {
+                "There is no GitSync that you may list. The role " code { "lockstep-viewer" } " lets you see those of a namespace. "
+                "To make one, run " code { "lockstep sync NAME --repo URL" }
+            }
         }
         @if !needy.is_empty() {
             h2 { "Needs a person" }
