@@ -34,13 +34,16 @@ pub fn is_current(live: &Value, object: &Value) -> bool {
 
 /// Installs those that are missing or older than this release's. Whoever may not do that uses what is there, and gets false.
 pub async fn ensure(cluster: &Cluster) -> Result<bool> {
-    let present = match cluster.list_metadata(&Resource::CRD, "", &format!("{LABEL}=lockstep")).await {
+    let ours = format!("{LABEL}=lockstep");
+    // For a list that is not from its cache, the API server may decode every CRD of the cluster.
+    let cached = match cluster.list_cached(&Resource::CRD, "", &ours).await {
         Err(Error::Refused(_)) if cluster.resource(api::API_VERSION, "GitSync").await?.is_some() => return Ok(false),
         listed => listed?,
     };
-    let stamps = present.iter().filter_map(|live| live.annotation(WRITTEN_BY));
+    let stamps = cached.iter().filter_map(|live| live.annotation(WRITTEN_BY));
     let mut missing = Vec::new();
     if stamps.filter(|stamp| PRINTED.contains(&format!("{WRITTEN_BY}: {stamp}\n"))).count() != api::KINDS.len() {
+        let present = cluster.list_metadata(&Resource::CRD, "", &ours).await?;
         missing = stamped(api::crds());
         missing.retain(|crd| !present.iter().any(|live| is_current(live, crd)));
     }

@@ -92,7 +92,9 @@ fn what_cannot_be_read_is_a_problem_with_a_line() {
     );
     assert_eq!(problem(&"[".repeat(100_000)), "a.yaml:1: it is nested more than 100 levels deep");
     let bomb: String = (1..30).map(|i| format!("a{i}: &a{i} [{}]\n", format!("*a{},", i - 1).repeat(9))).collect();
-    assert!(problem(&format!("a0: &a0 x\n{bomb}")).contains("its anchors and aliases repeat more than"));
+    assert!(
+        problem(&format!("a0: &a0 {}\n{bomb}", "x".repeat(1000))).contains("its anchors and aliases repeat more than")
+    );
 }
 
 fn names(content: &str) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! The clusters of a fleet. Two of them have no kubelet.
 
-use super::{Outcome, World, api, run};
+use super::{Outcome, World, api, project, run};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use std::process::Command;
 
@@ -8,15 +9,61 @@ use std::process::Command;
 pub struct Cluster {
     pub kubeconfig: String,
     namespace: String,
+    _claim: Option<Claim>,
 }
 
 /// The one that all other tests use, and then the two others.
 pub fn clusters(world: &World) -> [Cluster; 3] {
-    let others =
-        std::env::var("LOCKSTEP_TEST_OTHERS").expect("there are no other clusters; run the tests with tests/run");
-    let (first, second) = others.split_once(':').unwrap();
-    [api::kubeconfig(), first.into(), second.into()]
-        .map(|kubeconfig| Cluster { kubeconfig, namespace: world.namespace.clone() })
+    let given = std::env::var("LOCKSTEP_TEST_OTHERS").ok();
+    let others = match &given {
+        Some(paths) => <[&str; 2]>::from(paths.split_once(':').unwrap()).map(String::from),
+        None => [1, 2].map(|number| format!("{}/kubeconfig", folder(number))),
+    };
+    let [first, second] = others;
+    [api::kubeconfig(), first, second].map(|kubeconfig| Cluster {
+        kubeconfig,
+        namespace: world.namespace.clone(),
+        _claim: given.is_none().then(Claim::new),
+    })
+}
+
+/// Keeps two more sandboxes up. They run only while a test needs them, since even an idle one slows the other tests.
+struct Claim;
+
+static CLAIMS: Mutex<usize> = Mutex::new(0);
+
+impl Claim {
+    fn new() -> Self {
+        let mut claims = CLAIMS.lock();
+        if *claims == 0 {
+            in_both_sandboxes(&["down"]);
+            in_both_sandboxes(&["up", "--no-node"]);
+        }
+        *claims += 1;
+        Self
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let mut claims = CLAIMS.lock();
+        *claims -= 1;
+        if *claims == 0 {
+            in_both_sandboxes(&["down"]);
+        }
+    }
+}
+
+fn folder(number: u16) -> String {
+    format!("/tmp/lockstep-tests-{number}")
+}
+
+fn in_both_sandboxes(arguments: &[&str]) {
+    for number in [1, 2] {
+        let mut sandbox = Command::new(project("tests/sandbox"));
+        sandbox.args(arguments).env("SANDBOX_DIR", folder(number)).env("SANDBOX_PORT", (16450 + number).to_string());
+        run(&mut sandbox, "").ok();
+    }
 }
 
 /// The tests' own kubeconfig, with nothing left in files.

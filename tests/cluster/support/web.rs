@@ -6,14 +6,17 @@ use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use http::request::Parts;
 use serde_json::Value;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+
+/// The dashboard's certificate is its own. No connection is kept, since tests kill the servers.
+static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    reqwest::Client::builder().no_proxy().danger_accept_invalid_certs(true).pool_max_idle_per_host(0).build().unwrap()
+});
 
 /// A body that is a string is a form. The status is 0 if nothing answers.
 pub fn ask(method: &str, url: &str, headers: &[(&str, &str)], body: &Value) -> (u16, String) {
     RUNTIME.block_on(async {
-        // The dashboard's certificate is its own.
-        let client = reqwest::Client::builder().no_proxy().danger_accept_invalid_certs(true).build().unwrap();
-        let mut request = client.request(method.parse().unwrap(), url);
+        let mut request = CLIENT.request(method.parse().unwrap(), url);
         request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         request = match body {
             Value::Null => request,

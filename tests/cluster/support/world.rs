@@ -171,10 +171,11 @@ impl World {
     }
 
     pub fn secret(&self, name: &str, values: Value) {
-        self.apply(
-            &json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": values})
-                .to_string(),
-        );
+        let secret = json!({"metadata": {"name": name}, "stringData": values});
+        match self.get("secrets", name) {
+            Value::Null => drop(api::send("POST", &api::collection(&self.namespace, "secrets"), &secret)),
+            _ => self.patch("secrets", name, secret),
+        }
     }
 
     /// Makes an object that belongs to no namespace, for as long as the result is kept.
