@@ -133,6 +133,12 @@ impl Situation<'_> {
                 None => !only_waits || (old.is_none() && !key.is_workload()),
             }
         });
+        // What a refused object refers to comes along only with a version of it that may be taken.
+        let stays_refused =
+            |key| matches!(self.suspects.get(key), Some(Suspect::Field(_))) && !lift.objects.contains_key(key);
+        if !self.keys_at_fault.is_empty() && self.keys_at_fault.iter().all(stays_refused) {
+            lift.objects.retain(|key, _| !key.group().is_empty());
+        }
         lift
     }
 
@@ -259,7 +265,11 @@ impl Situation<'_> {
         let in_files =
             delta.files.values().flat_map(|file| &file.objects).filter(|it| !lift.objects.contains_key(&it.key));
         // A workload restarts or reloads with the configuration that it follows.
-        let is_moved = |follower: &&Arc<Object>| plan::followed(follower, self.wanted).iter().any(|it| is_lifted(it));
+        let known = self.applied.values().chain(self.wanted.values()).chain(lift.in_files(delta));
+        let mut moved: BTreeSet<_> = known.filter(|it| is_lifted(it)).map(|it| &it.key).collect();
+        moved.extend(lift.objects.keys());
+        moved.retain(|key| key.is("", "ConfigMap") || key.is("", "Secret"));
+        let is_moved = |follower: &&Arc<Object>| plan::references(follower).iter().any(|it| moved.contains(it));
         let mut workloads = changed
             .chain(in_files)
             .filter(|object| object.key.is_workload() && is_lifted(object))

@@ -75,7 +75,8 @@ impl Observer {
             changes(commit).iter().any(|it| is_new(it) && story.commits[**commit].tree.contains_key(it))
         };
         let is_followed = story.style.has_second_day && name == FOLLOWED && before.contains_key("db");
-        let moves_pods = is_followed || kind_of(name).is_some_and(Kind::is_workload);
+        let moves_pods =
+            (is_followed && story.commits[fix].tree.contains_key(name)) || kind_of(name).is_some_and(Kind::is_workload);
         let passed = between.iter().find(adds_operation).filter(|_| moves_pods);
         require(passed.is_none(), || format!("order: {name} of #{fix} passes the operation of {passed:?}"))
     }
