@@ -70,9 +70,12 @@ impl Queue {
             *key != schedule && other.working().is_some_and(|it| target.is_shared_with(key, &it.request))
         };
         let is_restart = |key: &Key| head.holds.values().any(|held| held.restarted_by.as_ref() == Some(key));
-        let is_busy = |run: &Run| run.started.is_some() && (run.ending.is_none() || run.is_unknown());
-        let operations = head.operations.iter().filter(|(key, it)| is_busy(&it.run) && !is_restart(key));
         let is_halted = self.open().is_none_or(|open| open.failure.is_some());
+        // The work of a cancelled run goes on until its step has stopped it, and only then does the commit halt.
+        let is_stopping = |run: &Run| !is_halted && run.has_unfinished_tasks();
+        let is_busy =
+            |run: &Run| run.started.is_some() && (run.ending.is_none() || run.is_unknown() || is_stopping(run));
+        let operations = head.operations.iter().filter(|(key, it)| is_busy(&it.run) && !is_restart(key));
         let batches = head.releases.iter().filter(|(_, it)| {
             it.check.as_ref().is_some_and(is_busy)
                 || (!is_halted && !it.is_preparing && it.release.stage == Stage::Updating)

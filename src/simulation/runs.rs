@@ -110,6 +110,7 @@ const FOUND: &[(u64, &str)] = &[
     (262, "a-member-that-has-recovered-is-deleted"),
     (297, "a-pinned-file-does-not-follow-a-folder-move"),
     (387, "a-jump-trusts-a-restored-inventory"),
+    (577, "a-slot-runs-beside-a-cancelled-operation"),
     (612, "a-workload-comes-back-without-its-batches"),
     (896, "expedite-carries-a-file-that-does-not-parse"),
     (951, "a-late-write-outlives-an-apply-that-changes-nothing"),

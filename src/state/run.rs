@@ -245,6 +245,10 @@ impl Run {
         self.contested || self.actions().any(ActionRun::is_unknown)
     }
 
+    pub fn has_unfinished_tasks(&self) -> bool {
+        self.actions().any(|action| action.progress() == Progress::Processing)
+    }
+
     pub fn has_objects(&self) -> bool {
         self.actions().flat_map(|action| &action.tasks).any(|task| matches!(task.armed, Some(Armed::Object { .. })))
     }

@@ -31,8 +31,9 @@ impl Records {
         Ok(new)
     }
 
-    /// What only a head knew goes with it.
+    /// What only a head knew goes with it, and a request that still stands may be granted again.
     pub fn forget_unrecorded(&mut self) {
+        self.granted.retain(|id, _| self.status["requests"][id].is_null());
         self.granted.values_mut().for_each(|is_recorded| *is_recorded = true);
         self.refused.extend(self.asked.iter().cloned());
     }
