@@ -47,7 +47,7 @@ impl View<'_> {
                 @for object in &inspection.objects {
                     @let (badge, why) = health(object);
                     li {
-                        a.name href=(parts::object_path(&self.path(), "object", &object.key.to_string())) { span.quiet { (object.key.kind()) " " } (object.key.name()) }
+                        a.name href=(parts::object_path(&self.path(), "object", &object.key)) { span.quiet { (object.key.kind()) " " } (object.key.name()) }
                         span { (badge) }
                         span.line {
                             span.quiet { @if why.is_empty() { (object.key.namespace()) } @else { (why) } }

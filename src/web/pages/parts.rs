@@ -34,8 +34,8 @@ pub fn standing(status: &GitSyncStatus) -> Markup {
 }
 
 /// `path` is the GitSync's.
-pub fn object_path(path: &str, page: &str, object: &str) -> String {
-    format!("{path}/{page}?name={}", text::escape(object))
+pub fn object_path(path: &str, page: &str, object: impl std::fmt::Display) -> String {
+    format!("{path}/{page}?name={}", text::escape(&object.to_string()))
 }
 
 /// What a program has printed. A long one is scrolled to its end.
