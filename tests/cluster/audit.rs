@@ -111,7 +111,7 @@ fn a_remote_that_refuses_notes_holds_up_nothing() {
     let (url, _) = git_daemon(&world);
     world.push("Start", &[("a.yaml", &config("a", 0))]);
     world.shell(
-        "printf '#!/bin/sh\\n[ $1 = refs/heads/main ]' >fleet.git/hooks/update; chmod +x fleet.git/hooks/update",
+        "mkdir fleet.git/hooks; printf '#!/bin/sh\\n[ $1 = refs/heads/main ]' >fleet.git/hooks/update; chmod +x fleet.git/hooks/update",
     );
     world.ask("sync", &["--repo", &url, "--notes"]).ok().says("cannot push the notes");
     world.configure(json!({"keepRecords": 1}));

@@ -131,15 +131,13 @@ fn redis_starts_no_second_primary_whoever_is_silent_or_comes_back_first() {
     world.push("Switch", &[("request.yaml", &world.lockstep(&new.split(' ').collect::<Vec<_>>()).ok().stdout)]);
     world.sync().ok();
     let role = |pod: &str| {
-        let ask = || world.kubectl(&["exec", pod, "--", "redis-cli", "role"], "");
+        let ask = || world.try_exec(pod, "redis-cli role");
         eventually("its role", || Some(ask()).filter(|it| it.code == 0)?.stdout.lines().next().map(String::from))
     };
 
     // Without their Service, none can reach another.
     world.delete("services", "redis");
-    until("silence", || {
-        world.kubectl(&["exec", "redis-0", "--", "redis-cli", "-h", "redis-2.redis", "ping"], "").code != 0
-    });
+    until("silence", || world.try_exec("redis-0", "redis-cli -h redis-2.redis ping").code != 0);
     for (pod, was) in [("redis-0", "slave"), ("redis-2", "master")] {
         replace(&world, pod, false);
         assert_eq!(role(pod), was, "{pod}");
@@ -280,7 +278,7 @@ fn a_whole_life_of_postgres_loses_no_write_while_the_daemon_is_killed_at_random(
     replace(world, "postgres-0", false);
     replace(world, "postgres-1", true);
     await_waiting_for_a_primary(world, "postgres-1");
-    let role = || world.kubectl(&["exec", "postgres-0", "--", "psql", "-Atc", "select pg_is_in_recovery()"], "");
+    let role = || world.try_exec("postgres-0", "psql -Atc 'select pg_is_in_recovery()'");
     assert_eq!(eventually("its role", || Some(role()).filter(|it| it.code == 0)).stdout, "t\n");
     replace(world, "postgres-0", true);
     await_waiting_for_a_primary(world, "postgres-0");

@@ -167,14 +167,14 @@ fn the_daemon_keeps_modules_installed_and_the_service_follows_them() {
     ]);
     let _daemon = world.daemon();
     let call = "wget -qO- --post-data {} http://app-service/queryAllBiz";
-    until("the Service", || world.kubectl(&["exec", "journal", "--", "sh", "-c", call], "").stdout.contains("\"app\""));
+    until("the Service", || world.try_exec("journal", call).stdout.contains("\"app\""));
 
     world.patch("deployments", &format!("{BASE}/scale"), json!({"spec": {"replicas": 2}}));
     until("the added pod's module", || active(&world) == ["app:v1"; 2]);
     let [replaced, restarted] = <[String; 2]>::try_from(pods(&world)).unwrap();
     world.delete("pods", &replaced);
     // The shell may die with its container, so its exit code says nothing.
-    world.kubectl(&["exec", &restarted, "--", "kill", "1"], "");
+    world.try_exec(&restarted, "kill 1");
     until("the restart", || world.get("pods", &restarted).at("status.containerStatuses.0.restartCount") == 1);
     until("the modules to be back", || !pods(&world).contains(&replaced) && active(&world) == ["app:v1"; 2]);
     world.exec(&restarted, "rm /tmp/biz/app:v1");

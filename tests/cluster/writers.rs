@@ -114,7 +114,7 @@ fn a_crash_adopts_a_job_and_halts_on_an_exec_or_a_vanished_job() {
     world.sync().exits(1).says("may or may not have taken effect");
     world.ask("skip", &[]).ok();
     world.sync().ok();
-    world.kubectl(&["exec", "db-0", "--", "sh", "-c", "! ps | grep '[j]ournal/hold'"], "").ok();
+    world.exec("db-0", "! ps | grep '[j]ournal/hold'");
 
     crash_during("gone", note_in_job("gone", "gone"));
     world.kubectl(&["delete", "jobs", "--all"], "").ok();

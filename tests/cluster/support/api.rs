@@ -1,9 +1,13 @@
 //! The tests' own view of the cluster, which shares no code with lockstep.
 
+use super::Outcome;
 use futures::{AsyncBufReadExt, StreamExt};
+use k8s_openapi::api::core::v1::Pod;
+use kube::api::AttachParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::Value;
 use std::sync::{Arc, LazyLock, Mutex};
+use tokio::io::AsyncReadExt;
 use tokio::runtime::Runtime;
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
@@ -75,6 +79,29 @@ pub fn send(method: &str, path: &str, body: &Value) -> Value {
         Err(kube::Error::Api(status)) if status.code == 404 && matches!(method, "GET" | "DELETE") => Value::Null,
         answer => serde_json::from_str(&answer.unwrap()).unwrap(),
     }
+}
+
+/// Runs a script in a pod's first container. The code is 1 for any failure.
+pub fn exec(namespace: &str, pod: &str, script: &str) -> Outcome {
+    let pods = kube::Api::<Pod>::namespaced(CLIENT.clone(), namespace);
+    let (mut stdout, mut stderr) = (String::new(), String::new());
+    let ended = RUNTIME.block_on(async {
+        let containers = pods.get(pod).await?.spec.unwrap_or_default().containers;
+        let first = AttachParams::default().container(&containers[0].name);
+        let mut process = pods.exec(pod, ["sh", "-c", script], &first).await?;
+        let (mut out, mut err) = (process.stdout().unwrap(), process.stderr().unwrap());
+        let (status, ..) = tokio::join!(
+            process.take_status().unwrap(),
+            out.read_to_string(&mut stdout),
+            err.read_to_string(&mut stderr)
+        );
+        Ok::<_, kube::Error>(status.unwrap_or_default())
+    });
+    let (code, cause) = match ended {
+        Ok(status) => (i32::from(status.status.as_deref() != Some("Success")), status.message.unwrap_or_default()),
+        Err(error) => (1, error.to_string()),
+    };
+    Outcome { code, text: format!("{stdout}{stderr}{cause}"), stdout }
 }
 
 /// Every event of a collection from now on, in the API server's order.

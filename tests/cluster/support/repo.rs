@@ -1,6 +1,6 @@
 //! A repository, made with Git itself. Commits land on `work`, and reach `main` when they are pushed.
 
-use super::run;
+use super::{project, run};
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -15,8 +15,8 @@ impl Repo {
     pub fn new(folder: &std::path::Path, name: &str) -> Self {
         let repo = Self { remote: folder.join(format!("{name}.git")), work: folder.join(name) };
         fs::create_dir(&repo.work).unwrap();
-        repo.git(&["init", "-q", "-b", "work"]);
-        repo.git(&["init", "-q", "--bare", "-b", "main", repo.url()]);
+        repo.git(&["init", "-q", "--template=", "-b", "work"]);
+        repo.git(&["init", "-q", "--template=", "--bare", "-b", "main", repo.url()]);
         repo
     }
 
@@ -27,8 +27,7 @@ impl Repo {
     #[track_caller]
     pub fn git(&self, arguments: &[&str]) -> String {
         let mut git = Command::new("git");
-        git.current_dir(&self.work).env("GIT_CONFIG_GLOBAL", "/dev/null");
-        git.args(["-c", "user.name=Test", "-c", "user.email=test@example.com"]).args(arguments);
+        git.current_dir(&self.work).env("GIT_CONFIG_GLOBAL", project("tests/fixtures/gitconfig")).args(arguments);
         run(&mut git, "").ok().stdout.trim().into()
     }
 
@@ -50,7 +49,7 @@ impl Repo {
     }
 
     pub fn head(&self) -> String {
-        self.git(&["rev-parse", "HEAD"])
+        git2::Repository::open(&self.work).unwrap().refname_to_id("HEAD").unwrap().to_string()
     }
 
     pub fn push(&self) {

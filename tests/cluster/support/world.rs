@@ -158,7 +158,11 @@ impl World {
 
     #[track_caller]
     pub fn exec(&self, pod: &str, script: &str) -> String {
-        self.kubectl(&["exec", pod, "--", "sh", "-c", script], "").ok().stdout.trim().into()
+        self.try_exec(pod, script).ok().stdout.trim().into()
+    }
+
+    pub fn try_exec(&self, pod: &str, script: &str) -> Outcome {
+        api::exec(&self.namespace, pod, script)
     }
 
     pub fn path(&self, plural: &str, name: &str) -> String {
