@@ -42,10 +42,11 @@ pub fn steps(component: &Component, input: &Input, facts: &Facts) -> (Vec<Step>,
         after.extend(joining.map(|index| component.step(Occasion::Join(pod(index)), Some(index + 1), component)));
     }
     if let Some(wanted) = following::reloaded(workload, &input.wanted.objects).filter(|_| component.has(RECONFIGURE)) {
-        let loaded = entry.loaded.or_else(|| following::reloaded(workload, input.previous));
+        // A pod that has started while there were no files has not loaded what the others last did.
+        let loaded = following::reloaded(workload, input.previous).map(|before| entry.loaded.unwrap_or(before));
         // Pods that this commit is the first to start read the files as they are.
         let is_due = loaded != Some(wanted)
-            && (entry.digest.is_some() && previous.is_some()
+            && (entry.digest.is_some() && input.previous.contains_key(&workload.key)
                 || entry.loaded.is_some()
                 || facts.adopted.contains(&workload.key));
         after.extend(is_due.then(|| component.step(Occasion::Reconfigure(wanted), None, component)));

@@ -5,7 +5,7 @@ use super::machine::Queue;
 use crate::api::{self, OnTheWay, StepState};
 use crate::model::{Commit, CommitId, Key, Time, text};
 use crate::state::chain::Anchor;
-use crate::state::{Content, Pin, Pins, Stance, Until};
+use crate::state::{Content, Entry, Pin, Pins, Stance, Until};
 
 pub struct Jump {
     pub target: Commit,
@@ -43,6 +43,10 @@ pub(super) fn jump(queue: &mut Queue, jump: Jump, now: Time) {
     // The cluster may have had anything since the backup.
     for key in queue.inventory.keys().filter(|_| queue.head.restored.is_some()).cloned().collect::<Vec<_>>() {
         queue.edit_entry(&key, |entry| entry.dirty = true);
+    }
+    // With no commit before it, nothing else tells whether the configuration changes.
+    for key in queue.inventory.keys().filter(|key| key.kind() == "StatefulSet").cloned().collect::<Vec<_>>() {
+        queue.edit_entry(&key, Entry::doubt_loaded);
     }
     let head = &mut queue.head;
     (head.applied, head.from_root, head.settings) = (head.applied.filter(|_| is_applied_kept), false, None);

@@ -34,6 +34,10 @@ pub struct Style {
     pub moves_folder: bool,
     /// `db` has schedules, a backup before each rollout, and volumes that grow, and it restarts when `c` changes.
     pub has_second_day: bool,
+    /// With that, `db` mounts `c` and reloads it, in place of the restart.
+    pub reloads: bool,
+    /// With that, a volume grows only when its member restarts.
+    pub remounts: bool,
 }
 
 pub fn kind_of(name: &str) -> Option<Kind> {

@@ -6,7 +6,7 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 /// The quick run must reach each of these.
-const RARE: [&str; 33] = [
+const RARE: [&str; 36] = [
     "a correction moves up",
     "a revert moves up",
     "a trailer moves up",
@@ -39,7 +39,10 @@ const RARE: [&str; 33] = [
     "a slot runs while Git is away",
     "a backup comes before a rollout",
     "a change of configuration restarts members",
+    "a member reloads",
+    "a reload is repeated",
     "a StatefulSet is made again with larger volumes",
+    "a member restarts for its volume",
 ];
 
 #[derive(Default)]

@@ -22,6 +22,13 @@ spec:
   actions: [{name: work, exec: {command: [work]}}]
 ";
 
+const COMPONENT: &str = "---
+apiVersion: lockstep.dev/v1alpha1
+kind: ComponentDefinition
+metadata: {name: db}
+spec: {lifecycleActions: {reconfigure: {exec: {command: [reload]}}}}
+";
+
 /// They are due at the same times, on the same component.
 pub const SCHEDULES: [&str; 2] = ["nightly", "hourly"];
 pub const BACKUP: &str = "backup";
@@ -39,11 +46,8 @@ pub fn definitions(style: Style) -> String {
             json!({"apiVersion": kind.api_version(), "kind": kind.name(), "metadata": {"name": name}, "spec": spec})
         )
     };
-    SCHEDULES
-        .iter()
-        .filter(|_| style.has_second_day)
-        .map(schedule)
-        .fold(DEFINITIONS.into(), |all: String, one| all + &one)
+    let schedules = SCHEDULES.iter().filter(|_| style.has_second_day).map(schedule);
+    [DEFINITIONS.into()].into_iter().chain(schedules).chain(style.reloads.then(|| COMPONENT.into())).collect()
 }
 
 /// In GiB. A revert may lower it, which is to be refused.
@@ -99,12 +103,22 @@ pub fn object(name: &str, item: Item) -> Value {
     object
 }
 
+fn follow(db: &mut Value, reloads: bool) {
+    let (source, pod) = (json!({"name": FOLLOWED, "optional": true}), &mut db["spec"]["template"]["spec"]);
+    if reloads {
+        pod["volumes"] = json!([{"name": "settings", "configMap": source}]);
+        pod["containers"][0]["volumeMounts"] = json!([{"name": "settings", "mountPath": "/settings"}]);
+        db["metadata"]["annotations"]["lockstep.dev/component-definition"] = "db".into();
+    } else {
+        pod["containers"][0]["envFrom"] = json!([{"configMapRef": source}]);
+    }
+    db["metadata"]["annotations"]["lockstep.dev/restart-on-change"] = if reloads { "reload" } else { "true" }.into();
+}
+
 pub fn of(name: &str, item: Item, style: Style) -> String {
     let (mut object, has_second_day) = (object(name, item), style.has_second_day && name == "db");
     if has_second_day {
-        object["metadata"]["annotations"]["lockstep.dev/restart-on-change"] = "true".into();
-        object["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
-            json!([{"configMapRef": {"name": FOLLOWED, "optional": true}}]);
+        follow(&mut object, style.reloads);
         object["spec"]["volumeClaimTemplates"] = claim_templates(volume_size(item));
     }
     if item.flaw == Some(Flaw::Unparsable) {

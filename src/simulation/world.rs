@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub const TICK: Duration = Duration::from_millis(200);
 const STORM: Duration = Duration::from_secs(100);
-const LONGEST_RUN: Duration = Duration::from_secs(1500);
+const LONGEST_RUN: Duration = Duration::from_secs(2500);
 
 pub struct World {
     pub dice: Rng,
@@ -47,7 +47,7 @@ impl World {
         journal.say(format!("{:?}", story.style));
         Self {
             chances: Chances::new(&mut dice),
-            controllers: Controllers::new(dice.u64(..)),
+            controllers: Controllers::new(dice.u64(..), story.style.remounts),
             person: Person::new(dice.fork()),
             observer: Observer::default(),
             outages: BTreeMap::new(),

@@ -1,9 +1,7 @@
 //! All that acts in the cluster by itself. Jobs, the operator and the garbage collector are here.
 
 use super::kubelet::phase;
-use super::{
-    Actor, Cluster, Kind, deployments, gibibytes, is_terminating, items, name, requested, stateful_sets, text,
-};
+use super::{Actor, Cluster, Kind, deployments, is_terminating, items, name, stateful_sets, text};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,6 +17,8 @@ pub struct Controllers {
     pub nodes_back_at: Duration,
     /// The pods that fail their probe, by UID, and until when.
     pub unready: BTreeMap<String, Duration>,
+    /// The storage driver grows a file system only when it mounts it.
+    pub(super) needs_remount: bool,
     /// How many writes the log had at the last pass.
     read: usize,
     /// When the next pass is due even if nothing is written.
@@ -26,9 +26,9 @@ pub struct Controllers {
 }
 
 impl Controllers {
-    pub fn new(seed: u64) -> Self {
+    pub fn new(seed: u64, needs_remount: bool) -> Self {
         let (timers, templates, nodes_back_at, unready, read, alarm) = Default::default();
-        Self { dice: Rng::with_seed(seed), timers, templates, nodes_back_at, unready, read, alarm }
+        Self { dice: Rng::with_seed(seed), timers, templates, nodes_back_at, unready, needs_remount, read, alarm }
     }
 
     /// Whether something that began at its first mention has had its time, of at most so many milliseconds.
@@ -58,6 +58,7 @@ impl Controllers {
             collect_garbage(cluster);
         }
         cluster.all(Pod).iter().for_each(|pod| self.run_pod(cluster, pod));
+        cluster.all(Pod).iter().for_each(|pod| self.mount(cluster, pod));
         cluster.all(ReplicaSet).iter().for_each(|set| deployments::fill(cluster, set));
         cluster.all(Deployment).iter().for_each(|deployment| deployments::roll(cluster, deployment));
         cluster.all(StatefulSet).iter().for_each(|set| stateful_sets::roll(cluster, set, &mut self.templates));
@@ -66,16 +67,6 @@ impl Controllers {
         cluster.all(Claim).iter().for_each(|claim| self.provision(cluster, claim));
         cluster.all(StatefulSet).iter().filter(|it| is_terminating(it)).for_each(|set| self.orphan(cluster, set));
         true
-    }
-
-    /// A volume takes a while to grow, and never shrinks.
-    fn provision(&mut self, cluster: &mut Cluster, claim: &Value) {
-        let (size, capacity) = (requested(claim), gibibytes(&claim["status"]["capacity"]["storage"]));
-        if size == 0 {
-            cluster.report(Kind::Claim, claim, json!({"phase": "Bound"}));
-        } else if capacity == 0 || (size > capacity && self.is_done(cluster, format!("{} {size}", name(claim)), 3000)) {
-            cluster.report(Kind::Claim, claim, json!({"phase": "Bound", "capacity": {"storage": format!("{size}Gi")}}));
-        }
     }
 
     fn orphan(&mut self, cluster: &mut Cluster, set: &Value) {

@@ -26,13 +26,14 @@ pub enum Kind {
     Database,
     OpsSchedule,
     Secret,
+    ComponentDefinition,
 }
 
 use Kind::*;
 
 const LOCKSTEP: &str = "lockstep.dev/v1alpha1";
 /// In the order of [`Kind`].
-const SERVED: [(Kind, &str, &str, &str); 19] = [
+const SERVED: [(Kind, &str, &str, &str); 20] = [
     (ConfigMap, "v1", "ConfigMap", "configmaps"),
     (Pod, "v1", "Pod", "pods"),
     (Claim, "v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
@@ -52,6 +53,7 @@ const SERVED: [(Kind, &str, &str, &str); 19] = [
     (Database, "example.com/v1", "Database", "databases"),
     (OpsSchedule, LOCKSTEP, "OpsSchedule", "opsschedules"),
     (Secret, "v1", "Secret", "secrets"),
+    (ComponentDefinition, LOCKSTEP, "ComponentDefinition", "componentdefinitions"),
 ];
 
 fn default(slot: &mut Value, value: impl Into<Value>) {

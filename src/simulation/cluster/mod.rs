@@ -9,12 +9,14 @@ mod kinds;
 mod kubelet;
 mod requests;
 mod stateful_sets;
+mod volumes;
 mod watch;
 
 pub use controllers::Controllers;
 pub use kinds::Kind;
 pub use kubelet::{is_ready, is_terminating};
 pub use requests::{Refusal, Request};
+pub use volumes::{PROCESS, resize_pending_since};
 pub use watch::Watch;
 
 use serde_json::{Value, json};

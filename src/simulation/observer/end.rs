@@ -38,6 +38,7 @@ impl Observer {
         }
         if let Some(db) = wanted.get("db").copied().flatten().filter(|_| story.style.has_second_day) {
             self.check_second_day(cluster, db)?;
+            self.check_reloaded(&wanted)?;
         }
         for kind in [Kind::ConfigMap, Kind::Deployment, Kind::Database, Kind::Claim] {
             for live in cluster.all(kind).iter().filter(|it| kind_of(name(it)) == Some(kind)) {

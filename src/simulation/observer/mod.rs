@@ -8,6 +8,7 @@ mod objects;
 mod order;
 mod pins;
 mod records;
+mod reloads;
 mod second_day;
 mod work;
 
@@ -43,6 +44,7 @@ pub struct Observer {
     work: BTreeMap<String, work::Run>,
     records: records::Records,
     second_day: second_day::SecondDay,
+    reloads: reloads::Reloads,
 }
 
 /// What a write is judged with.
@@ -61,6 +63,7 @@ impl Observer {
                 Kind::Ledger => self.see_memory(write)?,
                 Kind::CommitRecord => self.see_record(write, scene)?,
                 Kind::GitSync => self.see_status(write, scene),
+                Kind::Pod if self.reloads.see_pod(write, scene) => {}
                 Kind::Pod => {
                     self.see_pod(write, scene)?;
                     self.see_work(write, scene)?;

@@ -80,7 +80,9 @@ impl Observer {
         }
         if new.applied != old.applied || (old.open.is_some() && old.open == new.applied) {
             scene.journal.reach_if(self.is_webhook_down, "a commit is applied while a repair fails");
-            self.check_closed(&with_pins(story, new.applied, &new.pins_before))?;
+            let wanted = with_pins(story, new.applied, &new.pins_before);
+            self.check_closed(&wanted)?;
+            self.check_reloaded(&wanted)?;
         }
         Ok(())
     }

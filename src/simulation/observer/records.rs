@@ -2,6 +2,7 @@
 
 use super::{Observer, Scene, Verdict, require};
 use crate::simulation::cluster::{Write, items, text};
+use crate::simulation::faults::Fault;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use std::collections::{BTreeMap, BTreeSet};
@@ -125,13 +126,17 @@ impl Observer {
         let is_flawed = self.head.wanted(story).values().flatten().any(|item| item.flaw.is_some());
         // A command is lost with its connection or its pod.
         let is_work = object.starts_with("exec-") || self.has_run(object) || message.contains("may have run before");
-        let is_late =
-            story.style.is_impatient && ["not healthy after", "not done"].iter().any(|it| message.contains(it));
+        let says = |phrases: &[&str]| phrases.iter().any(|it| message.contains(it));
+        let is_late = story.style.is_impatient
+            && (says(&["not healthy after", "not done"]) || (story.style.remounts && says(&["Gi of", "grows only"])));
+        // An action's time limit goes by the daemon's clock.
+        let has_leapt = says(&["timed out after"]) && scene.journal.tally.faults.contains_key(&Fault::ClockJump);
         // Until the rest of the fix has followed, or the GitSync has its new path.
         let is_incomplete = text(&problem["object"]).starts_with("BatchRollout") || message.contains("no such folder");
         // A force-push may have removed the commit that made the volumes grow.
         let shrinks = message.contains("cannot shrink") && self.may_shrink(&self.head.wanted(story));
-        let has_cause = is_flawed || shrinks || is_work || is_late || is_incomplete || self.was_granted("cancel");
+        let has_cause =
+            is_flawed || shrinks || is_work || is_late || has_leapt || is_incomplete || self.was_granted("cancel");
         require(has_cause, || format!("rule B: nothing is wrong with the commit, and it halts with: {message}"))
     }
 }

@@ -4,7 +4,9 @@ use super::members::is_held;
 use super::objects::stamp_of;
 use super::{Observer, Scene, Verdict, require};
 use crate::simulation::cast::Item;
-use crate::simulation::cluster::{Actor, Cluster, Kind, Write, gibibytes, is_terminating, items, requested, text};
+use crate::simulation::cluster::{
+    Actor, Cluster, Kind, Write, gibibytes, is_terminating, items, requested, resize_pending_since, text,
+};
 use crate::simulation::manifests::{BACKUP, MEMBERS, SCHEDULES, read_version, volume_size};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,6 +24,8 @@ pub struct SecondDay {
     is_moving: bool,
     /// The largest size that a claim was asked for.
     pub largest: i64,
+    /// The claims that grow only once their members restart.
+    pending: BTreeSet<String>,
     /// `db` as it was deleted, until it is there again.
     deleted: Option<Arc<Value>>,
 }
@@ -45,6 +49,8 @@ impl Observer {
         let (day, pod) = (&mut self.second_day, write.after.as_ref().or(write.before.as_ref()).unwrap());
         if write.name.starts_with("db-") && matches!(write.by, Actor::Daemon { is_late: false, .. }) {
             require(day.scheduled().is_none(), || format!("{} is taken down during a scheduled run", write.name))?;
+            let is_pending = day.pending.contains(&format!("volume-{}", write.name));
+            scene.journal.reach_if(is_pending && !day.is_moving, "a member restarts for its volume");
         }
         let Some((name, _)) = read_version(variable(pod, "text")).filter(|(name, _)| *name != "hook") else {
             return Ok(());
@@ -69,6 +75,10 @@ impl Observer {
     pub(super) fn see_volume(&mut self, write: &Write) -> Verdict {
         let is_grown =
             write.after.as_ref().is_some_and(|it| requested(it) >= gibibytes(&it["status"]["capacity"]["storage"]));
+        match write.after.as_ref().and_then(|it| resize_pending_since(it)) {
+            Some(_) => self.second_day.pending.insert(write.name.clone()),
+            None => self.second_day.pending.remove(&write.name),
+        };
         self.second_day.largest = write.after.iter().map(|it| requested(it)).fold(self.second_day.largest, i64::max);
         require(is_grown, || format!("no surprise deletes: {} is deleted or shrunk", write.name))
     }
@@ -138,8 +148,8 @@ impl Observer {
                 format!("claim {ordinal} is too small")
             })?;
             let pod = cluster.get(Kind::Pod, &format!("db-{ordinal}")).unwrap_or_default();
-            let annotations = &set["spec"]["template"]["metadata"]["annotations"];
-            require(pod["metadata"]["annotations"] == *annotations, || {
+            let digest = |it: &Value| it["metadata"]["annotations"]["lockstep.dev/config-digest"].clone();
+            require(digest(&pod) == digest(&set["spec"]["template"]), || {
                 format!("db-{ordinal} has another configuration")
             })?;
         }

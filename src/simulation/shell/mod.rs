@@ -127,6 +127,8 @@ pub fn run(seed: u64) -> World {
         is_impatient: dice.u8(..4) == 0,
         moves_folder: dice.u8(..4) == 0,
         has_second_day: seed % 3 == 1,
+        reloads: seed % 9 == 7,
+        remounts: seed % 27 == 1,
     };
     let world = World::new(dice, Story::new(style, Some(Repository::new())));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();

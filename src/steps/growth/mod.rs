@@ -13,7 +13,7 @@ use crate::model::{Json, Key, Object, Problem, Suspect, View, pod};
 use crate::plan::{Component, Growth};
 use crate::queue::{Progress, Report, Wait};
 use crate::state::Remake;
-use next::Need;
+use next::{Need, Turn};
 use serde_json::{Value, json};
 use std::sync::Arc;
 use std::time::Duration;
@@ -88,7 +88,7 @@ async fn advance(cx: &mut Context<'_>, workload: &Arc<Object>, growths: &[Growth
     Ok(Report::done(crate::plan::Step::Grow { workload: workload.clone(), growths: growths.into() }.detail()))
 }
 
-/// `None` once each has its size.
+/// `None` once each has its size, or gets it when its member is next started.
 async fn grow_claims(
     cx: &mut Context<'_>,
     workload: &Arc<Object>,
@@ -112,24 +112,23 @@ async fn grow_claims(
             Need::Patience(why) => why,
             Need::Remount => {
                 remounts.extend(pod);
-                format!("{} grows only when {member} restarts", claim.name())
+                let down = pods.iter().find(|it| it.name() != member && !pod::is_ready(it));
+                let after: String =
+                    down.iter().map(|it| format!(", which waits for {} to be ready", it.name())).collect();
+                format!("{} grows only when {member} restarts{after}", claim.name())
             }
         };
         waits.push(about_size(workload, Some(growth), wait));
     }
-    let Some(detail) = waits.first().map(|it| it.message.clone()) else { return Ok(None) };
+    let turn = next::turn(&remounts, &pods, live, &workload.body);
+    if waits.is_empty() || (turn == Turn::InTheRollout && waits.len() == remounts.len()) {
+        return Ok(None);
+    }
     if cx.is_late() && (remounts.is_empty() || cx.has_been_wrong_for(cx.destination.config.health_timeout())) {
         return Ok(Some(Report::failed(waits)));
     }
-    let is_whole = pods.iter().filter(|it| pod::is_owned_by(it, live) && pod::is_ready(it)).count()
-        >= pod::replicas(live) as usize;
-    // Followers go first, and no ready member while another is down. One whose volume is full may never be ready.
-    remounts.retain(|it| !it.is_terminating() && (is_whole || !pod::is_ready(it)));
-    let next = remounts.into_iter().max_by_key(|it| (!pod::is_primary(it), pod::ordinal(it)));
-    let obstacle = match next {
-        Some(pod) => remount(cx, workload, pod).await?,
-        None => None,
-    };
+    let obstacle = if let Turn::Of(pod) = turn { remount(cx, workload, pod).await? } else { None };
+    let detail = waits[0].message.clone();
     Ok(obstacle.or(Some(Report::Wait(Wait { on: waits, ..Wait::briefly(detail) }))))
 }
 

@@ -1,7 +1,7 @@
 //! What each claim of a growing StatefulSet needs next. Pure.
 
 use crate::model::volume::{REQUEST, is_larger, size_text};
-use crate::model::{Json, Time, View};
+use crate::model::{Json, Time, View, pod};
 use serde_json::Value;
 
 /// A kubelet grows a mounted file system at its next pass over the pod, if the driver can do that at all.
@@ -46,6 +46,33 @@ pub fn need(claim: &Value, size: &str, pod: Option<&Value>, now: Time) -> Need {
     }
 }
 
+#[derive(Debug, PartialEq)]
+pub enum Turn<'a> {
+    Of(&'a Value),
+    /// No ready member restarts while another is down.
+    Later,
+    /// Only the rollout can mend the member that is down, and it replaces each of those that are due.
+    InTheRollout,
+}
+
+/// Which of the members that are `due` to restart goes next. `wanted` is the StatefulSet as the commit has it.
+pub fn turn<'a>(due: &[&'a Value], pods: &[Value], live: &Value, wanted: &Value) -> Turn<'a> {
+    let ready = pods.iter().filter(|it| pod::is_owned_by(it, live) && pod::is_ready(it));
+    let is_whole = ready.count() >= pod::replicas(live) as usize;
+    // One whose volume is full may never be ready.
+    let free = due.iter().filter(|it| !it.is_terminating() && (is_whole || !pod::is_ready(it)));
+    let is_replaced = |pod: &&Value| {
+        let has_other_image =
+            |new: &Value| pod::container(pod, new.text("name")).is_none_or(|it| it["image"] != new["image"]);
+        wanted.as_workload().pod_spec().list("containers").iter().any(has_other_image)
+    };
+    match free.max_by_key(|it| (!pod::is_primary(it), pod::ordinal(it))) {
+        Some(pod) => Turn::Of(pod),
+        None if pods.iter().any(|it| pod::trouble(it).is_some()) && due.iter().all(is_replaced) => Turn::InTheRollout,
+        None => Turn::Later,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -72,6 +99,31 @@ mod tests {
         assert_eq!(need_of("9Ti", "1Gi", None, None), Need::Request);
         assert_eq!(need_of("3Gi", "3Gi", None, None), Need::Nothing);
         assert_eq!(need_of("3Gi", "2Gi", None, None), Need::Nothing);
+    }
+
+    #[test]
+    fn followers_restart_first_and_a_member_that_cannot_start_leaves_the_rest_to_the_rollout() {
+        let spec = |image: &str| json!({"containers": [{"name": "main", "image": image}]});
+        let set =
+            |image| json!({"metadata": {"uid": "set"}, "spec": {"replicas": 2, "template": {"spec": spec(image)}}});
+        let member = |name: &str, role: &str, status: &Value| {
+            let owners = json!([{"uid": "set", "controller": true}]);
+            let metadata = json!({"name": name, "labels": {"kubeblocks.io/role": role}, "ownerReferences": owners});
+            json!({"metadata": metadata, "spec": spec("old"), "status": status})
+        };
+        let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+        let broken = json!({"containerStatuses": [{"state": {"waiting": {"reason": "ImagePullBackOff"}}}]});
+        let turn_with = |follower: &Value, due: &[usize], image| {
+            let pods = [member("db-0", "follower", follower), member("db-1", "primary", &ready)];
+            match turn(&due.iter().map(|it| &pods[*it]).collect::<Vec<_>>(), &pods, &set("old"), &set(image)) {
+                Turn::Of(pod) => pod.name().to_string(),
+                other => format!("{other:?}"),
+            }
+        };
+        assert_eq!([&ready, &broken].map(|follower| turn_with(follower, &[0, 1], "old")), ["db-0"; 2]);
+        assert_eq!(turn_with(&ready, &[1], "new"), "db-1");
+        assert_eq!(turn_with(&json!({}), &[1], "new"), "Later");
+        assert_eq!(["old", "new"].map(|image| turn_with(&broken, &[1], image)), ["Later", "InTheRollout"]);
     }
 
     #[test]

@@ -58,7 +58,7 @@ impl Trial {
         let mut body = manifests::object(name, Item { stamp: 0, flaw: None });
         body["metadata"] = json!({"name": name});
         json_patch::merge(&mut body["spec"], &spec);
-        let mut trial = Self { pair: Pair::new().await, controllers: Controllers::new(0), kind, name };
+        let mut trial = Self { pair: Pair::new().await, controllers: Controllers::new(0, false), kind, name };
         trial.send(Call { method: Method::POST, body, ..Call::get(trial.pair.path(kind, "")) }).await;
         trial
     }
