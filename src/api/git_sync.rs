@@ -367,6 +367,16 @@ impl WayOn {
         self.command.contains("--reason")
     }
 
+    /// Whether it ends a suspension, which is a resume with no jump.
+    pub fn is_plain_resume(&self) -> bool {
+        self.action == Verb::Resume && !self.command.contains("--at")
+    }
+
+    /// A member of a suspended set shows the set's command.
+    pub fn is_for_a_set(&self) -> bool {
+        self.command.contains(&format!(" {}", super::SET_PREFIX))
+    }
+
     /// Whether it is aimed at one gate or failure, and takes no argument but a reason.
     pub fn is_aimed(&self) -> bool {
         matches!(self.action, Verb::Approve | Verb::Retry | Verb::Skip | Verb::Cancel)

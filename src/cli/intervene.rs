@@ -34,7 +34,7 @@ pub async fn request(
 fn objection(verb: Verb, jumps: bool, status: &GitSyncStatus) -> Option<&'static str> {
     let is_asked = |verb| status.requests.values().any(|request| request.intervention.action == verb);
     let is_offered =
-        status.ways_on.iter().any(|way| way.action == verb && (verb != Verb::Resume || !way.command.contains("--at")));
+        status.ways_on.iter().any(|way| way.action == verb && (verb != Verb::Resume || way.is_plain_resume()));
     match verb {
         _ if is_offered || jumps => None,
         Verb::Skip if status.fleet.is_some() => Some("no member that is stopped holds a later stage"),

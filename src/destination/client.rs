@@ -9,10 +9,9 @@ use crate::model::ownership::{HELPER, MERGER};
 use crate::model::text::escape;
 use crate::model::{Json, Time};
 use http::Method;
-use std::collections::HashMap;
-
 use kube::core::{DynamicObject, NamespaceResourceScope};
 use serde_json::{Value, json};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::Semaphore;
@@ -64,11 +63,11 @@ pub struct Cluster {
 }
 
 pub(super) struct Call<'a> {
-    method: Method,
-    path: String,
-    accept: &'a str,
-    content_type: &'a str,
-    body: Option<&'a Value>,
+    pub method: Method,
+    pub path: String,
+    pub accept: &'a str,
+    pub content_type: &'a str,
+    pub body: Option<&'a Value>,
 }
 
 impl<'a> Call<'a> {
@@ -84,7 +83,7 @@ impl<'a> Call<'a> {
         Self { content_type: "application/merge-patch+json", ..Self::write(Method::PATCH, path, patch) }
     }
 
-    fn write(method: Method, path: String, body: &'a Value) -> Self {
+    pub(super) fn write(method: Method, path: String, body: &'a Value) -> Self {
         Self { method, body: Some(body), ..Self::get(format!("{path}?fieldManager={HELPER}")) }
     }
 }
@@ -181,7 +180,7 @@ impl Cluster {
         }
     }
 
-    async fn attempt_in_turn(&self, call: &Call<'_>) -> Result<String> {
+    pub(super) async fn attempt_in_turn(&self, call: &Call<'_>) -> Result<String> {
         let (_own, shared) = (self.own_permits.acquire().await, self.permits.acquire().await);
         let mut attempt = std::pin::pin!(self.attempt(call, TIMEOUT));
         if let Ok(answer) = tokio::time::timeout(SLOW, &mut attempt).await {
@@ -323,100 +322,6 @@ impl Cluster {
         let dry_run = if is_dry_run { "&dryRun=All" } else { "" };
         let path = format!("{}?fieldManager={MERGER}&fieldValidation=Strict{dry_run}", place.path());
         self.send(Call { path, ..Call::merge(String::new(), patch) }).await
-    }
-
-    /// Deletes the object with this UID and what it owns. It is no error if that object is gone.
-    pub async fn delete(&self, place: &Place, uid: &str) -> Result<()> {
-        match self.delete_if(place, json!({"uid": uid})).await {
-            Err(error) if error.is_conflict() => Ok(()),
-            other => other,
-        }
-    }
-
-    /// For what is deleted because of its state, such as a pod that is not ready. False if it has changed since.
-    pub async fn delete_as_seen(&self, place: &Place, live: &Value) -> Result<bool> {
-        match self.delete_if(place, json!({"uid": live.uid(), "resourceVersion": live.version()})).await {
-            Err(error) if error.is_conflict() => Ok(false),
-            other => other.map(|()| true),
-        }
-    }
-
-    pub async fn delete_if(&self, place: &Place, preconditions: Value) -> Result<()> {
-        let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
-        found(self.send(Call::write(Method::DELETE, place.path(), &options)).await).map(drop)
-    }
-
-    /// Deletes the object as it was seen, and leaves all that it owns.
-    pub async fn orphan(&self, place: &Place, live: &Value, is_dry_run: bool) -> Result<()> {
-        let mut options = json!({"preconditions": {"uid": live.uid()}, "propagationPolicy": "Orphan"});
-        match is_dry_run {
-            true => options.set("dryRun", json!(["All"])),
-            false => options.set("preconditions.resourceVersion", live.version()),
-        }
-        found(self.send(Call::write(Method::DELETE, place.path(), &options)).await).map(drop)
-    }
-
-    /// Returns what stands in the way, if a disruption budget does.
-    pub async fn evict(&self, pod: &Place, uid: &str) -> Result<Option<String>> {
-        self.ask_to_evict(pod, json!({"preconditions": {"uid": uid}})).await
-    }
-
-    /// What [`Self::evict`] would say.
-    pub async fn dry_run_eviction(&self, pod: &Place) -> Result<Option<String>> {
-        self.ask_to_evict(pod, json!({"dryRun": ["All"]})).await
-    }
-
-    async fn ask_to_evict(&self, pod: &Place, options: Value) -> Result<Option<String>> {
-        let eviction = json!({
-            "apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name},
-            "deleteOptions": options,
-        });
-        match self.attempt(&Call::write(Method::POST, format!("{}/eviction", pod.path()), &eviction), TIMEOUT).await {
-            Err(Error::Unavailable(words)) if words.contains("disruption budget") => {
-                Ok(Some(format!("a disruption budget protects {}", pod.name)))
-            }
-            // The API server answers 500, though it will never answer otherwise.
-            Err(Error::Unavailable(words)) if words.contains("more than one PodDisruptionBudget") => Ok(Some(format!(
-                "{} is under two disruption budgets, so Kubernetes cannot evict it; keep one",
-                pod.name
-            ))),
-            Err(error) if !error.is_not_found() && !error.is_conflict() => Err(error),
-            _ => Ok(None),
-        }
-    }
-
-    /// It is no error if the pod with this UID has the container already, or is gone.
-    pub async fn add_ephemeral_container(&self, pod: &Place, uid: &str, container: Value) -> Result<()> {
-        let patch = json!({"metadata": {"uid": uid}, "spec": {"ephemeralContainers": [container]}});
-        let call = Call::merge(format!("{}/ephemeralcontainers", pod.path()), &patch);
-        found(self.send(Call { content_type: "application/strategic-merge-patch+json", ..call }).await).map(drop)
-    }
-
-    /// Posts JSON to a pod's own HTTP server, through the API server, once.
-    pub async fn post_to_pod(&self, pod: &Place, port: u16, path: &str, body: &Value) -> Result<Value> {
-        let call =
-            Call { method: Method::POST, body: Some(body), ..Call::get(format!("{}:{port}/proxy/{path}", pod.path())) };
-        serde_json::from_str(&self.attempt_in_turn(&call).await?).map_err(|_| Error::refusal("its answer is not JSON"))
-    }
-
-    /// The last lines of a container's output. Empty if there is none to be had.
-    pub async fn logs(&self, pod: &Place, container: &str) -> String {
-        self.logs_of_run(pod, container, false).await
-    }
-
-    /// With `is_previous`, of the run before the last restart.
-    pub async fn logs_of_run(&self, pod: &Place, container: &str, is_previous: bool) -> String {
-        use futures::AsyncReadExt;
-        let previous = if is_previous { "&previous=true" } else { "" };
-        let path =
-            format!("{}/log?container={}&tailLines=40&limitBytes=1048576{previous}", pod.path(), escape(container));
-        let mut bytes = Vec::new();
-        let read = async {
-            let stream = self.client.request_stream(http::Request::get(path).body(Vec::new()).ok()?).await.ok()?;
-            std::pin::pin!(stream).read_to_end(&mut bytes).await.ok()
-        };
-        drop(tokio::time::timeout(TIMEOUT, read).await);
-        String::from_utf8_lossy(&bytes).into_owned()
     }
 
     /// An empty namespace means all of them.

@@ -64,9 +64,24 @@ impl Lift {
         text::list(self.files.iter().cloned().chain(self.objects.keys().map(Key::to_string)))
     }
 
+    fn has_file(&self, file: &str) -> bool {
+        self.files.iter().any(|path| is_within(file, path))
+    }
+
+    fn takes(&self, object: &Object) -> bool {
+        self.objects.contains_key(&object.key) || self.has_file(&object.origin.file)
+    }
+
+    /// Under a new name a request is a new operation, which would run only after what was to follow the old one.
+    fn renames(&self, request: &Object, delta: &Delta) -> bool {
+        let is_dropped =
+            self.objects.get(&request.key) == Some(&false) && self.replaced.iter().all(|(it, _)| *it != request.key);
+        is_dropped && delta.new_requests().any(|new| new.origin.file == request.origin.file)
+    }
+
     /// The objects of the files that it takes whole.
     pub fn in_files<'a>(&'a self, delta: &'a Delta) -> impl Iterator<Item = &'a Arc<Object>> {
-        let files = delta.files.iter().filter(|(file, _)| self.files.iter().any(|path| is_within(file, path)));
+        let files = delta.files.iter().filter(|(file, _)| self.has_file(file));
         files.flat_map(|(_, file)| &file.objects)
     }
 
@@ -256,55 +271,52 @@ impl Situation<'_> {
             || self.applied.keys().any(|key| !key.is_request() && !self.wanted.contains_key(key))
     }
 
+    /// Whether the lift would take a workload, a deletion or a renamed request past an operation, which may be its backup.
     pub(super) fn passes_operation(&self, lift: &Lift, queue: &[Later], index: usize) -> bool {
         let delta = &queue[index].delta;
-        let is_lifted = |object: &Object| {
-            lift.objects.contains_key(&object.key) || lift.files.iter().any(|path| is_within(&object.origin.file, path))
-        };
-        let changed = delta.objects.values().filter_map(|(old, new)| new.as_ref().or(old.as_ref()));
-        let in_files =
-            delta.files.values().flat_map(|file| &file.objects).filter(|it| !lift.objects.contains_key(&it.key));
-        // A workload restarts or reloads with the configuration that it follows.
-        let known = self.applied.values().chain(self.wanted.values()).chain(lift.in_files(delta));
-        let mut moved: BTreeSet<_> = known.filter(|it| is_lifted(it)).map(|it| &it.key).collect();
-        moved.extend(lift.objects.keys());
-        moved.retain(|key| key.is("", "ConfigMap") || key.is("", "Secret"));
-        let is_moved = |follower: &&Arc<Object>| plan::references(follower).iter().any(|it| moved.contains(it));
-        let mut workloads = changed
-            .chain(in_files)
-            .filter(|object| object.key.is_workload() && is_lifted(object))
-            .chain(plan::followers(self.wanted).filter(is_moved))
-            .chain(delta.rebuilt.iter().flatten());
         // A file that does not parse may hold a request.
         let may_add = |later: &Later| {
-            let is_other = |path: &str| !lift.files.iter().any(|lifted| is_within(path, lifted));
-            let breaks = later.delta.files.iter().any(|(path, file)| file.may_hide_request && is_other(path));
+            let breaks = later.delta.files.iter().any(|(path, file)| file.may_hide_request && !lift.has_file(path));
             breaks || later.delta.new_requests().any(|request| !self.wanted.contains_key(&request.key))
         };
         let between = queue[..index].iter().any(may_add);
-        // A deletion is no safer before a backup than an upgrade is.
+        let is_overtaken = |old: &&Arc<Object>| lift.renames(old, delta) && (index > 0 || self.goes_on_after(old));
+        let passes = |workload: &Arc<Object>| {
+            let own_earlier = delta
+                .new_requests()
+                .any(|it| it.wave() < workload.wave() && !lift.takes(it) && !self.wanted.contains_key(&it.key));
+            between || own_earlier || self.operations.iter().any(|it| it.wave() >= workload.wave() && !lift.takes(it))
+        };
+        (between && self.loses_objects(lift, delta))
+            || self.operations.iter().any(is_overtaken)
+            || self.moved_workloads(lift, delta).into_iter().any(passes)
+    }
+
+    fn loses_objects(&self, lift: &Lift, delta: &Delta) -> bool {
         let is_held = |key: &Key| {
             lift.objects.get(key) == Some(&true)
                 || delta.files.values().any(|file| file.objects.iter().any(|it| it.key == *key))
         };
-        let deletes = delta.rebuilt.is_none()
-            && self.applied.values().any(|old| !old.key.is_request() && is_lifted(old) && !is_held(&old.key));
-        // Under a new name it is a new operation, which would run only after what was to follow the old one.
-        let is_renamed = |old: &&Arc<Object>| {
-            let is_dropped =
-                lift.objects.get(&old.key) == Some(&false) && lift.replaced.iter().all(|(it, _)| *it != old.key);
-            is_dropped && delta.new_requests().any(|new| new.origin.file == old.origin.file)
-        };
-        let is_overtaken = |old: &&Arc<Object>| is_renamed(old) && (index > 0 || self.goes_on_after(old));
-        if (deletes && between) || self.operations.iter().any(is_overtaken) {
-            return true;
-        }
-        workloads.any(|workload| {
-            let own_earlier = delta
-                .new_requests()
-                .any(|it| it.wave() < workload.wave() && !is_lifted(it) && !self.wanted.contains_key(&it.key));
-            between || own_earlier || self.operations.iter().any(|it| it.wave() >= workload.wave() && !is_lifted(it))
-        })
+        delta.rebuilt.is_none()
+            && self.applied.values().any(|old| !old.key.is_request() && lift.takes(old) && !is_held(&old.key))
+    }
+
+    /// Those that the lift takes, and those that restart or reload with the configuration that it takes.
+    fn moved_workloads<'a>(&'a self, lift: &'a Lift, delta: &'a Delta) -> Vec<&'a Arc<Object>> {
+        let changed = delta.objects.values().filter_map(|(old, new)| new.as_ref().or(old.as_ref()));
+        let in_files =
+            delta.files.values().flat_map(|file| &file.objects).filter(|it| !lift.objects.contains_key(&it.key));
+        let known = self.applied.values().chain(self.wanted.values()).chain(lift.in_files(delta));
+        let mut moved: BTreeSet<_> = known.filter(|it| lift.takes(it)).map(|it| &it.key).collect();
+        moved.extend(lift.objects.keys());
+        moved.retain(|key| key.is("", "ConfigMap") || key.is("", "Secret"));
+        let is_moved = |follower: &&Arc<Object>| plan::references(follower).iter().any(|it| moved.contains(it));
+        changed
+            .chain(in_files)
+            .filter(|object| object.key.is_workload() && lift.takes(object))
+            .chain(plan::followers(self.wanted).filter(is_moved))
+            .chain(delta.rebuilt.iter().flatten())
+            .collect()
     }
 }
 
@@ -317,8 +329,7 @@ pub fn carried(queue: &[Later], index: usize, lift: &Lift, pins: &Pins) -> Vec<(
         let objects = objects.filter(|key| !has_moved(pins.objects.get(key).and_then(|pin| pin.until.commit())));
         // What changes in a file that does not parse is not known object by object.
         let is_carried = |(file, change): &(&Arc<str>, &ChangedFile)| {
-            lift.files.iter().any(|path| is_within(file, path))
-                || ((change.is_broken || change.was_broken) && lift.origins.contains(&***file))
+            lift.has_file(file) || ((change.is_broken || change.was_broken) && lift.origins.contains(&***file))
         };
         let files = later.delta.files.iter().filter(is_carried).map(|(file, _)| file);
         let files = files.filter(|file| !has_moved(pins.file_pin(file)));

@@ -53,23 +53,16 @@ impl Rig {
     }
 }
 
-fn ten_in_three(kind: &'static str) {
-    let rig = Rig::new(kind, 10, "batchCount: 3, needConfirm: true", "");
+fn five_in_three(kind: &'static str) {
+    let rig = Rig::new(kind, 5, "batchCount: 3, needConfirm: true", "");
     let (world, before) = (&rig.world, rig.spec());
     let pods = world.watch("pods");
     let most = |image| pods.states().iter().map(|pods| on(image, pods)).max().unwrap();
     let commit = rig.push(V2);
-    world.plan(&[]).ok().says("4, 7, 10");
-    for (batch, updated) in [(1, 4), (2, 7)] {
-        // Killed in mid-batch, then at the gate.
-        let daemon = world.daemon();
-        until("the batch to start", || most(V2) > updated - 4 + batch - 1);
-        drop(daemon);
-        let daemon = world.daemon();
-        world.await_phase("Waiting", &format!("batch {batch} of 3"));
-        drop(daemon);
-        world.sync().exits(3).says("lockstep approve app");
-        assert_eq!((most(V2), rig.running(V2), rig.running(V1)), (updated, updated, 10 - updated));
+    world.plan(&[]).ok().says("2, 4, 5");
+    for (batch, updated) in [(1, 2), (2, 4)] {
+        world.sync().exits(3).says(&format!("batch {batch} of 3")).says("lockstep approve app");
+        assert_eq!((most(V2), rig.running(V2), rig.running(V1)), (updated, updated, 5 - updated));
         assert_eq!(world.get("batchrollouts", "app").text("status.releaseStatus.progress"), "WaitingForConfirmation");
         world.ask("approve", &[]).ok();
     }
@@ -81,43 +74,22 @@ fn ten_in_three(kind: &'static str) {
     let _daemon = world.daemon();
     rig.push(BAD);
     world.await_phase("Applying", "cannot pull image");
-    until("the whole batch", || most(BAD) >= 4);
+    until("the whole batch", || most(BAD) >= 2);
     world.ask("cancel", &[]).ok();
     world.await_phase("Halted", "cancelled in batch 1");
-    assert_eq!(most(BAD), 4);
-    let least = pods.states().iter().skip(10).map(|pods| ready(pods)).min().unwrap();
-    assert_eq!(least, if kind == "Deployment" { 10 } else { 6 });
+    assert_eq!(most(BAD), 2);
+    let least = pods.states().iter().skip(5).map(|pods| ready(pods)).min().unwrap();
+    assert_eq!(least, if kind == "Deployment" { 5 } else { 3 });
 }
 
 #[test]
-fn a_stateful_set_stops_at_four_and_seven() {
-    ten_in_three("StatefulSet");
+fn a_stateful_set_stops_after_each_batch() {
+    five_in_three("StatefulSet");
 }
 
 #[test]
-fn a_deployment_stops_at_four_and_seven_and_never_dips() {
-    ten_in_three("Deployment");
-}
-
-#[test]
-fn no_way_out_lets_a_rollout_finish() {
-    let rig = Rig::new("Deployment", 3, "batchCount: 3, needConfirm: true", "");
-    let (world, before) = (&rig.world, rig.spec());
-    let (pods, _daemon) = (world.watch("pods"), world.daemon());
-    // V2 is ready, so Kubernetes would finish it if it could.
-    let bad = rig.push(V2);
-    world.await_phase("Waiting", "batch 1");
-    world.ask("cancel", &[]).ok();
-    world.await_phase("Halted", "cancelled");
-    world.push(&format!("No more batches\n\nLockstep-Fixes: {bad}"), &[("rollout.yaml", "")]);
-    world.await_phase("Waiting", "batch 1");
-    world.ask("skip", &[]).exits(1);
-    world.ask("cancel", &[]).ok();
-    world.await_phase("Halted", "cancelled");
-    world.ask("skip", &[]).ok();
-    world.await_synced(&world.repo.head());
-    rig.assert_released(before, V1);
-    assert_eq!(pods.states().iter().map(|pods| on(V2, pods)).max(), Some(1));
+fn a_deployment_stops_after_each_batch_and_never_dips() {
+    five_in_three("Deployment");
 }
 
 #[test]

@@ -55,6 +55,8 @@ fn start() -> World {
         "memberJoin": components::exec("touch /journal/member-$KB_JOIN_MEMBER_POD_NAME"),
         "memberLeave": components::exec("cd /journal; [ ! -e member-db-2 ] || mv member-db-2 left-$(wc -l <log)"),
     });
+    let mut kind = components::with_roles(actions);
+    kind["lifecycleActions"]["roleProbe"]["periodSeconds"] = 15.into();
     let releases = [("0.0.0", V1), ("1.0.0", V2), ("2.0.0", V3)].map(|(name, image)| (name, json!({"main": image})));
     World::with_db(
         2,
@@ -64,7 +66,7 @@ fn start() -> World {
             ("a.yaml", &config("a", 0)),
             ("base.yaml", &modules::base(2)),
             ("db.yaml", &components::member_set(2, "0.0.0")),
-            ("kind.json", &components::definition("kind", components::with_roles(actions))),
+            ("kind.json", &components::definition("kind", kind)),
             ("versions.json", &components::versions("kind", &releases)),
         ],
     )
@@ -93,6 +95,8 @@ struct Storm<'a> {
     proxy: Proxy,
     daemons: Vec<Daemon>,
     random: fastrand::Rng,
+    /// The most requests that the writer makes between two faults.
+    longest_lull: usize,
     /// Operations whose outcome a fault hid, and that the queue halted on.
     unknown: Vec<String>,
 }
@@ -128,7 +132,7 @@ impl Storm<'_> {
 
     /// Returns once the writer has made a random number of requests, or has nothing left to do.
     fn let_it_work(&mut self, head: &str) -> bool {
-        let (mut left, mut is_done) = (self.random.usize(1..60), false);
+        let (mut left, mut is_done) = (self.random.usize(1..self.longest_lull), false);
         self.proxy.requests();
         until("some work", || {
             self.answer_halt();
@@ -182,6 +186,8 @@ fn faults_change_nothing() {
         proxy: Proxy::start(&world),
         daemons: Vec::new(),
         random: fastrand::Rng::with_seed(seed),
+        // A round has about 1,800 requests, and is to be enough for a few faults.
+        longest_lull: (1800 / wanted as usize).max(60),
         unknown: Vec::new(),
     };
     storm.daemons = vec![storm.spawn(), storm.spawn()];

@@ -87,6 +87,10 @@ fn a_reload_reaches_each_member_once_it_has_the_file_and_so_does_its_revert() {
     world.repo.push();
     world.sync().ok();
     assert_eq!(read_by_members(&world), ["2", "2"]);
+    let jump = world.push("Three", &[("settings.yaml", &config("settings", 3))]);
+    world.ask("resume", &["--at", &jump, "--skip-ops"]).ok();
+    world.sync().ok();
+    assert_eq!(read_by_members(&world), ["3", "3"]);
     assert!(pods.events().iter().all(|event| event["type"] != "DELETED"));
 
     // No running process sees a variable change.

@@ -15,10 +15,11 @@ struct Client<'a> {
 
 impl<'a> Client<'a> {
     fn start(world: &'a World, name: &str, image: &str, write: &str) -> Self {
+        let pause = std::env::var("LOCKSTEP_TEST_WRITE_PAUSE").unwrap_or("0.25".into());
         let script = format!(
             "PATH=$PATH:/usr/lib/postgresql/15/bin; i=0; pod=0; touch /tmp/acks
             while :; do i=$((i + 1)); host={name}-$pod.{name}
-              if {write}; then read -r now _ </proc/uptime; echo $i $now >>/tmp/acks; else pod=$(((pod + 1) % 4)); fi; sleep 0.05
+              if {write}; then read -r now _ </proc/uptime; echo $i $now >>/tmp/acks; else pod=$(((pod + 1) % 4)); fi; sleep {pause}
             done 2>/dev/null"
         );
         let spec = json!({"terminationGracePeriodSeconds": 0, "containers": [{"name": "a", "image": image, "command": ["sh", "-c", script]}]});

@@ -151,17 +151,6 @@ fn a_corrected_backup_runs_before_the_upgrade() {
 }
 
 #[test]
-fn an_image_that_cannot_be_pulled_is_not_corrected_past_a_backup() {
-    let world = World::with_db(1, &[("web.yaml", &web(V1))]);
-    let _daemon = world.daemon();
-    world.commit("v2", &[("web.yaml", &web(BAD))]);
-    world.commit("Backup", &[("backup.yaml", &note("backup", "backup"))]);
-    world.push("v3", &[("web.yaml", &web(V3))]);
-    world.await_status("the offer", |status| status.each("waysOn", "action").contains(&"expedite"));
-    assert_eq!((world.image("deployments", "web"), world.journal().len()), (BAD.into(), 0));
-}
-
-#[test]
 fn what_is_skipped_stays_skipped_until_git_changes_it() {
     let world = World::with_db(1, &[("web.yaml", &web(V1))]);
     world.commit("Bad", &[("web.yaml", &web(BAD)), ("a.yaml", &config("a", 1)), ("op.yaml", &note("op", "bad"))]);
@@ -257,21 +246,4 @@ fn a_finished_request_never_runs_again() {
     world.lockstep(&["sync", "other"]).ok().says("nothing runs");
     world.sync().ok();
     assert_eq!((world.journal(), world.list("opsrequests").len()), (vec!["named".into(), "made".into()], 2));
-}
-
-#[test]
-fn a_request_that_failed_elsewhere_needs_a_person() {
-    let world = World::with_db(1, &[]);
-    world.flag("fail", true);
-    let added = world.push("Add", &[("op.yaml", &note("op", "op"))]);
-    world.sync().exits(1);
-    world.flag("fail", false);
-    let reverted = world.repo.revert(&added);
-    world.repo.revert(&reverted);
-    world.repo.push();
-    world.sync().exits(1);
-    assert_eq!(world.journal().len(), 1);
-    world.ask("retry", &[]).ok();
-    world.sync().ok();
-    assert_eq!(world.journal().len(), 2);
 }

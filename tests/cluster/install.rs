@@ -75,6 +75,7 @@ fn the_image_syncs_in_a_pod_hands_over_and_is_narrowed_to_namespaces() {
     let (own, archive) = (&world.namespace, world.folder.path().join("image.tar").display().to_string());
     let (image, selector) = (format!("sandbox.local/lockstep:{own}"), format!("shard={own}"));
     let mut build = Command::new(project("packaging/image"));
+    build.env("IMAGE_BASE", concat!(env!("CARGO_TARGET_TMPDIR"), "/debian.tar"));
     let built =
         build.arg(&archive).env("IMAGE_NAME", &image).env("IMAGE_BINARY", crate::support::program()).output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));

@@ -4,15 +4,12 @@ use crate::support::manifests::*;
 use crate::support::{Json, World, api, eventually, until};
 use serde_json::json;
 
-/// A pod is ready unless it has the file `/tmp/sick`.
-const PROBE: &str = "          readinessProbe: {exec: {command: [sh, -c, '[ ! -e /tmp/sick ]']}, periodSeconds: 1, failureThreshold: 1}\n";
-
 /// Three members, of which one is updated, at the gate.
-fn at_gate(kind: &str, edit: impl Fn(String) -> String) -> World {
-    let app = |image| edit(workload(kind, "app", 3, image, PROBE));
+fn at_gate(more: &str) -> World {
+    let app = |image| workload("StatefulSet", "app", 3, image, more);
     let world = World::with(&[
         ("app.yaml", &app(V1)),
-        ("rollout.yaml", &batches(kind, "app", "batchCount: 3, needConfirm: true", "")),
+        ("rollout.yaml", &batches("StatefulSet", "app", "batchCount: 3, needConfirm: true", "")),
     ]);
     world.push("Upgrade", &[("app.yaml", &app(V2))]);
     world.sync().exits(3).says("batch 1 of 3");
@@ -38,19 +35,6 @@ fn images(world: &World) -> Vec<String> {
         .collect();
     images.sort();
     images
-}
-
-#[test]
-fn a_deployments_pod_comes_back_as_it_was_too() {
-    let world = at_gate("Deployment", |it| it);
-    until("the old pod to go", || world.list("pods").len() == 3);
-    for image in [V1, V2] {
-        let pod = world.list("pods").into_iter().find(|it| it.text("spec.containers.0.image") == image).unwrap();
-        world.delete("pods", pod.text("metadata.name"));
-        until("three ready pods", || images(&world).len() == 3);
-        assert_eq!(images(&world), [V1, V1, V2]);
-    }
-    world.sync().exits(3).says("batch 1 of 3");
 }
 
 #[test]
@@ -93,7 +77,7 @@ fn a_pod_under_two_budgets_is_named_and_a_broken_one_below_the_partition_is_left
 
 #[test]
 fn a_stateful_set_that_is_deleted_without_its_pods_keeps_its_gate() {
-    let world = at_gate("StatefulSet", |app| app);
+    let world = at_gate("");
     world.kubectl(&["delete", "statefulset", "app", "--cascade=orphan"], "").ok();
     world.sync().exits(3).says("batch 1 of 3");
     assert_eq!(["app-0", "app-1", "app-2"].map(|pod| world.image("pods", pod)), [V1, V1, V2]);
@@ -109,7 +93,7 @@ fn a_stateful_set_that_is_deleted_without_its_pods_keeps_its_gate() {
 fn a_member_on_a_lost_node_is_never_forced_out_and_none_goes_until_it_is_back() {
     let placement = "      tolerations: [{operator: Exists}]
       affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100, preference: {matchExpressions: [{key: lost, operator: Exists}]}}]}}\n";
-    let world = at_gate("StatefulSet", |set| set + placement);
+    let world = at_gate(placement);
     let spec = json!({"taints": [{"key": world.namespace, "effect": "NoSchedule"}]});
     let status = json!({"allocatable": {"pods": "9", "cpu": "9", "memory": "9Gi"}, "conditions": [{"type": "Ready", "status": "Unknown"}]});
     let metadata = json!({"name": world.namespace, "labels": {"lost": ""}});

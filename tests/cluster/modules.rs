@@ -56,32 +56,32 @@ fn told(world: &World, command: &str) -> usize {
 }
 
 #[test]
-fn ten_modules_stop_at_four_and_seven_and_a_bad_one_at_four() {
-    let app = |version| module("app", version, 10, "batchCount: 3, needConfirm: true", "");
-    let world = World::with(&[("base.yaml", &base(10)), ("app.yaml", &module("app", "v1", 10, "", ""))]);
+fn modules_stop_after_each_batch_and_bad_ones_after_the_first() {
+    let app = |version| module("app", version, 5, "batchCount: 3, needConfirm: true", "");
+    let world = World::with(&[("base.yaml", &base(5)), ("app.yaml", &module("app", "v1", 5, "", ""))]);
     world.push("v2", &[("app.yaml", &app("v2"))]);
-    for (batch, updated) in [(1, 4), (2, 7)] {
+    for (batch, updated) in [(1, 2), (2, 4)] {
         let (modules, daemon) = (world.watch("modules"), world.daemon());
-        until("the batch to start", || modules.events().len() > 10);
+        until("the batch to start", || modules.events().len() > 5);
         drop(daemon);
         world.sync().exits(3).says(&format!("batch {batch} of 3"));
-        assert_eq!(active(&world), [vec!["app:v1"; 10 - updated], vec!["app:v2"; updated]].concat());
+        assert_eq!(active(&world), [vec!["app:v1"; 5 - updated], vec!["app:v2"; updated]].concat());
         assert_eq!(told(&world, "install app:v2"), updated);
         world.ask("approve", &[]).ok();
     }
     world.sync().ok();
-    assert_eq!(ask(&world, "history"), ["install app:v1\ninstall app:v2\nswitch app:v2\nuninstall app:v1\n"; 10]);
+    assert_eq!(ask(&world, "history"), ["install app:v1\ninstall app:v2\nswitch app:v2\nuninstall app:v1\n"; 5]);
 
     let _daemon = world.daemon();
     world.push("Bad", &[("app.yaml", &app("bad"))]);
     world.await_phase("Applying", "FileNotFoundException");
     world.ask("cancel", &[]).ok();
     world.await_phase("Halted", "cancelled");
-    assert_eq!((told(&world, "install app:bad"), active(&world)), (4, vec!["app:v2".to_string(); 10]));
+    assert_eq!((told(&world, "install app:bad"), active(&world)), (2, vec!["app:v2".to_string(); 5]));
     world.push("Corrected", &[("app.yaml", &app("v3"))]);
     world.await_phase("Waiting", "batch 1 of 3");
-    assert_eq!(active(&world), [vec!["app:v2"; 6], vec!["app:v3"; 4]].concat());
-    assert_eq!(world.list("modules").len(), 10);
+    assert_eq!(active(&world), [vec!["app:v2"; 3], vec!["app:v3"; 2]].concat());
+    assert_eq!(world.list("modules").len(), 5);
 }
 
 #[test]

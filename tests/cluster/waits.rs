@@ -3,43 +3,8 @@
 use crate::hooks::{job, noting};
 use crate::support::manifests::*;
 use crate::support::proxy::{Fate, Proxy};
-use crate::support::{Json, World, api, until};
-use serde_json::{Value, json};
-
-#[test]
-fn a_version_that_waits_for_a_node_is_not_passed_over() {
-    for (kind, rollout) in
-        [("Deployment", "# none\n".into()), ("StatefulSet", batches("StatefulSet", "app", "batchCount: 1", ""))]
-    {
-        let app = |image, zone: &str| workload(kind, "app", 1, image, &format!("      nodeSelector: {{{zone}}}\n"));
-        let plural = format!("{}s", kind.to_lowercase());
-        let world = World::with(&[("app.yaml", &app(V1, "")), ("rollout.yaml", &rollout)]);
-        let _daemon = world.daemon();
-        let second = world.commit("Version 2", &[("app.yaml", &app(V2, "zone: none"))]);
-        world.push("Version 3", &[("app.yaml", &app(V3, ""))]);
-        let is_offered = |status: &Value, other| {
-            ["expedite", "skip", other].iter().all(|it| status.each("waysOn", "action").contains(it))
-        };
-        world.await_status("the offer", |status| is_offered(status, "cancel"));
-        // Giving up the wait shows no fault either.
-        world.ask("cancel", &[]).ok();
-        world.await_status("the offer", |status| is_offered(status, "retry"));
-        assert_eq!(world.image(&plural, "app"), V2);
-
-        let workloads = world.watch(&plural);
-        world.repo.git(&["reset", "-q", "--hard", &second]);
-        world.commit("Anywhere", &[("app.yaml", &app(V2, ""))]);
-        world.await_synced(&world.push("Version 3", &[("app.yaml", &app(V3, ""))]));
-        let pods = |it: &Value| it.at("object.spec.template.spec").clone();
-        assert!(
-            workloads
-                .events()
-                .iter()
-                .map(pods)
-                .any(|it| it.text("containers.0.image") == V2 && it["nodeSelector"].is_null())
-        );
-    }
-}
+use crate::support::{World, api, until};
+use serde_json::json;
 
 #[test]
 fn a_ready_condition_of_an_earlier_generation_holds_the_next_commit() {

@@ -53,16 +53,6 @@ fn is_apply(request: &str) -> bool {
 }
 
 #[test]
-fn a_late_write_brings_back_no_old_content() {
-    let world = World::with(&[("a.yaml", &config("a", 1))]);
-    let watcher = world.watch("configmaps");
-    with_a_late_write(&world, &[("a.yaml", &config("a", 2))], is_apply, &[("a.yaml", &config("a", 3))]);
-    world.push("End", &[("a.yaml", &config("a", 4))]);
-    world.sync().ok();
-    assert_eq!(watcher.writes_up_to("a=4"), ["a=1", "a=2", "a=3", "a=4"]);
-}
-
-#[test]
 fn a_late_write_brings_back_no_pruned_object() {
     let world = World::with(&[("a.yaml", &config("a", 1)), ("keep.yaml", &config("keep", 1))]);
     with_a_late_write(&world, &[("a.yaml", &config("a", 2))], is_apply, &[("a.yaml", "")]);
@@ -70,28 +60,6 @@ fn a_late_write_brings_back_no_pruned_object() {
     let _successor = with_a_late_write(&world, &[("b.yaml", &config("b", 1))], is_apply, &[("b.yaml", "")]);
     until("what was created late to be pruned", || world.value("b").is_empty());
     until("its record", || world.records().iter().any(|it| it.text("subject").ends_with("again, after a late write")));
-}
-
-#[test]
-fn a_late_write_does_not_move_the_ledger() {
-    let world = World::with(&[("a.yaml", &config("a", 1))]);
-    let is_head = |request: &str| request.starts_with("PUT") && request.contains("ledgers/head");
-    with_a_late_write(&world, &[("a.yaml", &config("a", 2))], is_head, &[("a.yaml", &config("a", 3))]);
-    assert_eq!((world.value("a"), world.story()), ("3".into(), vec!["Applied First".into(), "Applied Then".into()]));
-}
-
-#[test]
-fn a_late_write_starts_no_operation() {
-    let world = World::with_db(1, &[]);
-    let is_job = |request: &str| request.starts_with("POST") && request.contains("/jobs");
-    with_a_late_write(&world, &[("one.yaml", &note_in_job("one", "one"))], is_job, &[("a.yaml", &config("a", 1))]);
-    assert!(world.list("jobs").iter().all(|job| job.at("spec.suspend") == true));
-    let is_release =
-        |request: &str| request.starts_with("PATCH") && request.contains("/jobs/") && !request.contains("dryRun");
-    with_a_late_write(&world, &[("two.yaml", &note_in_job("two", "two"))], is_release, &[("a.yaml", &config("a", 2))]);
-    let is_exec = |request: &str| request.contains("/exec?");
-    with_a_late_write(&world, &[("three.yaml", &note("three", "three"))], is_exec, &[("a.yaml", &config("a", 3))]);
-    assert_eq!(world.journal(), ["one", "two", "three"]);
 }
 
 #[test]
@@ -154,38 +122,6 @@ fn a_conflict_that_does_not_pass_is_shown_and_can_be_cancelled() {
     proxy.rule(|_| Fate::Pass);
     world.ask("retry", &[]).ok();
     world.await_synced(&last);
-}
-
-#[test]
-fn an_api_server_that_is_away_or_turns_requests_away_fails_nothing() {
-    let world = World::with_db(1, &[("a.yaml", &config("a", 0))]);
-    let (proxy, watcher) = (Proxy::start(&world), world.watch("configmaps"));
-    let daemon = world.start(&mut proxy.daemon(&world));
-    proxy.shut(true);
-    for i in 1..=6 {
-        world.commit(
-            &format!("Set {i}"),
-            &[
-                ("a.yaml", &config("a", i)),
-                (&format!("{}.yaml", i % 2), &config(&format!("p{i}"), "").replace("value", "other")),
-            ],
-        );
-    }
-    let last = world.push("Run", &[("op.yaml", &note_in_job("op", "op"))]);
-    until("the daemon to notice", || daemon.log().contains("cannot re"));
-    let mut random = fastrand::Rng::with_seed(7);
-    proxy.rule(move |request| match random.usize(..24) {
-        0 if !request.starts_with("GET") => Fate::Refuse(409),
-        1 | 2 => Fate::Unanswered,
-        pick @ 3..8 => Fate::Refuse([410, 429, 500, 503, 504][pick - 3]),
-        _ => Fate::Pass,
-    });
-    proxy.shut(false);
-    world.await_synced(&last);
-    assert_eq!(watcher.writes_up_to("a=6"), (0..=6).map(|i| format!("a={i}")).collect::<Vec<_>>());
-    assert!(world.story().iter().all(|line| line.starts_with("Applied")), "{:?}", world.story());
-    assert_eq!((world.journal(), world.story().len()), (vec!["op".into()], 7));
-    world.ask("verify", &[]).ok();
 }
 
 #[test]

@@ -14,7 +14,7 @@ mod workload;
 pub use env::read_env;
 pub use exec::{Exec, ask};
 pub use patch::Patch;
-pub use workload::{RUN_LABEL, Workload, collect, sweep};
+pub use workload::{RUN_LABEL, Workload, collect, pods_of, sweep};
 
 use crate::destination::{Cluster, Result};
 use crate::state::{Armed, Task};

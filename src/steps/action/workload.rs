@@ -204,7 +204,7 @@ async fn let_go(cluster: &Cluster, place: &Place, mut object: Option<Value>) -> 
 }
 
 /// Oldest first.
-async fn pods_of(cluster: &Cluster, namespace: &str, kind: WorkloadType, object: &Value) -> Result<Vec<Value>> {
+pub async fn pods_of(cluster: &Cluster, namespace: &str, kind: WorkloadType, object: &Value) -> Result<Vec<Value>> {
     let mut pods = match kind {
         WorkloadType::Pod => vec![object.clone()],
         WorkloadType::Job => cluster.list(&Resource::POD, namespace, &pod::selector(object)).await?,

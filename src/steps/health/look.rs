@@ -1,5 +1,6 @@
 //! Reads how healthy an applied object is.
 
+use crate::api::WorkloadType;
 use crate::destination::{Cluster, Destination, Error, Resource, Result};
 use crate::model::{Json, Key, Object, PodPhase, Strategy, View, directives, pod, text};
 use crate::plan::health::{self, Health};
@@ -86,14 +87,13 @@ async fn is_up_on_ready_nodes(destination: &Destination, key: &Key, live: &Value
 
 /// The last lines that a Job or a Pod wrote, each after its name.
 pub async fn output_of(cluster: &Cluster, key: &Key, live: Value) -> Result<Vec<String>> {
-    let pods = match (key.group(), key.kind()) {
-        ("batch", "Job") => cluster.list(&Resource::POD, key.namespace(), &pod::selector(&live)).await?,
-        ("", "Pod") => vec![live],
-        _ => Vec::new(),
+    let kind = match (key.group(), key.kind()) {
+        ("batch", "Job") => WorkloadType::Job,
+        ("", "Pod") => WorkloadType::Pod,
+        _ => return Ok(Vec::new()),
     };
-    let Some(last) = pods.iter().max_by_key(|pod| pod.meta().created_at()) else {
-        return Ok(Vec::new());
-    };
+    let pods = action::pods_of(cluster, key.namespace(), kind, &live).await?;
+    let Some(last) = pods.last() else { return Ok(Vec::new()) };
     let mut task = Task::default();
     action::collect(cluster, key.namespace(), &mut task, last).await?;
     Ok(text::tail(&task.output, 2048).lines().map(|line| format!("{} | {line}", key.name())).collect())

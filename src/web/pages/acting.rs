@@ -1,7 +1,7 @@
 //! What a person can do from here, and the form that shows what will follow.
 
 use super::parts;
-use crate::api::{GitSyncStatus, Phase, SET_PREFIX, StepState, Verb, WayOn};
+use crate::api::{GitSyncStatus, Phase, StepState, Verb, WayOn};
 use crate::destination::Place;
 use crate::model::text;
 use maud::{Markup, html};
@@ -12,10 +12,8 @@ pub fn path_of(place: &Place) -> String {
 
 /// The ways on that need no more than a reason, and suspending.
 pub fn actions(status: &GitSyncStatus) -> Vec<WayOn> {
-    // A member of a suspended set shows the set's command.
-    let is_for_set = |way: &WayOn| status.fleet.is_none() && way.command.contains(&format!(" {SET_PREFIX}"));
-    let resumes = |way: &WayOn| way.action == Verb::Resume && !way.command.contains("--at") && !is_for_set(way);
-    let is_plain = |way: &&WayOn| way.is_aimed() || resumes(way);
+    let is_own = |way: &WayOn| status.fleet.is_some() || !way.is_for_a_set();
+    let is_plain = |way: &&WayOn| way.is_aimed() || (way.is_plain_resume() && is_own(way));
     let effect = "stops all writes, drift repair included, until someone resumes".into();
     let suspend =
         WayOn { action: Verb::Suspend, command: String::new(), effect, commit: None, member: None, ticket: 0 };

@@ -36,7 +36,7 @@ pub fn eventually<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(began.elapsed() < patience(), "gave up waiting for {what}");
-        std::thread::sleep((began.elapsed() / 3).clamp(Duration::from_millis(60), Duration::from_millis(600)));
+        std::thread::sleep((began.elapsed() / 3).clamp(Duration::from_millis(100), Duration::from_millis(800)));
     }
 }
 
