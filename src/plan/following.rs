@@ -4,6 +4,7 @@
 //! fixes and its way back.
 
 use crate::model::{Digest, Flaw, Json, Key, Object, Objects, RECONFIGURE, View, of_kind, pod};
+use crate::state::Entry;
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -20,15 +21,16 @@ fn follows(workload: &Object) -> bool {
     matches!(workload.body.annotation(FOLLOWS), Some("true" | "reload"))
 }
 
-fn used<'a>(workload: &Key, pod_spec: &Value, objects: &'a Objects) -> Vec<&'a Arc<Object>> {
+fn named(workload: &Key, pod_spec: &Value) -> Vec<Key> {
     let mut spec = pod_spec.clone();
     // The kubelet reads these, and no process in the pod does.
     spec.unset("imagePullSecrets");
     let named = pod::references(&spec).into_iter().filter(|(kind, _)| matches!(*kind, "ConfigMap" | "Secret"));
-    named
-        .filter_map(|(kind, name)| objects.get(&workload.sibling("", kind, name)))
-        .filter(|it| it.hook.is_empty())
-        .collect()
+    named.map(|(kind, name)| workload.sibling("", kind, name)).collect()
+}
+
+fn used<'a>(workload: &Key, pod_spec: &Value, objects: &'a Objects) -> Vec<&'a Arc<Object>> {
+    named(workload, pod_spec).iter().filter_map(|key| objects.get(key)).filter(|it| it.hook.is_empty()).collect()
 }
 
 /// Kubernetes updates a file in a running container only if its whole volume is mounted.
@@ -69,10 +71,19 @@ pub fn followed_before<'a>(workload: &Key, previous: &'a Objects, wanted: &Objec
     followed(workload, wanted).into_iter().filter_map(before).collect()
 }
 
+/// The ConfigMaps and Secrets whose changes its running pods see, whether or not they exist.
+pub(super) fn mounted(workload: &Object) -> Vec<Key> {
+    let (_, volumes) = split(workload.body.as_workload().pod_spec());
+    named(&workload.key, &volumes)
+}
+
 /// The digest of what its pods reload, as `objects` have that.
-pub(super) fn reloaded(workload: &Object, objects: &Objects) -> Option<Digest> {
-    let (_, volumes) = reloads(workload).then(|| split(workload.body.as_workload().pod_spec()))?;
-    content(used(&workload.key, &volumes, objects).into_iter())
+pub(super) fn reloaded(workload: &Object, objects: &Objects) -> Digest {
+    if !reloads(workload) {
+        return Entry::nothing_loaded();
+    }
+    let (_, volumes) = split(workload.body.as_workload().pod_spec());
+    content(used(&workload.key, &volumes, objects).into_iter()).unwrap_or_else(|| Digest::of(&json!([])))
 }
 
 fn stamped(workload: &Object, objects: &Objects) -> Option<Object> {

@@ -3,8 +3,9 @@
 use super::component::Component;
 use super::step::Step;
 use super::{Facts, Input, following};
-use crate::model::{RECONFIGURE, SWITCHOVER, View, pod, wanted_members};
+use crate::model::{Object, RECONFIGURE, SWITCHOVER, View, pod, wanted_members};
 use crate::state::{Entry, Occasion};
+use std::sync::Arc;
 
 impl Component {
     fn step(&self, event: Occasion, members: Option<u32>, image_from: &Self) -> Step {
@@ -41,16 +42,7 @@ pub fn steps(component: &Component, input: &Input, facts: &Facts) -> (Vec<Step>,
         let joining = (members..wanted).take(MAX_CHANGES).filter(|_| component.has("memberJoin"));
         after.extend(joining.map(|index| component.step(Occasion::Join(pod(index)), Some(index + 1), component)));
     }
-    if let Some(wanted) = following::reloaded(workload, &input.wanted.objects).filter(|_| component.has(RECONFIGURE)) {
-        // A pod that has started while there were no files has not loaded what the others last did.
-        let loaded = following::reloaded(workload, input.previous).map(|before| entry.loaded.unwrap_or(before));
-        // Pods that this commit is the first to start read the files as they are.
-        let is_due = loaded != Some(wanted)
-            && (entry.digest.is_some() && input.previous.contains_key(&workload.key)
-                || entry.loaded.is_some()
-                || facts.adopted.contains(&workload.key));
-        after.extend(is_due.then(|| component.step(Occasion::Reconfigure(wanted), None, component)));
-    }
+    after.extend(reload(component, input, facts).filter(|_| !loses_files(component, input)));
     let accounts = component.definition.system_accounts.iter().filter(|account| !account.init_account);
     let once =
         [Occasion::PostProvision].into_iter().chain(accounts.map(|account| Occasion::Account(account.name.clone())));
@@ -63,6 +55,38 @@ pub fn steps(component: &Component, input: &Input, facts: &Facts) -> (Vec<Step>,
             .map(|event| component.step(event, None, component)),
     );
     (before, after)
+}
+
+/// The step that has each member load its configuration, if any may have another than is wanted.
+fn reload(component: &Component, input: &Input, facts: &Facts) -> Option<Step> {
+    let (key, entry) = (component.key(), input.inventory.get(component.key()));
+    // Pods that this commit is the first to start read the files as they are.
+    let has_run = entry.is_some_and(|it| it.digest.or(it.loaded).is_some()) || facts.adopted.contains(key);
+    if !has_run || !component.has(RECONFIGURE) {
+        return None;
+    }
+    let applied = || input.previous.get(key).map(|it| following::reloaded(it, input.previous));
+    let loaded = entry.and_then(|it| it.loaded).or_else(applied).unwrap_or_else(Entry::nothing_loaded);
+    let wanted = following::reloaded(&component.workload, &input.wanted.objects);
+    (loaded != wanted).then(|| component.step(Occasion::Reconfigure(wanted), None, component))
+}
+
+fn loses_files(component: &Component, input: &Input) -> bool {
+    let mounted = following::mounted(&component.workload);
+    input.dropped().any(|(key, _)| mounted.contains(key))
+}
+
+/// What the commit changes for a reload that is still due. It is applied again, or an edit by hand during a halt would
+/// be loaded in its place.
+pub fn to_be_loaded<'a>(component: &Component, input: &'a Input, facts: &Facts) -> Vec<&'a Arc<Object>> {
+    let mounted = reload(component, input, facts).into_iter().flat_map(|_| following::mounted(&component.workload));
+    let is_changed = |new: &&Arc<Object>| input.previous.get(&new.key).is_none_or(|old| old.digest != new.digest);
+    mounted.filter_map(|key| input.wanted.objects.get(&key)).filter(is_changed).collect()
+}
+
+/// A reload for files that go has to wait until they are gone.
+pub fn after_pruning(component: &Component, input: &Input, facts: &Facts) -> Option<Step> {
+    reload(component, input, facts).filter(|_| loses_files(component, input))
 }
 
 /// Far more pods than a StatefulSet with members has. It bounds the plan of a mistyped count.

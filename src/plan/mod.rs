@@ -201,8 +201,10 @@ pub fn plan(input: &Input, facts: &Facts) -> Plan {
     }
     let changes = diff::changes(input, facts, &changed);
     let unscaled = unscaled(input, facts);
-    for (_, workload) in &unscaled {
-        changed.extend((!changed.iter().any(|it| it.key == workload.key)).then(|| workload.clone()));
+    let components: Vec<_> = Component::all(&input.wanted.objects).filter(|it| input.covers(it.key())).collect();
+    let to_be_loaded = components.iter().flat_map(|it| lifecycle::to_be_loaded(it, input, facts));
+    for object in unscaled.iter().map(|(_, workload)| workload).chain(to_be_loaded.filter(|it| input.covers(&it.key))) {
+        changed.extend((!changed.iter().any(|it| it.key == object.key)).then(|| object.clone()));
     }
     let mut hooks = hooks::plan(input, facts, &mut changed);
     let mut steps = clearing_steps(input, facts);
@@ -212,8 +214,8 @@ pub fn plan(input: &Input, facts: &Facts) -> Plan {
     );
     let (mut waves, mut actions) =
         (order::waves(&changed, &facts.order), BTreeMap::<i32, (Vec<Step>, Vec<Step>)>::new());
-    for component in Component::all(&input.wanted.objects).filter(|component| input.covers(component.key())) {
-        let ((before, after), wave) = (lifecycle::steps(&component, input, facts), component.workload.wave());
+    for component in &components {
+        let ((before, after), wave) = (lifecycle::steps(component, input, facts), component.workload.wave());
         let of_wave = actions.entry(wave).or_default();
         of_wave.0.extend(before);
         of_wave.1.extend(after);
@@ -240,7 +242,7 @@ pub fn plan(input: &Input, facts: &Facts) -> Plan {
     }
     steps.extend(hooks.before_pruning.into_iter().chain(lifecycle::before_pruning(input, facts)));
     steps.extend(dropping_steps(input, facts, |key| unscaled.iter().all(|(autoscaler, _)| autoscaler != key)));
-    steps.extend(hooks.after);
+    steps.extend(components.iter().filter_map(|it| lifecycle::after_pruning(it, input, facts)).chain(hooks.after));
     let (deletions, limit) = guard::planned(input, facts, &steps);
     Plan { steps, changes, problems, warnings, deletions, limit }
 }

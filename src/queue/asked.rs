@@ -5,9 +5,9 @@ use super::jumps::{self, Jump, Recovery};
 use super::machine::Queue;
 use super::{commits, fix, schedules};
 use crate::api::{self, Intervention, OpsPhase, Outcome, Record, Refusal, Request, StepState, Verb};
-use crate::model::{Key, Object, Time, text};
+use crate::model::{Key, Object, RECONFIGURE, Time, text};
 use crate::plan::Desired;
-use crate::state::{Content, Head, HookState, Pin, Stage, Timing, Until};
+use crate::state::{Content, Head, HookState, Occasion, Pin, Stage, Timing, Until};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -198,13 +198,15 @@ fn cancel(queue: &mut Queue, by: &str, now: Time) {
 
 /// The command of a firing has been stopped, and the pending requests are remembered as skipped.
 fn skip(queue: &mut Queue, skipped: &Skip, by: &str) {
-    // What fires once is given up by itself; the workload is as Git has it.
-    let once = queue.head.firing.take().filter(|firing| firing.event.mark().is_some());
-    let keys = queue.at_fault();
+    let (firing, keys) = (queue.head.firing.take(), queue.at_fault());
     for (key, until) in skipped.until.iter().filter(|(key, _)| !queue.is_pending_request(key)).collect::<Vec<_>>() {
-        match once.as_ref().filter(|firing| firing.workload == *key) {
+        let back = way_back(&queue.head, key, skipped.applied.objects.get(key));
+        // What fires once is given up by itself, and the workload is as Git has it. So is a reload with no way back,
+        // since a workload that is left alone would reload no later change.
+        let is_alone = |event: &Occasion| event.mark().is_some() || (event.action() == RECONFIGURE && back.is_none());
+        match firing.as_ref().filter(|firing| firing.workload == *key && is_alone(&firing.event)) {
             Some(firing) => queue.edit_entry(key, |entry| entry.note_firing(&firing.event, None)),
-            None => give_up(&mut queue.head, key, skipped.applied.objects.get(key), *until),
+            None => give_up(&mut queue.head, key, Pin { content: back.unwrap_or(Content::Untouched), until: *until }),
         }
     }
     queue.head.releases.retain(|key, _| !keys.contains(key));
@@ -223,20 +225,21 @@ fn skip(queue: &mut Queue, skipped: &Skip, by: &str) {
     queue.move_on();
 }
 
-/// A hook counts as done, and anything else is pinned to what it was `before`.
-fn give_up(head: &mut Head, key: &Key, before: Option<&Arc<Object>>, until: Until) {
+/// Where an object is as it was `before`. Content that was pinned back and failed as well has nothing more to go back to.
+fn way_back(head: &Head, key: &Key, before: Option<&Arc<Object>>) -> Option<Content> {
+    let is_back = head.pins.objects.get(key).is_some_and(|pin| !matches!(pin.until, Until::Reached(_)));
+    let (object, pins) = (before.filter(|_| !is_back)?, &head.open.as_ref()?.pins_before);
+    let from = pins.file_pin(&object.origin.file).or(head.applied);
+    pins.objects.get(key).map(|pin| pin.content).or(from.map(Content::From))
+}
+
+/// A hook counts as done, and anything else is pinned.
+fn give_up(head: &mut Head, key: &Key, pin: Pin) {
     let Some(open) = &mut head.open else { return };
     let runs = open.hooks.iter_mut().filter(|run| run.key == *key && run.state != HookState::Done);
-    if runs.map(|run| run.state = HookState::Done).count() > 0 {
-        return;
+    if runs.map(|run| run.state = HookState::Done).count() == 0 {
+        head.pins.objects.insert(key.clone(), pin);
     }
-    // Content that was pinned back and failed as well has nothing more to go back to.
-    let is_back = head.pins.objects.get(key).is_some_and(|pin| !matches!(pin.until, Until::Reached(_)));
-    let content = before.filter(|_| !is_back).and_then(|object| {
-        let from = open.pins_before.file_pin(&object.origin.file).or(head.applied);
-        open.pins_before.objects.get(key).map(|pin| pin.content).or(from.map(Content::From))
-    });
-    head.pins.objects.insert(key.clone(), Pin { content: content.unwrap_or(Content::Untouched), until });
 }
 
 fn expedite(queue: &mut Queue, promotion: Promotion, with_earlier: bool, now: Time) -> Answer {

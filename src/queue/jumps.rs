@@ -46,7 +46,7 @@ pub(super) fn jump(queue: &mut Queue, jump: Jump, now: Time) {
     }
     // With no commit before it, nothing else tells whether the configuration changes.
     for key in queue.inventory.keys().filter(|key| key.kind() == "StatefulSet").cloned().collect::<Vec<_>>() {
-        queue.edit_entry(&key, Entry::doubt_loaded);
+        queue.edit_entry(&key, Entry::forget_loaded);
     }
     let head = &mut queue.head;
     (head.applied, head.from_root, head.settings) = (head.applied.filter(|_| is_applied_kept), false, None);

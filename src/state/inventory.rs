@@ -1,7 +1,7 @@
 //! What a GitSync has applied.
 
 use super::occasion::Occasion;
-use crate::model::{Digest, Key, Object, wanted_members};
+use crate::model::{Digest, Key, Object, RECONFIGURE, wanted_members};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -69,9 +69,23 @@ impl Entry {
         }
     }
 
+    /// What `loaded` is for a workload that does not reload. No configuration has this digest.
+    pub fn nothing_loaded() -> Digest {
+        Digest::of_text("nothing")
+    }
+
+    fn doubtfully_loaded() -> Digest {
+        Digest::of_text("in doubt")
+    }
+
     /// Its pods may come to have any configuration, so each reloads even if the commit is reverted.
     pub fn doubt_loaded(&mut self) {
-        self.loaded = Some(Digest::of_text("in doubt"));
+        self.loaded = Some(Self::doubtfully_loaded());
+    }
+
+    /// It reloads with the next commit, if that has it reload at all.
+    pub fn forget_loaded(&mut self) {
+        self.loaded = self.loaded.filter(|it| *it == Self::doubtfully_loaded()).or(Some(Self::nothing_loaded()));
     }
 
     pub fn settle(&mut self, object: &Object) {
@@ -80,6 +94,7 @@ impl Entry {
         }
         (self.digest, self.template) = (Some(object.digest), object.template_digest());
         (self.dirty, self.adopted, self.sent, self.has_strayed, self.has_late_write) = Default::default();
+        self.loaded = self.loaded.filter(|_| object.component.as_ref().is_some_and(|it| it.has(RECONFIGURE)));
         // Only a memberJoin makes an added pod a member, if there is one.
         self.members = object.component.as_ref().and_then(|binding| match (self.members, wanted_members(object)) {
             (Some(members), Some(wanted)) if wanted > members && binding.has("memberJoin") => Some(members),

@@ -1,6 +1,6 @@
 //! Runs the steps of a plan. A step never blocks: it does what can be done now, and reports what it waits for.
 //!
-//! A folder may use those before it: action, apply, operation, check, lifecycle, modules, rollout, growth, health, hooks, prune, request.
+//! A folder may use those before it, in the order that `tests/cluster/layers.rs` gives.
 
 mod action;
 mod apply;

@@ -100,3 +100,76 @@ fn a_reload_reaches_each_member_once_it_has_the_file_and_so_does_its_revert() {
     world.push("A typo", &[("db.yaml", &db(2, "yes"))]);
     world.sync().exits(1).says("db.yaml:4").says("\"yes\" means nothing here");
 }
+
+#[test]
+fn no_member_keeps_another_configuration_through_skips_hand_edits_and_a_changing_annotation() {
+    let action = "[ ! -e /tmp/fail ]; cat /settings/value >/tmp/read || true; echo >>/tmp/reloads";
+    let kind = definition("kind", json!({"lifecycleActions": {"reconfigure": exec(action)}}));
+    let db = |mode: &str| {
+        let volume = WITH_JOURNAL
+            .replace("/journal", "/settings")
+            .replace("persistentVolumeClaim: {claimName: journal}", "configMap: {name: settings, optional: true}");
+        let annotations = format!("lockstep.dev/restart-on-change: '{mode}', lockstep.dev/component-definition: kind");
+        annotated(&workload("StatefulSet", "db", 2, V1, &volume), &annotations)
+    };
+    let world =
+        World::with(&[("db.yaml", &db("false")), ("kind.json", &kind), ("settings.yaml", &config("settings", 1))]);
+    let set = |value: u32| world.push("Set", &[("settings.yaml", &config("settings", value))]);
+    let turn =
+        |mode, value: u32| world.push("Turn", &[("db.yaml", &db(mode)), ("settings.yaml", &config("settings", value))]);
+    let break_action = |is_broken| world.exec("db-1", if is_broken { "touch /tmp/fail" } else { "rm /tmp/fail" });
+    let members_read = |value: &str| {
+        world.sync().ok();
+        assert_eq!(read_by_members(&world), [value; 2]);
+    };
+
+    // The revert takes the annotation away, and one member has the new content by then.
+    break_action(true);
+    let half_done = turn("reload", 2);
+    world.sync().exits(1);
+    break_action(false);
+    world.repo.revert(&half_done);
+    world.repo.push();
+    members_read("1");
+
+    set(3);
+    turn("reload", 3);
+    members_read("3");
+
+    break_action(true);
+    set(4);
+    world.sync().exits(1);
+    break_action(false);
+    world.patch("configmaps", "settings", json!({"data": {"value": "by hand"}}));
+    world.ask("retry", &[]).ok();
+    members_read("4");
+
+    break_action(true);
+    set(5);
+    for _ in 0..2 {
+        world.sync().exits(1);
+        world.ask("skip", &[]).ok();
+    }
+    world.sync().ok();
+    break_action(false);
+    set(6);
+    members_read("6");
+
+    turn("false", 6);
+    world.sync().ok();
+    world.exec("db-0", "echo what it started with >/tmp/read");
+    turn("reload", 6);
+    members_read("6");
+
+    world.push("Drop", &[("settings.yaml", "")]);
+    members_read("");
+
+    // Each `sync` plans the open commit anew.
+    let gate = annotated(&config("gate", 1), "lockstep.dev/sync-wave: '1', lockstep.dev/healthy-when: 'false'");
+    world.push("Back", &[("settings.yaml", &config("settings", 6)), ("gate.yaml", &gate)]);
+    world.sync_with(&["--health-timeout", "1s"]).exits(1).says("gate");
+    let reloads = world.exec("db-0", "wc -l </tmp/reloads");
+    world.ask("skip", &[]).ok();
+    members_read("6");
+    assert_eq!(world.exec("db-0", "wc -l </tmp/reloads"), reloads);
+}

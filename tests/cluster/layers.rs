@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 /// Each may use those before it.
 const LAYERS: &str =
     "model api state plan queue destination source ledger steps prepare maintenance reconcile forge web cli";
-const STEPS: &str = "action context apply operation check lifecycle modules rollout health hooks prune request";
+const STEPS: &str = "action context apply operation check lifecycle modules rollout growth health hooks prune request";
 /// These do no I/O.
 const PURE: &str = "model api state plan queue";
 
@@ -64,9 +64,11 @@ fn no_files_import_each_other() {
 
 #[test]
 fn each_folder_has_its_layer() {
-    let folders = project("src").read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir());
-    for name in folders.map(|path| path.file_name().unwrap().to_str().unwrap().to_string()) {
-        assert!(LAYERS.split(' ').chain(["simulation"]).any(|layer| layer == name), "{name}");
+    for (path, layers) in [("src", LAYERS), ("src/steps", STEPS)] {
+        let folders = project(path).read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|it| it.is_dir());
+        for name in folders.map(|path| path.file_name().unwrap().to_str().unwrap().to_string()) {
+            assert!(layers.split(' ').chain(["simulation"]).any(|layer| layer == name), "{path}/{name}");
+        }
     }
 }
 

@@ -81,7 +81,13 @@ impl Core {
                 self.note(Progress::Unapproved(&objection.losses));
                 return Ok(Report::Wait(Wait { gate: Some(Gate::Deletion), ..Wait::briefly(&objection.reason) }));
             }
-            _ => {}
+            Step::Approval(_) | Step::Withdraw(_) | Step::Settings(_) | Step::Leave { .. } => {}
+            Step::Unwind(_)
+            | Step::Hooks { .. }
+            | Step::DropHooks(_)
+            | Step::Rollout { .. }
+            | Step::Grow { .. }
+            | Step::Lifecycle { .. } => unreachable!("the core's stories have no such step"),
         }
         Ok(Report::done(""))
     }

@@ -32,11 +32,15 @@ impl Reloads {
 
 impl Observer {
     pub(super) fn check_reloaded(&self, wanted: &Wanted) -> Verdict {
-        let Some(item) = wanted.get(FOLLOWED).copied().flatten().filter(|_| self.had_last.is_none()) else {
-            return Ok(());
+        let is_forgotten = self.objects.get(FOLLOWED).is_some_and(|it| it.may_be_forgotten);
+        let wanted = match wanted.get(FOLLOWED) {
+            _ if self.had_last.is_some() => return Ok(()),
+            Some(Some(item)) => Some(item.stamp),
+            None if !is_forgotten => None,
+            _ => return Ok(()),
         };
         self.reloads.loaded.iter().try_for_each(|(member, stamp)| {
-            require(*stamp == Some(item.stamp), || format!("{member} has read {stamp:?} of {FOLLOWED}={}", item.stamp))
+            require(*stamp == wanted, || format!("{member} has read {stamp:?} of {FOLLOWED}, and not {wanted:?}"))
         })
     }
 }

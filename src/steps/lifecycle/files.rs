@@ -69,7 +69,8 @@ impl Members<'_> {
             {
                 let name = source["name"].as_str().or(source["secretName"].as_str()).unwrap_or_default();
                 let object = self.cluster.get(&resource.at(self.key.namespace(), name)).await?;
-                is_followed |= object.is_some();
+                // The files of one that is gone stay, unless it is optional.
+                is_followed |= object.is_some() || source["optional"] == true;
                 files.extend(object.iter().flat_map(|object| files_of(source, object)));
             }
         }
