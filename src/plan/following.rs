@@ -106,6 +106,11 @@ pub(super) fn template_annotations(workload: &mut Value) -> Option<&mut serde_js
     workload.pointer_mut("/spec/template/metadata/annotations")?.as_object_mut()
 }
 
+/// Whether a path into a workload leads to one of those digests.
+pub fn is_stamp(path: &str) -> bool {
+    [CONFIG_DIGEST, SECRET_DIGEST].iter().any(|annotation| path.ends_with(annotation))
+}
+
 pub fn followers(objects: &Objects) -> impl Iterator<Item = &Arc<Object>> {
     KINDS.into_iter().flat_map(|kind| of_kind(objects, "apps", kind)).map(|(_, it)| it).filter(|it| follows(it))
 }

@@ -32,7 +32,7 @@ pub use deletion::{Deletion, Holder, Limit, Means, Objection, Stake, holds_data,
 pub use desired::Desired;
 pub use diff::{diff, masked};
 pub use env::{Env, Part, Var, expand, expand_text, json_path};
-pub use following::{followed_before, followers, is_updated_in_place, stamp_followers};
+pub use following::{followed_before, followers, is_stamp, is_updated_in_place, stamp_followers};
 pub use growth::Growth;
 pub use hooks::hooks_of_phase;
 pub use images::{action_image, bind_components};

@@ -49,6 +49,8 @@ pub fn is_corrected(suspect: &Suspect, wanted: &Object, new: Option<&Object>) ->
     let keeps_version = !changed.iter().any(|path| path.ends_with("/image") || path.ends_with("/version"));
     match suspect {
         Suspect::Anything => true,
+        // Only the configuration that it follows has changed.
+        Suspect::Field(_) if !changed.is_empty() && changed.iter().all(|path| plan::is_stamp(path)) => false,
         Suspect::Field(path) => keeps_version || field(&wanted.body, path) != field(&new.body, path),
         Suspect::Needs => keeps_version || !plan::references(wanted).is_subset(&plan::references(new)),
         Suspect::Nothing => changed

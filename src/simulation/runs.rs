@@ -116,6 +116,7 @@ const FOUND: &[(u64, &str)] = &[
     (612, "a-workload-comes-back-without-its-batches"),
     (896, "expedite-carries-a-file-that-does-not-parse"),
     (951, "a-late-write-outlives-an-apply-that-changes-nothing"),
+    (1189, "followed-configuration-corrects-a-volume-size"),
 ];
 
 #[test]

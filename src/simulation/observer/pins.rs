@@ -65,9 +65,12 @@ impl Observer {
         };
         let is_flawed = before.get(name).copied().flatten().is_some_and(|item| item.flaw.is_some())
             || (story.style.has_second_day && [FOLLOWED, "db"].contains(&name) && self.may_shrink(&before));
+        // A volume that grows only at a restart takes longer than the impatient wait, and another size may mend that.
+        let resizes = [FOLLOWED, "db"].contains(&name) && changes(&fix).iter().any(|it| it == "db");
+        let may_be_late = story.style.remounts && story.style.is_impatient && resizes;
         // Work can fail with no flaw, as when a person cancels it. And what is dropped can be refused an approval.
         let may_fail = is_operation(name) || name == "hook" || !before.contains_key(name) || self.was_granted("cancel");
-        require(is_flawed || may_fail, || {
+        require(is_flawed || may_be_late || may_fail, || {
             format!("rule C: #{fix} moves up for {name}, of which nothing is shown to be wrong")
         })?;
         let is_new = |name: &String| is_operation(name) && !before.contains_key(name);
