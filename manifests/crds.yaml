@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 5306336abf
+    lockstep.dev/written-by: 0.1.0 8c82f388e9
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -699,7 +699,11 @@ spec:
                     description: A moment, in RFC 3339.
                     nullable: true
                     type: string
-                  mends:
+                  reached:
+                    description: The last commit that it has applied, or that changes nothing in it.
+                    nullable: true
+                    type: string
+                  requiredFixes:
                     default: []
                     description: The latest fixes that it needed.
                     items:
@@ -727,10 +731,6 @@ spec:
                       - last
                       type: object
                     type: array
-                  reached:
-                    description: The last commit that it has applied, or that changes nothing in it.
-                    nullable: true
-                    type: string
                   restsAt:
                     description: The clearance under which it can do nothing more. None while it works.
                     nullable: true
@@ -1218,7 +1218,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 d13e8b5a1f
+    lockstep.dev/written-by: 0.1.0 655d2aa117
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncsets.lockstep.dev
@@ -1579,7 +1579,7 @@ spec:
                     default: false
                     description: Whether anything goes on with no person's help.
                     type: boolean
-                  mends:
+                  requiredFixes:
                     default: []
                     description: The fixes that are still on their way, of all commits after `base`.
                     items:
@@ -1702,7 +1702,11 @@ spec:
                     description: A moment, in RFC 3339.
                     nullable: true
                     type: string
-                  mends:
+                  reached:
+                    description: The last commit that it has applied, or that changes nothing in it.
+                    nullable: true
+                    type: string
+                  requiredFixes:
                     default: []
                     description: The latest fixes that it needed.
                     items:
@@ -1730,10 +1734,6 @@ spec:
                       - last
                       type: object
                     type: array
-                  reached:
-                    description: The last commit that it has applied, or that changes nothing in it.
-                    nullable: true
-                    type: string
                   restsAt:
                     description: The clearance under which it can do nothing more. None while it works.
                     nullable: true

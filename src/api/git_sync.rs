@@ -316,7 +316,7 @@ pub struct GitSyncStatus {
 
 impl GitSyncStatus {
     /// The commit that a fix would have to name.
-    pub fn commit_to_mend(&self) -> Option<String> {
+    pub fn commit_to_fix(&self) -> Option<String> {
         let of_stages = self.fleet.iter().flat_map(|it| &it.batches).find_map(|it| it.halted_at);
         self.open_commit.clone().filter(|_| !self.problems.is_empty()).or(of_stages.map(String::from))
     }

@@ -31,7 +31,7 @@ pub struct Start {
 
 /// The commits from `first` to `last` may only be applied together with `fix`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Mend {
+pub struct RequiredFix {
     #[schemars(with = "String")]
     pub first: CommitId,
     #[schemars(with = "String")]
@@ -57,7 +57,7 @@ pub struct MemberStatus {
     #[schemars(with = "Option<String>")]
     pub given_up: Option<CommitId>,
     /// The latest fixes that it needed.
-    pub mends: Vec<Mend>,
+    pub required_fixes: Vec<RequiredFix>,
     /// The doubt of its batch, as it last heard of it.
     #[schemars(with = "Option<String>")]
     pub doubt: Option<CommitId>,
@@ -94,7 +94,7 @@ pub enum MemberHealth {
 pub struct FleetStatus {
     pub batches: Vec<BatchStatus>,
     /// The fixes that are still on their way, of all commits after `base`.
-    pub mends: Vec<Mend>,
+    pub required_fixes: Vec<RequiredFix>,
     #[schemars(with = "Option<String>")]
     pub base: Option<CommitId>,
     pub suspended: Option<Intervention>,

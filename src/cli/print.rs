@@ -202,7 +202,7 @@ pub fn standing(status: &GitSyncStatus) -> Vec<String> {
     let ways = status.ways_on.iter().map(|way| {
         format!("{}  {}", style(format!("{:width$}", way.command)).bold(), style(format!("# {}", way.effect)).dim())
     });
-    let push = status.commit_to_mend().map(|id| {
+    let push = status.commit_to_fix().map(|id| {
         format!(
             "or push a commit that corrects or reverts it, or that has the trailer `Lockstep-Fixes: {}`",
             text::short(&id)

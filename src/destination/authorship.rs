@@ -1,6 +1,6 @@
 //! Who a client is, what it may do, and whether the name on an intervention can be believed.
 
-use super::client::Cluster;
+use super::client::{Cluster, TIMEOUT};
 use super::error::{Error, Result, Veto};
 use super::resource::{Place, Resource};
 use crate::api;
@@ -8,10 +8,8 @@ use crate::model::Json;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::PostParams;
 use serde_json::json;
-use std::time::Duration;
 
 const POLICY: &str = "lockstep-interventions";
-const TIMEOUT: Duration = Duration::from_secs(35);
 
 impl Cluster {
     /// Who the API server takes this client for.

@@ -170,7 +170,7 @@ impl Watch {
                     break;
                 }
             }
-            let advance = tick(cx, key, current, runner).await;
+            let advance = advance_run(cx, key, current, runner).await;
             let (ScheduledRun { slot, run, .. }, now) = (current, cx.destination.now());
             let mut pause = None;
             match &advance {
@@ -227,7 +227,7 @@ async fn claim(cx: &Context<'_>, key: &Key, ScheduledRun { slot, run, .. }: &Sch
     Ok(cluster.merge_status(&place, &patch).await.map(|_| true)?)
 }
 
-async fn tick(cx: &Context<'_>, key: &Key, current: &mut ScheduledRun, runner: &mut Runner) -> Result<Advance> {
+async fn advance_run(cx: &Context<'_>, key: &Key, current: &mut ScheduledRun, runner: &mut Runner) -> Result<Advance> {
     let (ScheduledRun { slot, request, definition, run }, queue) = (current, cx.ledger.queue());
     let name = key.sibling(GROUP, "OpsRequest", &format!("{}-{}", key.name(), slot.0.strftime("%Y%m%d%H%M")));
     let cluster = &cx.destination.cluster;
@@ -238,7 +238,7 @@ async fn tick(cx: &Context<'_>, key: &Key, current: &mut ScheduledRun, runner: &
             stop_run(run, cluster, runner, key.namespace(), true).await?;
         }
         label_roles_for(&driver, queue.applied().map(|it| &*it.objects), run).await?;
-        driver.tick(run, runner).await
+        driver.advance(run, runner).await
     };
     let is_moving =
         queue.line().waiting().len() > 0 && !queue.is_at_fault() && !queue.is_waiting() && !queue.is_blocked();

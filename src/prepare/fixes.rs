@@ -20,7 +20,7 @@ async fn declared_fixes(reader: &mut Reader<'_>, open: CommitId) -> Result<Vec<(
 }
 
 /// Whether a parent or a dependency has had the open commit only together with its revert or its fix.
-pub async fn is_mended_ahead(reader: &mut Reader<'_>) -> Result<bool> {
+pub async fn is_fixed_ahead(reader: &mut Reader<'_>) -> Result<bool> {
     let Some(commit) = reader.queue.open_commit() else { return Ok(false) };
     if reader.destination.config.dependencies().is_empty() {
         return Ok(false);
@@ -32,18 +32,18 @@ pub async fn is_mended_ahead(reader: &mut Reader<'_>) -> Result<bool> {
 }
 
 /// The next fix that an earlier stage needed for the open commit, or its id if it cannot move up here.
-pub async fn seek_mend(reader: &mut Reader<'_>) -> Result<Option<std::result::Result<Promotion, CommitId>>> {
+pub async fn seek_required_fix(reader: &mut Reader<'_>) -> Result<Option<std::result::Result<Promotion, CommitId>>> {
     let queue = reader.queue;
-    for (index, mend) in queue.due_mends() {
+    for (index, required) in queue.due_fixes() {
         let (Some(situation), Some(attempt)) = (queue.situation(), queue.attempt()) else { break };
         let (later, moved) = (reader.later(index + 1).await?, queue.moved_up());
         let mut own = reader.source.with_deltas(queue.open_commit().as_slice()).await?;
         own.extend(later.iter().filter(|it| moved.contains(&it.commit.id.to_string())).cloned());
         let broken = attempt.planned.desired.problems.iter().filter_map(|it| it.file.clone()).collect();
-        return Ok(Some(match situation.lift_for(&mend, &own, broken, &later, index) {
+        return Ok(Some(match situation.lift_for(&required, &own, broken, &later, index) {
             Some(lift) if lift.is_empty() && !later[index].delta.is_unknown => continue,
-            Some(lift) => promote(reader, &later, index, lift, mend.cause).await?.map_err(|_| mend.fix),
-            None => Err(mend.fix),
+            Some(lift) => promote(reader, &later, index, lift, required.cause).await?.map_err(|_| required.fix),
+            None => Err(required.fix),
         }));
     }
     Ok(None)

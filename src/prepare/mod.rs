@@ -25,7 +25,7 @@ pub use admission::{late_pull_request, vet_open};
 pub use check::{Checked, Checker};
 pub use compare::compare;
 pub use family::descendants;
-pub use fixes::{is_mended_ahead, prepare_expedite, seek_fix, seek_mend, skipped_until};
+pub use fixes::{is_fixed_ahead, prepare_expedite, seek_fix, seek_required_fix, skipped_until};
 pub use fleet::preview_set;
 pub use inspect::{Examination, Inspected, Inspection, examine, health_now, inspect};
 pub use jump::{objection_to_jump, prepare_jump, requests_on};

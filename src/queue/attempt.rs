@@ -40,7 +40,7 @@ pub struct Attempt {
     pub(super) closed: Option<Result<Closed, Box<Problem>>>,
     pub(super) no_fix: NoFix,
     /// A fix that an earlier stage needed, and that cannot move up here.
-    pub(super) unmended: Option<CommitId>,
+    pub(super) immovable_fix: Option<CommitId>,
 }
 
 /// Why no later commit moves up.
@@ -104,7 +104,7 @@ impl Attempt {
             wait: None,
             dependency: None,
             closed: None,
-            unmended: None,
+            immovable_fix: None,
             no_fix: NoFix::default(),
         }
     }

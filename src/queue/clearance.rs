@@ -1,6 +1,6 @@
 //! How far a set lets one member go.
 
-use crate::api::{FleetStatus, Intervention, Mend, MoveCause};
+use crate::api::{FleetStatus, Intervention, MoveCause, RequiredFix};
 use crate::model::CommitId;
 use crate::state::Trail;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use std::sync::Arc;
 pub struct Clearance {
     pub up_to: Option<CommitId>,
     /// The fixes of all commits after `base`.
-    pub mends: Arc<[Mend]>,
+    pub required_fixes: Arc<[RequiredFix]>,
     pub base: Option<CommitId>,
     /// Whether its own batch has ever let a commit go on, and what that is in doubt of.
     pub has_passed: bool,
@@ -21,18 +21,24 @@ pub struct Clearance {
 impl Clearance {
     /// Each member with its own.
     pub fn all(status: &FleetStatus) -> impl Iterator<Item = (&String, Self)> {
-        let (mends, base): (Arc<[Mend]>, _) = (status.mends.as_slice().into(), status.base);
+        let (required_fixes, base): (Arc<[RequiredFix]>, _) = (status.required_fixes.as_slice().into(), status.base);
         status.batches.iter().flat_map(move |batch| {
             let (up_to, has_passed, doubt) = (batch.cleared, batch.passed.is_some(), batch.doubt);
-            let own =
-                Self { up_to, mends: mends.clone(), base, has_passed, doubt, suspended: status.suspended.clone() };
+            let own = Self {
+                up_to,
+                required_fixes: required_fixes.clone(),
+                base,
+                has_passed,
+                doubt,
+                suspended: status.suspended.clone(),
+            };
             batch.members.iter().map(move |name| (name, own.clone()))
         })
     }
 
     /// Has a member remember what only the set's own ledger has, since that is lost with its cluster.
     pub fn leave_in(&self, trail: &mut Trail) {
-        self.mends.iter().filter(|it| it.cause == MoveCause::Stage).for_each(|it| trail.note_mend(*it));
+        self.required_fixes.iter().filter(|it| it.cause == MoveCause::Stage).for_each(|it| trail.note_required(*it));
         // A set that has passed nothing may be a new one, which has yet to hear of it.
         if self.doubt.is_some() || self.has_passed {
             (trail.doubt, trail.doubt_base) = (self.doubt, self.doubt.and(self.base));
@@ -47,13 +53,13 @@ impl Clearance {
     }
 
     /// The fixes that a commit has to take, each with its place among the `later` commits, in their order.
-    pub fn mends_of(&self, open: CommitId, later: &[CommitId]) -> Vec<(usize, Mend)> {
+    pub fn fixes_required_by(&self, open: CommitId, later: &[CommitId]) -> Vec<(usize, RequiredFix)> {
         // A stage's suspects may change nothing here, and the culprit may be among the commits after them.
-        let reaches = |it: &Mend| it.cause == MoveCause::Stage || it.last == open || later.contains(&it.last);
-        let covers = |it: &&Mend| !later.contains(&it.first) && reaches(it);
-        let placed = |mend: &Mend| Some((later.iter().position(|it| *it == mend.fix)?, *mend));
-        let mut mends: Vec<_> = self.mends.iter().filter(covers).filter_map(placed).collect();
-        mends.sort_by_key(|(place, _)| *place);
-        mends
+        let reaches = |it: &RequiredFix| it.cause == MoveCause::Stage || it.last == open || later.contains(&it.last);
+        let covers = |it: &&RequiredFix| !later.contains(&it.first) && reaches(it);
+        let placed = |required: &RequiredFix| Some((later.iter().position(|it| *it == required.fix)?, *required));
+        let mut due: Vec<_> = self.required_fixes.iter().filter(covers).filter_map(placed).collect();
+        due.sort_by_key(|(place, _)| *place);
+        due
     }
 }

@@ -130,15 +130,19 @@ pub(super) fn look_at_windows(queue: &mut Queue, now: Time) {
     let is_due = !plan.steps.is_empty() && plan.problems.is_empty() && open.timing == Timing::Unchecked;
     let by_hand = || Ok(windows::Closed { why: "it is suspended in Git, or synced by hand".into(), opens: None });
     let closed = windows::closed(&queue.config.spec.policy, now.0).transpose();
-    let unmended = |fix: CommitId| {
+    let immovable_fix = |fix: CommitId| {
         let why = format!(
             "an earlier stage needed {} for it, which an operation or policy keeps from moving up",
             fix.short()
         );
         Ok(windows::Closed { why, opens: None })
     };
-    let closed =
-        attempt.unmended.map(unmended).or(closed).or(queue.config.spec.manual.then(by_hand)).filter(|_| is_due);
+    let closed = attempt
+        .immovable_fix
+        .map(immovable_fix)
+        .or(closed)
+        .or(queue.config.spec.manual.then(by_hand))
+        .filter(|_| is_due);
     if std::mem::replace(&mut attempt.closed, closed).is_some() != attempt.closed.is_some() {
         queue.move_on();
     }
@@ -258,7 +262,7 @@ pub(super) fn abandon(queue: &mut Queue, why: &str, now: Time) {
     queue
         .trail()
         .into_iter()
-        .for_each(|trail| trail.mends.retain(|it| it.first != open.commit || it.cause == MoveCause::Stage));
+        .for_each(|trail| trail.required_fixes.retain(|it| it.first != open.commit || it.cause == MoveCause::Stage));
     queue.applied = None;
     queue.drop_plan();
     queue.move_on();

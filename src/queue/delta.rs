@@ -77,8 +77,8 @@ impl Delta {
     /// The requests that it adds, or may.
     pub(super) fn new_requests(&self) -> impl Iterator<Item = &Arc<Object>> {
         let added = self.objects.values().filter(|(old, _)| old.is_none()).filter_map(|(_, new)| new.as_ref());
-        let mended = self.files.values().filter(|file| file.was_broken).flat_map(|file| &file.objects);
-        added.chain(mended).filter(|object| object.key.is_request())
+        let repaired = self.files.values().filter(|file| file.was_broken).flat_map(|file| &file.objects);
+        added.chain(repaired).filter(|object| object.key.is_request())
     }
 }
 

@@ -62,7 +62,7 @@ pub enum Event<'a> {
 
     FixSought(Fix),
     /// An earlier stage needed this fix for the open commit, and it cannot move up here.
-    Unmended(Option<CommitId>),
+    FixImmovable(Option<CommitId>),
     /// What a person has asked for, by the request's id, or why it cannot be done.
     Asked(String, Intervention, Result<Act, String>),
     Side(SideWork<'a>),
@@ -80,7 +80,7 @@ impl Queue {
             Event::Located(location) => branch::locate(self, location, now),
             Event::Cleared(clearance) => member::clear(self, clearance, now),
             Event::Fleet(news) => fleet::handle(self, news, now),
-            Event::Unmended(fix) => self.attempt.iter_mut().for_each(|attempt| attempt.unmended = fix),
+            Event::FixImmovable(fix) => self.attempt.iter_mut().for_each(|attempt| attempt.immovable_fix = fix),
             Event::Unlocated(problem) => branch::unlocate(self, problem),
             Event::Misconfigured(problem) => self.block = Some(Block::Setting(problem)),
             Event::NotesRead(noted) => self.noted = noted,

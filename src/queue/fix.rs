@@ -48,9 +48,9 @@ pub struct Situation<'a> {
     pub in_checks: bool,
 }
 
-/// Whether `later` says that it mends one of `mended`: the open commit, and those that moved up into it.
-pub fn declared_cause(later: &Commit, mended: &[Commit]) -> Option<MoveCause> {
-    let names = |ids: &[String]| mended.iter().any(|commit| commit.is_among(ids) && commit.id != later.id);
+/// Whether `later` says that it fixes one of `targets`: the open commit, and those that moved up into it.
+pub fn declared_cause(later: &Commit, targets: &[Commit]) -> Option<MoveCause> {
+    let names = |ids: &[String]| targets.iter().any(|commit| commit.is_among(ids) && commit.id != later.id);
     // A revert of a commit that the same merge brings in is no news to the queue.
     names(&later.reverts).then_some(MoveCause::Revert).or(names(&later.fixes).then_some(MoveCause::Trailer))
 }
@@ -120,7 +120,7 @@ impl Situation<'_> {
     pub fn correction(&self, queue: &[Later], first: usize) -> Option<Correction> {
         let mut blocked = None;
         for index in first..queue.len() {
-            let lift = self.without_regress(self.mending(&queue[index].delta), queue, index);
+            let lift = self.without_regress(self.correcting_part(&queue[index].delta), queue, index);
             if lift.is_empty() || queue[index].delta.is_unknown {
                 continue;
             }
@@ -157,7 +157,7 @@ impl Situation<'_> {
         lift
     }
 
-    pub fn mending(&self, delta: &Delta) -> Lift {
+    pub fn correcting_part(&self, delta: &Delta) -> Lift {
         let mut lift = Lift::default();
         for path in &self.files_at_fault {
             if delta.excused.contains(path) {
@@ -169,8 +169,8 @@ impl Situation<'_> {
                 lift.files.insert(path.clone());
             }
             // Any input may be why a build failed, so those count whose change makes it work.
-            let mended = delta.files.iter().filter(|(_, file)| delta.rebuilt.is_some() && !file.is_broken);
-            lift.files.extend(mended.map(|(path, _)| path.to_string()));
+            let repaired = delta.files.iter().filter(|(_, file)| delta.rebuilt.is_some() && !file.is_broken);
+            lift.files.extend(repaired.map(|(path, _)| path.to_string()));
         }
         let mut concerned = self.keys_at_fault.clone();
         for key in self.keys_at_fault {
@@ -197,12 +197,12 @@ impl Situation<'_> {
             let crds =
                 delta.objects.values().filter_map(|(_, new)| new.as_ref()).filter(defines).map(|crd| crd.key.clone());
             // No ConfigMap, Secret, claim or account makes the API server take a field that it has refused.
-            let may_mend = |object: &Object, other: &Key| {
+            let may_correct = |object: &Object, other: &Key| {
                 let is_refused = matches!(self.suspects.get(&object.key), Some(Suspect::Field(_)));
                 !is_refused || !other.group().is_empty() || delta.objects.contains_key(&object.key)
             };
             let needs = |object: &Object| {
-                plan::references(object).into_iter().filter(|it| may_mend(object, it)).collect::<Vec<_>>()
+                plan::references(object).into_iter().filter(|it| may_correct(object, it)).collect::<Vec<_>>()
             };
             let referred: Vec<_> = objects.iter().flat_map(|object| needs(object)).chain(crds).collect();
             // What got as far as running had its Namespace.

@@ -6,7 +6,7 @@ use super::delta::Later;
 use super::fix::{self, Lift, Situation};
 use super::machine::Queue;
 use super::policy::Provenance;
-use crate::api::{Mend, Move, MoveCause};
+use crate::api::{Move, MoveCause, RequiredFix};
 use crate::model::{Commit, CommitId, GROUP, Key, Objects, Time, of_kind};
 use crate::plan::{self, Step};
 use crate::state::{Content, Head, HookState, Operation, Pin, Run, Stage, Timing, Until};
@@ -53,14 +53,14 @@ impl Queue {
         self.open().iter().flat_map(|open| &open.story.moved_up).map(|moved| moved.commit.clone()).collect()
     }
 
-    /// Those of the later commits that say that they mend the open one, or one that has moved up into it.
+    /// Those of the later commits that say that they fix the open one, or one that has moved up into it.
     pub fn declared_fixes(&self, open: Commit, later: Vec<Commit>) -> Vec<(usize, MoveCause)> {
-        let (moved, mut mended, mut fixes) = (self.moved_up(), vec![open], Vec::new());
+        let (moved, mut targets, mut fixes) = (self.moved_up(), vec![open], Vec::new());
         for (index, commit) in later.into_iter().enumerate() {
             if moved.contains(&commit.id.to_string()) {
-                mended.push(commit);
+                targets.push(commit);
             } else {
-                fixes.extend(fix::declared_cause(&commit, &mended).map(|cause| (index, cause)));
+                fixes.extend(fix::declared_cause(&commit, &targets).map(|cause| (index, cause)));
             }
         }
         fixes
@@ -95,7 +95,7 @@ impl Queue {
     }
 
     pub(super) fn bears_on_fault(&self, later: &Later) -> bool {
-        self.situation().is_some_and(|it| !it.mending(&later.delta).is_empty())
+        self.situation().is_some_and(|it| !it.correcting_part(&later.delta).is_empty())
     }
 }
 
@@ -192,7 +192,7 @@ pub(super) fn move_up(queue: &mut Queue, promotion: Promotion, now: Time) {
         queue
             .trail()
             .into_iter()
-            .for_each(|trail| trail.note_mend(Mend { first: into, last: into, fix: commit, cause }));
+            .for_each(|trail| trail.note_required(RequiredFix { first: into, last: into, fix: commit, cause }));
         try_again(queue, false, now);
     }
     go_on_with(queue, commit, &lift);

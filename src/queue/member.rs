@@ -4,7 +4,7 @@ use super::clearance::Clearance;
 use super::delta::Later;
 use super::fix::{Lift, Situation};
 use super::machine::{Queue, Stand};
-use crate::api::{MemberHealth, MemberStatus, Mend, MoveCause};
+use crate::api::{MemberHealth, MemberStatus, MoveCause, RequiredFix};
 use crate::model::Time;
 use crate::state::Trail;
 use std::collections::{BTreeMap, BTreeSet};
@@ -45,13 +45,13 @@ impl Queue {
     }
 
     /// The fixes that an earlier stage needed for the open commit, and that have not moved up here.
-    pub fn due_mends(&self) -> Vec<(usize, Mend)> {
-        let Some(open) = self.open().filter(|it| !it.written && !self.clearance.mends.is_empty()) else {
+    pub fn due_fixes(&self) -> Vec<(usize, RequiredFix)> {
+        let Some(open) = self.open().filter(|it| !it.written && !self.clearance.required_fixes.is_empty()) else {
             return Vec::new();
         };
-        let (mut mends, moved) = (self.clearance.mends_of(open.commit, &self.later_ids()), self.moved_up());
-        mends.retain(|(_, it)| !moved.contains(&it.fix.to_string()));
-        mends
+        let (mut due, moved) = (self.clearance.fixes_required_by(open.commit, &self.later_ids()), self.moved_up());
+        due.retain(|(_, it)| !moved.contains(&it.fix.to_string()));
+        due
     }
 
     /// `objects` is how those that are applied are, and `old` what it reported last.
@@ -72,7 +72,7 @@ impl Queue {
             }
             _ => objects,
         };
-        let Trail { changed, given_up, mends, doubt, doubt_base } =
+        let Trail { changed, given_up, required_fixes, doubt, doubt_base } =
             self.head.trail.as_deref().cloned().unwrap_or_default();
         let (up_to, reached) = (self.clearance.up_to, self.line.passed.or(self.head.applied));
         // The set has yet to hear how far back it is.
@@ -82,7 +82,7 @@ impl Queue {
             begun: self.open_commit().filter(|_| reached.is_none()),
             changed,
             given_up,
-            mends,
+            required_fixes,
             doubt,
             doubt_base,
             has_new_settings: self.has_new_settings(),
@@ -103,16 +103,16 @@ impl Situation<'_> {
     /// files that do not build. `None` if it would pass an operation.
     pub fn lift_for(
         &self,
-        mend: &Mend,
+        required: &RequiredFix,
         own: &[Later],
         broken: BTreeSet<String>,
         later: &[Later],
         index: usize,
     ) -> Option<Lift> {
-        let whole = self.whole(later, index, mend.cause == MoveCause::Expedite);
-        let rest = later.iter().position(|it| it.commit.id == mend.last).map_or(&[][..], |last| &later[..=last]);
+        let whole = self.whole(later, index, required.cause == MoveCause::Expedite);
+        let rest = later.iter().position(|it| it.commit.id == required.last).map_or(&[][..], |last| &later[..=last]);
         let is_last = rest.iter().all(|it| it.delta.files.is_empty());
-        match mend.cause {
+        match required.cause {
             MoveCause::Revert | MoveCause::Trailer | MoveCause::Expedite => return Some(whole),
             // Nothing tells which of its changes put the stage right.
             MoveCause::Stage if is_last && !self.passes_operation(&whole, later, index) => return Some(whole),
@@ -126,7 +126,7 @@ impl Situation<'_> {
             in_checks: true,
             ..self.clone()
         };
-        let lift = self.without_regress(supposed.mending(&later[index].delta), later, index);
+        let lift = self.without_regress(supposed.correcting_part(&later[index].delta), later, index);
         (lift.is_empty() || !self.passes_operation(&lift, later, index)).then_some(lift)
     }
 }

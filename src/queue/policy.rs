@@ -57,11 +57,11 @@ fn undoes(line: &[Vetted], by: usize, refused: usize) -> bool {
     let (old, new) = (&line[refused].later, &line[by].later);
     let body = |side: &Option<Arc<Object>>| side.as_ref().map(|object| object.body.clone()).unwrap_or_default();
     let is_undone = |(key, (before, changed)): (_, &(_, _))| {
-        let is_in_mended_file =
+        let is_in_repaired_file =
             |object: &Arc<Object>| new.delta.files.get(&object.origin.file).is_some_and(|file| file.was_broken);
         match new.delta.objects.get(key) {
             Some((_, after)) => is_taken_back(&body(before), &body(changed), &body(after)),
-            None => before.as_ref().is_some_and(is_in_mended_file),
+            None => before.as_ref().is_some_and(is_in_repaired_file),
         }
     };
     old.commit.is_among(&new.commit.reverts)

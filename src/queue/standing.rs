@@ -185,7 +185,7 @@ impl Queue {
 
     fn working(&self, open: &Open) -> Standing {
         let (commit, attempt) = (open.commit.short(), self.attempt.as_ref());
-        let blocked_fix = attempt.and_then(|it| it.unmended.or(it.no_fix.blocked)).map(|fix| {
+        let blocked_fix = attempt.and_then(|it| it.immovable_fix.or(it.no_fix.blocked)).map(|fix| {
             self.way(
                 Verb::Expedite,
                 &fix.short(),

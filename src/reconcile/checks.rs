@@ -6,7 +6,7 @@ use crate::destination::{self, Resource};
 use crate::model::{CommitId, Key, Objects, Problem, ownership, text};
 use crate::plan::health::{self, Health};
 use crate::plan::{Deletion, Means, Step};
-use crate::prepare::{Checked, Checker, Neighbours, is_mended_ahead, seek_fix, seek_mend, vet_open};
+use crate::prepare::{Checked, Checker, Neighbours, is_fixed_ahead, seek_fix, seek_required_fix, vet_open};
 use crate::queue::{Attempt, Event, Fix};
 use crate::source::{Result, git};
 use crate::state::Stance;
@@ -27,12 +27,12 @@ pub async fn check_commit(reconciler: &mut Reconciler) -> Result<Option<Wake>> {
             return Ok(Some(Wake::Now));
         }
     }
-    match Box::pin(seek_mend(&mut reconciler.reader())).await?.transpose() {
+    match Box::pin(seek_required_fix(&mut reconciler.reader())).await?.transpose() {
         Ok(Some(promotion)) => {
             reconciler.tell(Event::FixSought(Fix::Found(promotion)));
             return Ok(Some(Wake::Now));
         }
-        other => reconciler.tell(Event::Unmended(other.err())),
+        other => reconciler.tell(Event::FixImmovable(other.err())),
     }
     // The checks may need what a dependency makes.
     if reconciler.queue().has_dependencies() {
@@ -46,7 +46,7 @@ pub async fn check_commit(reconciler: &mut Reconciler) -> Result<Option<Wake>> {
         }
         // They may have gone on only with a fix, which this queue has to have seen and to take as well.
         let is_outrun = !reconciler.destination.config.dependencies().is_empty() && reconciler.branch.has_news();
-        if is_outrun || (is_mended_ahead(&mut reconciler.reader()).await? && Box::pin(take_fix(reconciler)).await?) {
+        if is_outrun || (is_fixed_ahead(&mut reconciler.reader()).await? && Box::pin(take_fix(reconciler)).await?) {
             return Ok(Some(Wake::Now));
         }
     }

@@ -64,7 +64,7 @@ impl Person {
             match self.choose(&sync["status"], story, observer, is_stormy) {
                 Some(Deed::Ask(intervention)) => self.request(cluster, intervention, &sync["status"], journal),
                 Some(Deed::Revert(commit)) => story.revert(commit),
-                Some(Deed::Correct(names, mends)) => story.correct(names, mends),
+                Some(Deed::Correct(names, fixes)) => story.correct(names, fixes),
                 None => {}
             }
         }

@@ -82,20 +82,20 @@ fn the_fleet_keeps_its_order() {
     let seeds = setting("SEED").map_or(0..setting("FAULTS").unwrap_or(QUICK_FAULTS) / 1000, |seed| seed..seed + 1);
     let found = FOUND_IN_FLEETS.iter().copied().filter(|it| !seeds.contains(it) && setting("SEED").is_none());
     let seeds: Vec<_> = seeds.clone().chain(found).collect();
-    let (mut tally, mut mended) = (Tally::default(), 0);
+    let (mut tally, mut fixes_taken) = (Tally::default(), 0);
     for &seed in &seeds {
         let (journal, verdict) = fleet::run(seed, if seed % 100 == 0 { 1000 } else { 3 + seed as usize % 8 });
         let trace = &journal.trace[journal.trace.len().saturating_sub(40)..];
-        mended +=
+        fixes_taken +=
             verdict.unwrap_or_else(|violation| panic!("\nseed {seed} of the fleet: {violation}\n{}", trace.join("\n")));
         tally.add(journal.tally);
     }
     println!(
-        "The fleet met {} faults in {} seeds, and took {mended} fixes along.\n{tally}",
+        "The fleet met {} faults in {} seeds, and took {fixes_taken} fixes along.\n{tally}",
         tally.fault_count(),
         seeds.len()
     );
-    assert!(mended > 0 || setting("SEED").is_some());
+    assert!(fixes_taken > 0 || setting("SEED").is_some());
 }
 
 /// Each has shown the bug that `tests/bugs` has under this name.

@@ -18,7 +18,7 @@ pub struct Commit {
     pub tree: Tree,
     pub folder: &'static str,
     /// The commit that it reverts, or names in a trailer.
-    pub mends: Option<usize>,
+    pub fixes: Option<usize>,
     pub message: String,
 }
 
@@ -35,7 +35,7 @@ impl Story {
         let names = ["a", "web", "db", "orders", SIDE];
         let tree = names.iter().map(|name| (name.to_string(), Item { stamp: 0, flaw: None })).collect();
         let first =
-            Commit { id: String::new(), parent: None, tree, folder: FOLDERS[0], mends: None, message: "Start".into() };
+            Commit { id: String::new(), parent: None, tree, folder: FOLDERS[0], fixes: None, message: "Start".into() };
         let mut story = Self { style, commits: Vec::new(), repository };
         story.push(first);
         story
@@ -85,7 +85,7 @@ impl Story {
     }
 
     fn draft(&self, parent: usize, message: String) -> Commit {
-        Commit { parent: Some(parent), mends: None, message, ..self.commits[parent].clone() }
+        Commit { parent: Some(parent), fixes: None, message, ..self.commits[parent].clone() }
     }
 
     fn edit(&self, tree: &mut Tree, dice: &mut Rng) {
@@ -135,15 +135,15 @@ impl Story {
                 None => commit.tree.remove(&name),
             };
         }
-        self.push(Commit { mends: Some(reverted), ..commit });
+        self.push(Commit { fixes: Some(reverted), ..commit });
     }
 
-    /// Writes these anew and without flaw. With `mends`, a trailer names that commit.
-    pub fn correct(&mut self, names: Vec<String>, mends: Option<usize>) {
-        let trailer = mends.map(|it| format!("\n\nLockstep-Fixes: {}", self.commits[it].id)).unwrap_or_default();
+    /// Writes these anew and without flaw. With `fixes`, a trailer names that commit.
+    pub fn correct(&mut self, names: Vec<String>, fixes: Option<usize>) {
+        let trailer = fixes.map(|it| format!("\n\nLockstep-Fixes: {}", self.commits[it].id)).unwrap_or_default();
         let mut commit = self.draft(self.tip(), format!("Correct{trailer}"));
         commit.tree.extend(names.into_iter().map(|name| (name, Item { stamp: self.commits.len(), flaw: None })));
-        self.push(Commit { mends, ..commit });
+        self.push(Commit { fixes, ..commit });
     }
 
     pub fn describe(&self, number: usize) -> String {
@@ -155,7 +155,7 @@ impl Story {
         };
         let changes: Vec<_> = self.changes(number).into_iter().map(change).collect();
         let (subject, parent) = (commit.message.lines().next().unwrap(), commit.parent.unwrap_or(0));
-        let mends = commit.mends.map(|it| format!(" #{it}")).unwrap_or_default();
-        format!("#{number} {} on #{parent}, {subject}{mends}: {}", &commit.id[..7], changes.join(", "))
+        let fixes = commit.fixes.map(|it| format!(" #{it}")).unwrap_or_default();
+        format!("#{number} {} on #{parent}, {subject}{fixes}: {}", &commit.id[..7], changes.join(", "))
     }
 }

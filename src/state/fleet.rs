@@ -1,12 +1,12 @@
 //! What a set stores about its stages, and a member for its set.
 
 use super::tally::Tallies;
-use crate::api::{Mend, Start};
+use crate::api::{RequiredFix, Start};
 use crate::model::{CommitId, Digest, Time};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-const REMEMBERED_MENDS: usize = 50;
+const REMEMBERED_FIXES: usize = 50;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,7 +15,7 @@ pub struct Fleet {
     pub edition: u64,
     pub specs: Option<Digest>,
     pub waves: Vec<Wave>,
-    pub mends: Vec<Mend>,
+    pub required_fixes: Vec<RequiredFix>,
     /// The members that a person has skipped, each up to a commit.
     pub skipped: BTreeMap<String, CommitId>,
     /// What `sync --from` has asked for.
@@ -81,15 +81,15 @@ pub enum FaultKind {
 pub struct Trail {
     pub changed: Option<CommitId>,
     pub given_up: Option<CommitId>,
-    pub mends: Vec<Mend>,
+    pub required_fixes: Vec<RequiredFix>,
     pub doubt: Option<CommitId>,
     pub doubt_base: Option<CommitId>,
 }
 
 impl Trail {
-    pub fn note_mend(&mut self, mend: Mend) {
-        self.mends.extend((!self.mends.contains(&mend)).then_some(mend));
-        self.mends.drain(..self.mends.len().saturating_sub(REMEMBERED_MENDS));
+    pub fn note_required(&mut self, required: RequiredFix) {
+        self.required_fixes.extend((!self.required_fixes.contains(&required)).then_some(required));
+        self.required_fixes.drain(..self.required_fixes.len().saturating_sub(REMEMBERED_FIXES));
     }
 }
 

@@ -86,7 +86,7 @@ fn a_merged_trailer_moves_up_whole_but_its_new_operation_waits() {
     world.await_phase("Applying", "0 of 1");
     world.repo.git(&["checkout", "-q", "-b", "topic"]);
     let files = [("web.yaml", &*web(V1)), ("c.yaml", &note("c", "c")), ("extra.yaml", &config("extra", 1))];
-    world.commit(&format!("Mend\n\nLockstep-Fixes: {}", &a[..9]), &files);
+    world.commit(&format!("Fix\n\nLockstep-Fixes: {}", &a[..9]), &files);
     world.repo.git(&["checkout", "-q", "work"]);
     world.repo.git(&["merge", "-q", "--no-ff", "-m", "C", "topic"]);
     world.repo.push();

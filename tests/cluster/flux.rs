@@ -473,7 +473,7 @@ fn a_commit_that_a_parent_or_a_dependency_had_only_with_its_revert_is_never_appl
 }
 
 #[test]
-fn an_object_that_moves_to_a_child_that_cannot_be_built_is_kept_until_that_is_mended() {
+fn an_object_that_moves_to_a_child_that_cannot_be_built_is_kept_until_that_is_fixed() {
     let world = World::new();
     let children = [kustomization("old", "prune: true"), kustomization("new", "prune: true")];
     let both = config("stays", 0) + "---\n" + &config("moves", 0);

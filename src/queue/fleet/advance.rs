@@ -15,7 +15,7 @@ const MOST_SOAKS: usize = 100;
 pub fn advance(queue: &mut Queue, survey: &Survey, now: Time) {
     let (is_suspended, fleet) = (queue.head.suspended.is_some(), queue.head.fleet.get_or_insert_default());
     renew_waves(fleet, survey);
-    gather_mends(fleet, survey);
+    gather_required_fixes(fleet, survey);
     follow_members(fleet, survey);
     let mut records = Vec::new();
     for (place, rules) in survey.waves.iter().enumerate().filter(|_| !is_suspended && survey.is_staged()) {
@@ -85,20 +85,20 @@ fn renew_waves(fleet: &mut Fleet, survey: &Survey) {
 }
 
 /// The fixes that members have needed, and those that people have declared.
-fn gather_mends(fleet: &mut Fleet, survey: &Survey) {
+fn gather_required_fixes(fleet: &mut Fleet, survey: &Survey) {
     let order = &survey.order;
     // A person may find fault with a commit that every member takes well.
     let last = survey.members.values().map(|it| order.place(it.status.reached)).min().flatten();
-    for mend in order.declared.iter().filter(|it| order.place(it.first) > last) {
-        fleet.mends.extend(Some(*mend).filter(|it| !fleet.mends.contains(it)));
+    for required in order.declared.iter().filter(|it| order.place(it.first) > last) {
+        fleet.required_fixes.extend(Some(*required).filter(|it| !fleet.required_fixes.contains(it)));
     }
-    for mend in survey.members.values().flat_map(|it| &it.status.mends) {
-        if order.place(mend.fix) > Some(0) && !fleet.mends.contains(mend) {
-            fleet.mends.push(*mend);
+    for required in survey.members.values().flat_map(|it| &it.status.required_fixes) {
+        if order.place(required.fix) > Some(0) && !fleet.required_fixes.contains(required) {
+            fleet.required_fixes.push(*required);
         }
     }
     // The order begins where the last member is, so all have had an older fix.
-    fleet.mends.retain(|it| order.place(it.fix) > Some(0));
+    fleet.required_fixes.retain(|it| order.place(it.fix) > Some(0));
 }
 
 /// Notes which waves a new template changes, takes back the doubts of a head that was lost, and ends the skips that are over.
@@ -135,7 +135,7 @@ fn begin_soak(fleet: &mut Fleet, survey: &Survey, place: usize, now: Time) {
     }
     let skipped_to = |name| order.place(fleet.skipped.get(name).copied()).min(survey.cleared(fleet, place));
     let reached = survey.members_of(rules).map(|(name, it)| order.place(it.status.reached).max(skipped_to(name))).min();
-    let reached = order.whole(reached.flatten(), &fleet.mends);
+    let reached = order.whole(reached.flatten(), &fleet.required_fixes);
     let changed = survey.counted(rules, &fleet.skipped).map(|(_, it)| order.place(it.status.changed)).max().flatten();
     // After the set's head was lost, what later waves have already needs no second soak.
     let mut later = survey.waves.iter().skip(place + 1).flat_map(|it| survey.members_of(it));

@@ -3,7 +3,7 @@
 use super::obstacle::{Conditions, Obstacle};
 use super::order::Place;
 use super::survey::{Survey, WaveRules};
-use crate::api::{MemberHealth, Mend, MoveCause};
+use crate::api::{MemberHealth, MoveCause, RequiredFix};
 use crate::model::Time;
 use crate::state::{Fault, FaultKind, Fleet, Judgement};
 
@@ -58,8 +58,8 @@ fn bind_to_later_changes(fleet: &mut Fleet, survey: &Survey, place: usize) {
     let suspects = order.between(order.place(wave.passed), blamed);
     let Some((&first, &last)) = suspects.first().zip(suspects.last()) else { return };
     for &fix in order.between(blamed, last_change(fleet, survey, rules)) {
-        let mend = Mend { first, last, fix, cause: MoveCause::Stage };
-        fleet.mends.extend(Some(mend).filter(|it| !fleet.mends.contains(it)));
+        let required = RequiredFix { first, last, fix, cause: MoveCause::Stage };
+        fleet.required_fixes.extend(Some(required).filter(|it| !fleet.required_fixes.contains(it)));
     }
 }
 

@@ -1,6 +1,6 @@
 //! The end of a branch, in which a set compares where its members are.
 
-use crate::api::{Mend, MoveCause};
+use crate::api::{MoveCause, RequiredFix};
 use crate::model::{Commit, CommitId};
 use std::collections::HashMap;
 
@@ -15,18 +15,18 @@ pub struct Order {
     /// The newest of them in full.
     pub recent: Vec<Commit>,
     /// The reverts among those, and the fixes that a trailer declares.
-    pub declared: Vec<Mend>,
+    pub declared: Vec<RequiredFix>,
 }
 
-fn declared(commits: &[Commit]) -> Vec<Mend> {
+fn declared(commits: &[Commit]) -> Vec<RequiredFix> {
     let fixes = commits.iter().enumerate().filter(|(_, it)| !it.reverts.is_empty() || !it.fixes.is_empty());
     let pairs = fixes.flat_map(|(place, fix)| commits.iter().take(place).map(move |bad| (bad, fix)));
-    let mend = |(bad, fix): (&Commit, &Commit)| {
+    let requirement = |(bad, fix): (&Commit, &Commit)| {
         let cause = bad.is_among(&fix.reverts).then_some(MoveCause::Revert);
         let cause = cause.or(bad.is_among(&fix.fixes).then_some(MoveCause::Trailer))?;
-        Some(Mend { first: bad.id, last: bad.id, fix: fix.id, cause })
+        Some(RequiredFix { first: bad.id, last: bad.id, fix: fix.id, cause })
     };
-    pairs.filter_map(mend).collect()
+    pairs.filter_map(requirement).collect()
 }
 
 impl Order {
@@ -57,10 +57,12 @@ impl Order {
     }
 
     /// The last place up to this one that parts no commit from its fix.
-    pub fn whole(&self, mut place: Place, mends: &[Mend]) -> Place {
-        let parts = |mend: &&Mend, place: Place| self.place(mend.first) <= place && place < self.place(mend.fix);
-        while let Some(mend) = place.and_then(|_| mends.iter().find(|it| parts(it, place))) {
-            place = self.place(mend.first).and_then(|first| first.checked_sub(1));
+    pub fn whole(&self, mut place: Place, required_fixes: &[RequiredFix]) -> Place {
+        let parts = |required: &&RequiredFix, place: Place| {
+            self.place(required.first) <= place && place < self.place(required.fix)
+        };
+        while let Some(required) = place.and_then(|_| required_fixes.iter().find(|it| parts(it, place))) {
+            place = self.place(required.first).and_then(|first| first.checked_sub(1));
         }
         place
     }

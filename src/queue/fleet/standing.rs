@@ -141,7 +141,7 @@ impl Queue {
         };
         let status = FleetStatus {
             batches: survey.waves.iter().zip(&waits).enumerate().map(batch).collect(),
-            mends: fleet.mends.clone(),
+            required_fixes: fleet.required_fixes.clone(),
             base: order.base(),
             suspended: self.head.suspended.clone(),
             is_moving: self.head.suspended.is_none() && waits.iter().any(|it| it.is_moving),

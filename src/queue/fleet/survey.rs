@@ -115,7 +115,7 @@ impl Survey {
     /// The last commit that the wave at this place may apply.
     pub(super) fn cleared(&self, fleet: &Fleet, place: usize) -> Place {
         let earlier = fleet.waves.iter().take(place).map(|it| self.order.place(it.passed)).min();
-        self.order.whole(earlier.unwrap_or(self.order.place(self.order.tip())), &fleet.mends)
+        self.order.whole(earlier.unwrap_or(self.order.place(self.order.tip())), &fleet.required_fixes)
     }
 
     /// A new member has the newest template, so it waits until that is through the waves before its own.
@@ -131,7 +131,7 @@ impl Survey {
         // A new wave has reached nothing, and those before it have.
         let is_under_way = fleet.waves.iter().any(|it| it.reached().is_some());
         let reached = self.order.place(fleet.waves.get(place)?.reached());
-        let reached = self.order.whole(reached, &fleet.mends).or(self.cleared(fleet, place));
+        let reached = self.order.whole(reached, &fleet.required_fixes).or(self.cleared(fleet, place));
         match self.order.at(reached).filter(|_| is_under_way) {
             Some(commit) => Some(Start { rev: commit.to_string(), operations: crate::api::OnTheWay::Skip }),
             None => fleet.start.clone(),

@@ -1,5 +1,7 @@
 use super::*;
-use crate::api::{Amount, GitSyncSpec, Intervention, MemberHealth, MemberStatus, Mend, MoveCause, Phase, Stage, Verb};
+use crate::api::{
+    Amount, GitSyncSpec, Intervention, MemberHealth, MemberStatus, MoveCause, Phase, RequiredFix, Stage, Verb,
+};
 use crate::model::{CommitId, Digest};
 use crate::queue::{Clearance, Event};
 use crate::state::{Config, Head};
@@ -113,7 +115,8 @@ fn a_soak_starts_again_after_a_member_was_unwell() {
 #[test]
 fn a_commit_is_never_cleared_without_its_fix() {
     let mut rig = Rig::new();
-    rig.staging.mends = vec![Mend { first: id(2), last: id(2), fix: id(4), cause: MoveCause::Correction }];
+    rig.staging.required_fixes =
+        vec![RequiredFix { first: id(2), last: id(2), fix: id(4), cause: MoveCause::Correction }];
     (1..=3).for_each(|commit| rig.apply(commit, 0));
     assert_eq!(rig.cleared(1000), Some(1));
     rig.apply(4, 1000);
@@ -163,9 +166,10 @@ fn a_suspect_stays_bound_to_its_fix_after_a_rename_or_a_force_push() {
         change(&mut rig);
         rig.staging.health = MemberHealth::Healthy;
         rig.apply(3, 2);
-        let mends = &rig.queue.head().fleet.as_ref().unwrap().mends;
-        let clearance = Clearance { mends: mends.as_slice().into(), ..Clearance::default() };
-        let taken: Vec<_> = clearance.mends_of(id(1), &rig.commits[2..]).iter().map(|(_, it)| it.fix).collect();
-        assert!(taken.contains(&id(3)), "{mends:?}");
+        let required_fixes = &rig.queue.head().fleet.as_ref().unwrap().required_fixes;
+        let clearance = Clearance { required_fixes: required_fixes.as_slice().into(), ..Clearance::default() };
+        let taken: Vec<_> =
+            clearance.fixes_required_by(id(1), &rig.commits[2..]).iter().map(|(_, it)| it.fix).collect();
+        assert!(taken.contains(&id(3)), "{required_fixes:?}");
     }
 }

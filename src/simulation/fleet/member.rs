@@ -1,7 +1,7 @@
 //! A member that applies a commit in a few seconds, and reports as a real one does.
 
 use super::super::faults::Fault;
-use crate::api::{MemberHealth, MemberStatus, Mend, MoveCause, Phase};
+use crate::api::{MemberHealth, MemberStatus, MoveCause, Phase, RequiredFix};
 use crate::model::{CommitId, Time};
 use crate::queue::Clearance;
 use crate::queue::fleet::Sighting;
@@ -133,7 +133,7 @@ impl Member {
             reached: if is_away { old.reached } else { self.place.map(id) },
             begun: if is_away { old.begun } else { self.open.filter(|_| self.place.is_none()).map(|it| id(it.0)) },
             changed: if is_away { old.changed } else { self.trail.changed },
-            mends: if is_away { old.mends.clone() } else { self.trail.mends.clone() },
+            required_fixes: if is_away { old.required_fixes.clone() } else { self.trail.required_fixes.clone() },
             doubt: if is_away { old.doubt } else { self.trail.doubt },
             doubt_base: if is_away { old.doubt_base } else { self.trail.doubt_base },
             rests_at: clearance.up_to.filter(|_| !is_away && !is_held && (reach == 0 || has_failed)),
@@ -167,13 +167,18 @@ impl Member {
                 self.place = Some(next);
                 return Some(Deed::Ends(next));
             }
-            self.taken.extend(clearance.mends_of(id(next), later).iter().map(|(_, it)| number(it.fix)));
+            self.taken.extend(clearance.fixes_required_by(id(next), later).iter().map(|(_, it)| number(it.fix)));
             self.open = Some((next, now + dice.u64(1..4)));
             return Some(Deed::Begins(next));
         };
         if let Some(bad) = self.runs(commits, Flaw::Fails) {
             let fix = fix_of(commits, bad).filter(|it| cleared.contains(&id(*it)))?;
-            self.trail.note_mend(Mend { first: id(open), last: id(open), fix: id(fix), cause: MoveCause::Correction });
+            self.trail.note_required(RequiredFix {
+                first: id(open),
+                last: id(open),
+                fix: id(fix),
+                cause: MoveCause::Correction,
+            });
             self.taken.insert(fix);
         }
         if now < end {

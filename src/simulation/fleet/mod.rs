@@ -103,7 +103,7 @@ impl Run {
         let unfixed = (0..self.commits.len())
             .find(|it| self.commits[*it].flaw.is_some() && member::fix_of(&self.commits, *it).is_none());
         let commit = match unfixed {
-            // People mend what they have seen go wrong.
+            // People fix what they have seen go wrong.
             Some(bad) if self.observer.has_shown(bad) && self.dice.u8(..8) == 0 => {
                 Commit { flaw: None, fixes: Some(bad), ..self.commits[bad] }
             }
@@ -209,11 +209,11 @@ impl Run {
 
     /// A person opens gates, has checks tried again, and now and then goes on without a cluster that is away.
     fn intervene(&mut self, survey: &Survey, overview: &Overview) {
-        let is_mended = (0..self.commits.len())
+        let is_fixed = (0..self.commits.len())
             .all(|it| self.commits[it].flaw.is_none() || member::fix_of(&self.commits, it).is_some());
         let way = self.dice.choice(&overview.standing.ways_on).filter(|it| !it.command.contains("--reason"));
         let Some(action) =
-            way.map(|it| it.action).filter(|it| *it != Verb::Retry || is_mended || self.prometheus_back_at > 0)
+            way.map(|it| it.action).filter(|it| *it != Verb::Retry || is_fixed || self.prometheus_back_at > 0)
         else {
             return;
         };
@@ -250,8 +250,8 @@ impl Run {
                 let cleared: Vec<_> = overview.status.batches.iter().map(|it| it.cleared.map(number)).collect();
                 self.journal.say(format!("cleared: {cleared:?}; {}", overview.standing.message));
             }
-            for mend in overview.status.mends.iter().filter(|it| !self.heard.mends.contains(it)) {
-                let [first, last, fix] = [mend.first, mend.last, mend.fix].map(number);
+            for required in overview.status.required_fixes.iter().filter(|it| !self.heard.required_fixes.contains(it)) {
+                let [first, last, fix] = [required.first, required.last, required.fix].map(number);
                 self.journal.say(format!("#{first} to #{last} take #{fix} along"));
             }
             self.heard = overview.status;
@@ -275,5 +275,5 @@ impl Run {
 pub fn run(seed: u64, size: usize) -> (Journal, Result<usize, String>) {
     let mut run = Run::new(seed, size);
     let verdict = std::iter::repeat_with(|| run.tick()).find(|it| *it != Ok(false)).unwrap();
-    (run.journal, verdict.map(|_| run.observer.mended))
+    (run.journal, verdict.map(|_| run.observer.fixes_taken))
 }

@@ -27,7 +27,7 @@ pub struct Observer {
     judged: BTreeSet<((String, u32), usize)>,
     violation: Option<String>,
     /// How often a member took a fix along that only an earlier wave had shown the need of.
-    pub mended: usize,
+    pub fixes_taken: usize,
 }
 
 impl Observer {
@@ -59,7 +59,8 @@ impl Observer {
     pub fn is_all_told(&self, commits: &[Commit], members: &BTreeMap<String, Member>) -> bool {
         let is_told = |bad: usize, member: &Member| {
             member.trail.doubt.is_some_and(|it| number(it) == bad)
-                || fix_of(commits, bad).is_some_and(|fix| member.trail.mends.iter().any(|it| it.fix == id(fix)))
+                || fix_of(commits, bad)
+                    .is_some_and(|fix| member.trail.required_fixes.iter().any(|it| it.fix == id(fix)))
         };
         self.shown
             .keys()
@@ -140,7 +141,7 @@ impl Observer {
                     self.shown[&commit]
                 ));
             }
-            fix => self.mended += usize::from(is_spared && fix.is_some()),
+            fix => self.fixes_taken += usize::from(is_spared && fix.is_some()),
         }
         Ok(())
     }

@@ -70,7 +70,7 @@ pub fn object_of(pinned: &str) -> &str {
 pub fn with_pins(story: &Story, commit: Option<usize>, pins: &Pins) -> Wanted {
     let tree = commit.iter().flat_map(|it| &story.commits[*it].tree);
     let mut wanted: Wanted = tree.map(|(name, item)| (name.clone(), Some(*item))).collect();
-    // A file comes before its object, whose pin does not mend it.
+    // A file comes before its object, whose pin does not repair it.
     for (pinned, pin) in pins.iter().rev() {
         let name = &object_of(pinned).to_string();
         if name == pinned && matches!(wanted.get(name), Some(Some(Item { flaw: Some(Flaw::Unparsable), .. }))) {

@@ -12,7 +12,7 @@ impl Observer {
     pub(super) fn check_pins(&mut self, new: &Head, grants: &[Value], scene: &mut Scene) -> Verdict {
         for (commit, cause) in &new.moves {
             if self.moved_up.insert(*commit) {
-                self.work.values_mut().for_each(|run| run.is_mended = true);
+                self.work.values_mut().for_each(|run| run.got_a_fix = true);
                 scene.journal.say(format!("#{commit} moves up: {cause}"));
                 scene.journal.reach(match &**cause {
                     "Correction" => "a correction moves up",
@@ -50,7 +50,7 @@ impl Observer {
                 format!("rule I: #{fix} takes {carried:?} along")
             });
         }
-        if story.commits[fix].mends.is_some_and(|it| it == open || self.moved_up.contains(&it)) {
+        if story.commits[fix].fixes.is_some_and(|it| it == open || self.moved_up.contains(&it)) {
             return Ok(());
         }
         let before = Head { open: Some(open), pins: self.pins_at(open), ..Head::default() }.wanted(story);
@@ -65,7 +65,7 @@ impl Observer {
         };
         let is_flawed = before.get(name).copied().flatten().is_some_and(|item| item.flaw.is_some())
             || (story.style.has_second_day && [FOLLOWED, "db"].contains(&name) && self.may_shrink(&before));
-        // A volume that grows only at a restart takes longer than the impatient wait, and another size may mend that.
+        // A volume that grows only at a restart takes longer than the impatient wait, and another size may correct that.
         let resizes = [FOLLOWED, "db"].contains(&name) && changes(&fix).iter().any(|it| it == "db");
         let may_be_late = story.style.remounts && story.style.is_impatient && resizes;
         // Work can fail with no flaw, as when a person cancels it. And what is dropped can be refused an approval.

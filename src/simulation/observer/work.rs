@@ -12,7 +12,7 @@ pub struct Run {
     /// Since it began, a person has had it stopped or repeated.
     is_excused: bool,
     /// Since it began, a later commit has moved up.
-    pub is_mended: bool,
+    pub got_a_fix: bool,
 }
 
 impl Observer {
@@ -35,10 +35,10 @@ impl Observer {
             return Ok(());
         }
         let (wanted, commit) = (self.head.wanted(scene.story), self.head.open);
-        let last = self.work.insert(name.into(), Run { item, commit, is_excused: false, is_mended: false });
+        let last = self.work.insert(name.into(), Run { item, commit, is_excused: false, got_a_fix: false });
         if name == "hook" {
             let is_repeated = last
-                .is_some_and(|last| (last.item, last.commit) == (item, commit) && !last.is_excused && !last.is_mended);
+                .is_some_and(|last| (last.item, last.commit) == (item, commit) && !last.is_excused && !last.got_a_fix);
             return require(!is_repeated || self.head.open == self.head.applied, || {
                 "once: the hook runs twice in a commit".into()
             });
@@ -50,7 +50,7 @@ impl Observer {
         })?;
         if let Some(last) = last {
             scene.journal.reach("an operation runs again");
-            let is_fixed = last.item.flaw.is_some() && (last.is_mended || last.item != item);
+            let is_fixed = last.item.flaw.is_some() && (last.got_a_fix || last.item != item);
             return require(last.is_excused || is_fixed, || format!("once: {name} runs again unasked"));
         }
         if self.head.is_urgent || !is_due {

@@ -51,7 +51,7 @@ pub enum Turn<'a> {
     Of(&'a Value),
     /// No ready member restarts while another is down.
     Later,
-    /// Only the rollout can mend the member that is down, and it replaces each of those that are due.
+    /// Only the rollout can repair the member that is down, and it replaces each of those that are due.
     InTheRollout,
 }
 

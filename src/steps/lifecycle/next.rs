@@ -13,7 +13,7 @@ pub const SOON: Duration = Duration::from_millis(300);
 
 #[derive(Debug, PartialEq)]
 pub enum FiringAdvance {
-    /// Store it before the next tick.
+    /// Store it before it goes on.
     Changed,
     Waiting {
         detail: String,

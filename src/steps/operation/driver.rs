@@ -29,7 +29,7 @@ fn refusal<T>(result: Result<T>) -> Result<std::result::Result<T, String>> {
 }
 
 impl Driver<'_> {
-    pub async fn tick(&self, run: &mut Run, runner: &mut Runner) -> Result<Advance> {
+    pub async fn advance(&self, run: &mut Run, runner: &mut Runner) -> Result<Advance> {
         let (before, now) = (run.clone(), self.cluster.now());
         if run.ending.is_some() {
             let lingers = stop_run(run, self.cluster, runner, self.key.namespace(), false).await?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 #[derive(Debug, PartialEq)]
 pub enum Advance {
-    /// The run changed. Store it before the next tick.
+    /// The run changed. Store it before it goes on.
     Changed,
     Waiting {
         detail: String,
@@ -158,7 +158,7 @@ mod tests {
     use super::*;
     use serde_json::{Value, json};
 
-    /// The moves of a run on two components, and how it ends. `verdict` is that of each task, and a second passes with each tick.
+    /// The moves of a run on two components, and how it ends. `verdict` is that of each task, and a second passes with each move.
     fn play(mut request: Value, verdict: Option<Verdict>) -> (Vec<String>, OpsPhase) {
         let components = [json!({"componentName": "a"}), json!({"componentName": "b"})];
         request["custom"] = json!({"opsDefinitionName": "d", "maxConcurrentComponents": 1, "components": components});

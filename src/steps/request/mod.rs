@@ -108,7 +108,7 @@ async fn advance(
         Some(spec) => {
             let driver = Driver { cluster: cx.cluster(), key, request: spec, definition, workload: None };
             label_roles_for(&driver, Some(&cx.wanted()), &operation.run).await?;
-            driver.tick(&mut operation.run, cx.runner).await
+            driver.advance(&mut operation.run, cx.runner).await
         }
         None => follow_upstream(cx, request, operation).await,
     };

@@ -50,10 +50,10 @@ impl Errand<'_> {
         loop {
             let run = rolling.check.get_or_insert_with(fresh);
             label_roles_for(&driver, Some(&cx.wanted()), run).await?;
-            let tick = driver.tick(run, cx.runner).await;
+            let advance = driver.advance(run, cx.runner).await;
             let run = run.clone();
             cx.store(Progress::Release(key, rolling)).await?;
-            match tick? {
+            match advance? {
                 Advance::Waiting { detail, stuck, look_again_in } => {
                     return Ok(Err(await_run(
                         cx,

@@ -165,7 +165,7 @@ pub fn trouble(status: &GitSyncStatus, path: &str) -> Markup {
                 }
             }
         }
-        @if let Some(open) = &status.commit_to_mend() {
+        @if let Some(open) = &status.commit_to_fix() {
             p.quiet { "Or push a commit that corrects or reverts it, or that has the trailer " code { "Lockstep-Fixes: " (text::short(open)) } }
         }
     }
