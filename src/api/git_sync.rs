@@ -1,12 +1,12 @@
 use super::{
     Amount, Awaited, ClusterRef, Condition, FleetStatus, ForgeSpec, Intervention, Layout, MemberStatus, Membership,
-    Notifications, Parent, Policy, Reports, START, ScheduleStanding, Step, Verb, any_object,
+    Notifications, Parent, Policy, Reports, START, ScheduleStanding, Step, StepState, Verb, any_object,
 };
-use crate::model::{Digest, Key, Problem, Time, is_default, to_json};
+use crate::model::{Digest, Key, Problem, Time, is_default, text, to_json};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// One queue: a Git branch applied to the cluster one commit at a time.
@@ -319,6 +319,13 @@ impl GitSyncStatus {
     pub fn commit_to_fix(&self) -> Option<String> {
         let of_stages = self.fleet.iter().flat_map(|it| &it.batches).find_map(|it| it.halted_at);
         self.open_commit.clone().filter(|_| !self.problems.is_empty()).or(of_stages.map(String::from))
+    }
+
+    /// What `skip` would give up of a rejected commit. No step has failed then, so those to come still name it.
+    pub fn rejected_objects(&self) -> Option<String> {
+        let objects: BTreeSet<_> = self.problems.iter().filter_map(|it| it.object.as_ref()).collect();
+        let has_failed = self.steps.iter().any(|it| it.state == StepState::Failed);
+        (!objects.is_empty() && !has_failed).then(|| text::list(objects))
     }
 
     /// The message without its cause, for where the problems follow in full.

@@ -120,6 +120,7 @@ fn what_runs_next(status: &GitSyncStatus) -> Vec<String> {
     if next.is_empty() {
         vec!["Nothing else waits.".into()]
     } else {
-        ["Next:".into()].into_iter().chain(next).collect()
+        let without = status.rejected_objects().map(|it| format!(", without {it}")).unwrap_or_default();
+        [format!("Next{without}:")].into_iter().chain(next).collect()
     }
 }

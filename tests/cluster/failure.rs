@@ -180,7 +180,7 @@ fn a_refused_object_can_be_skipped_and_a_wait_cancelled() {
     let rejected = world
         .push("Rejected", &[("a.yaml", &config("a", 2).replace("value", "not a key")), ("b.yaml", &config("b", 1))]);
     world.await_phase("Halted", "a.yaml");
-    world.ask("skip", &[]).ok();
+    world.ask("skip", &[]).ok().says("Next, without ConfigMap ").says("/a:");
     world.await_synced(&rejected);
     assert_eq!((world.value("a"), world.value("b")), ("1".into(), "1".into()));
 
