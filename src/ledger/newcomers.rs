@@ -15,23 +15,37 @@ const NAMES_A_REQUEST: usize = 50;
 #[derive(Default)]
 pub struct Newcomers(Locked<HashMap<String, Arc<Line>>>);
 
+pub struct Newcomer {
+    line: Arc<Line>,
+    told: oneshot::Receiver<bool>,
+}
+
 #[derive(Default)]
 struct Line {
+    namespace: String,
     waiting: Locked<Vec<(String, oneshot::Sender<bool>)>>,
     /// Held by the one that asks for all.
     asking: Mutex<()>,
 }
 
 impl Newcomers {
-    /// False in any doubt. The answer may lag, which is safe: a second head cannot be stored, and nothing acts before that.
-    pub async fn is_unknown(&self, cluster: &Cluster, namespace: &str, name: &str) -> bool {
-        let line = self.0.lock().entry(namespace.into()).or_default().clone();
-        let (tell, mut told) = oneshot::channel();
+    /// The next one of this namespace that asks, asks for this GitSync too.
+    pub fn join(&self, namespace: &str, name: &str) -> Newcomer {
+        let new_line = || Arc::new(Line { namespace: namespace.into(), ..Line::default() });
+        let line = self.0.lock().entry(namespace.into()).or_insert_with(new_line).clone();
+        let (tell, told) = oneshot::channel();
         line.waiting.lock().push((name.into(), tell));
-        let _asking = line.asking.lock().await;
+        Newcomer { line, told }
+    }
+}
+
+impl Newcomer {
+    /// False in any doubt. The answer may lag, which is safe: a second head cannot be stored, and nothing acts before that.
+    pub async fn is_unknown(mut self, cluster: &Cluster) -> bool {
+        let _asking = self.line.asking.lock().await;
         loop {
-            match told.try_recv() {
-                Err(oneshot::error::TryRecvError::Empty) => line.answer(cluster, namespace).await,
+            match self.told.try_recv() {
+                Err(oneshot::error::TryRecvError::Empty) => self.line.answer(cluster).await,
                 answer => return answer == Ok(true),
             }
         }
@@ -39,10 +53,10 @@ impl Newcomers {
 }
 
 impl Line {
-    async fn answer(&self, cluster: &Cluster, namespace: &str) {
+    async fn answer(&self, cluster: &Cluster) {
         let first: Vec<_> = self.waiting.lock().extract_if(.., |_| true).take(NAMES_A_REQUEST).collect();
         let names: Vec<_> = first.iter().map(|(name, _)| name.as_str()).collect();
-        if let Ok(known) = with_traces(cluster, namespace, &names).await {
+        if let Ok(known) = with_traces(cluster, &self.namespace, &names).await {
             first.into_iter().for_each(|(name, tell)| _ = tell.send(!known.contains(&name)));
         }
     }

@@ -42,6 +42,8 @@ pub struct Shown {
     ended: Vec<&'static str>,
     /// It is not to wait with other progress.
     is_urgent: bool,
+    /// The last version of the object that was seen with no status of this writer's.
+    overwritten_at: Option<String>,
 }
 
 struct Subject {
@@ -104,16 +106,17 @@ impl Publisher {
         self.shown.borrow().status.clone()
     }
 
-    /// `seen` is the status in the cluster, and `spec` a GitSync's.
+    /// `seen` is the status that the cluster had at `version`, and `spec` a GitSync's.
     pub fn show(
         &self,
         status: GitSyncStatus,
         handled: Vec<String>,
+        version: Option<String>,
         seen: Option<&GitSyncStatus>,
         spec: Option<&GitSyncSpec>,
     ) {
-        // A writer that was deposed may have had the last word.
-        let is_overwritten = seen.is_none_or(|seen| seen.holder != status.holder);
+        // A writer that was deposed may have had the last word. One write answers that, however late the watch shows it.
+        let overwritten_at = version.filter(|_| seen.is_none_or(|seen| seen.holder != status.holder));
         let mut ended = Vec::new();
         if let Some((spec, seen)) = spec.zip(seen) {
             let parts = [
@@ -124,8 +127,12 @@ impl Publisher {
             ended.extend(parts.into_iter().filter(|(_, has_ended)| *has_ended).map(|(path, _)| path));
         }
         self.shown.send_if_modified(|old| {
-            let new = Shown { is_urgent: old.is_urgent || is_awaited(&old.status, &status), status, handled, ended };
-            std::mem::replace(old, new.clone()) != new || is_overwritten
+            let is_urgent = old.is_urgent || is_awaited(&old.status, &status);
+            let overwritten_at = overwritten_at.or_else(|| old.overwritten_at.clone());
+            let new = Shown { status, handled, ended, is_urgent, overwritten_at };
+            let is_changed = *old != new;
+            *old = new;
+            is_changed
         });
     }
 }
@@ -244,5 +251,37 @@ pub async fn report_unserved(cluster: &Cluster, sync: &GitSync, holder: String, 
     if new != old {
         let status = GitSyncStatus { requests: Default::default(), reports: Default::default(), ..new };
         drop(cluster.merge_status(&place(&sync.metadata), &json!({"status": status})).await);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::destination::Ambient;
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    #[tokio::test(start_paused = true)]
+    async fn the_same_status_is_written_again_only_after_another_writers() {
+        let writes = Arc::new(AtomicUsize::new(0));
+        let counted = writes.clone();
+        let server = tower::service_fn(move |_: http::Request<kube::client::Body>| {
+            counted.fetch_add(1, SeqCst);
+            async { Ok::<_, kube::Error>(http::Response::new(kube::client::Body::from(b"{}".to_vec()))) }
+        });
+        let cluster = Cluster::through(kube::Client::new(server, "shop"), Ambient::system());
+        let metadata = ObjectMeta::default();
+        let publisher = Publisher::start(&cluster, &Backlog::default(), place(&metadata), &metadata, None);
+        let held_by =
+            |holder: &str| GitSyncStatus { phase: Phase::Synced, holder: holder.into(), ..Default::default() };
+        let (own, other) = (held_by("own"), held_by("deposed"));
+        let turns = [("1", None), ("1", None), ("2", Some(&own)), ("3", Some(&other)), ("3", Some(&other))];
+        let mut totals = Vec::new();
+        for (version, seen) in turns {
+            publisher.show(own.clone(), Vec::new(), Some(version.into()), seen, None);
+            // The paused clock moves only once the publisher has nothing left to do.
+            tokio::time::sleep(PROGRESS_PERIOD).await;
+            totals.push(writes.load(SeqCst));
+        }
+        assert_eq!(totals, [1, 1, 1, 2, 2]);
     }
 }

@@ -107,6 +107,7 @@ pub fn show(reconciler: &Reconciler, at_rest: bool) {
     publisher.show(
         status,
         asked.filter(|id| head.handled.contains(id) && ledger.is_saved()).cloned().collect(),
+        sync.metadata.resource_version.clone(),
         sync.status.as_ref(),
         Some(&sync.spec),
     );

@@ -92,12 +92,13 @@ async fn take_over(
 ) -> Result<Option<Box<Reconciler>>> {
     let (namespace, name) = (sync.namespace().unwrap_or_default(), sync.name_any());
     // The cache of another cluster is asked about few GitSyncs, so asking together would save nothing there.
+    let is_new = may_be_new && site.link.is_none() && {
+        // It could not begin before there is a place, and by then more have joined the search.
+        let newcomer = site.newcomers.join(&namespace, &name);
+        site.turnstile.pass(|| newcomer.is_unknown(&site.cluster)).await
+    };
     let stored =
-        if may_be_new && site.link.is_none() && site.newcomers.is_unknown(&site.cluster, &namespace, &name).await {
-            Stored::default()
-        } else {
-            Stored::read_to_continue(&site.cluster, &namespace, &name).await?
-        };
+        if is_new { Stored::default() } else { Stored::read_to_continue(&site.cluster, &namespace, &name).await? };
     let holder = stored.holder().to_string();
     if holder.is_empty() || holder == site.lease.holder() || site.lease.is_gone(&holder).await? {
         return Reconciler::take_over(host.clone(), site.clone(), sync, stored).await.map(Some);
@@ -128,7 +129,7 @@ async fn take_over(
 async fn take_turns(reconciler: &mut Reconciler, syncs: &mut Syncs) {
     let (mut backoff, mut failures) = (reconciler.host.home.cluster.ambient.backoff(5), 0);
     // Since when something that the turns need has been away.
-    let mut outage = None;
+    let (mut outage, mut has_rested) = (None, true);
     loop {
         reconciler.sync = syncs.borrow_and_update().clone();
         if !reconciler.is_in_its_place() {
@@ -141,7 +142,10 @@ async fn take_turns(reconciler: &mut Reconciler, syncs: &mut Syncs) {
             Some(since) => reconciler.steps.stopwatch.excuse(since..began),
             None => {}
         }
-        let (site, is_under_way) = (reconciler.site.clone(), reconciler.queue().open().is_some() || failures > 0);
+        let (site, queue) = (reconciler.site.clone(), reconciler.queue());
+        // The end of the last commit has yet to be stored and shown, which must not wait for others to begin.
+        let is_finishing = !has_rested && queue.line().waiting().len() == 0;
+        let is_under_way = queue.open().is_some() || is_finishing || failures > 0;
         // Boxed, so that a task at rest does not keep the room of its deepest step.
         let result = match is_under_way {
             true => Box::pin(take_turn(reconciler)).await,
@@ -171,8 +175,9 @@ async fn take_turns(reconciler: &mut Reconciler, syncs: &mut Syncs) {
                 Wake::OnNews(Some(backoff.pause()))
             }
         };
+        has_rested = matches!(wake, Wake::OnNews(_));
         if reconciler.ledger.is_stored() || reconciler.trouble.is_some() {
-            show(reconciler, matches!(wake, Wake::OnNews(_)));
+            show(reconciler, has_rested);
         }
         if let Wake::OnNews(pause) = wake {
             rest(reconciler, syncs, pause.unwrap_or(Duration::from_secs(3600))).await;

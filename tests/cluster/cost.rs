@@ -62,16 +62,13 @@ fn a_commit_costs_what_it_changes() {
 /// A daemon for these folders of the repository, once it has synced each to `commit`.
 fn serve_apps(world: &World, proxy: &Proxy, apps: &[&str], commit: &str) -> Daemon {
     let (url, _) = crate::remotes::git_daemon(world);
-    for app in apps {
-        let (metadata, spec) = (
-            json!({"name": app, "labels": {"world": world.namespace}}),
-            json!({"repo": url, "path": app, "pollSeconds": 1}),
-        );
-        world.apply(
-            &json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "GitSync", "metadata": metadata, "spec": spec})
-                .to_string(),
-        );
-    }
+    let git_sync = |app| {
+        let metadata = json!({"name": app, "labels": {"world": world.namespace}});
+        let spec = json!({"repo": url, "path": app, "pollSeconds": 1});
+        json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "GitSync", "metadata": metadata, "spec": spec})
+            .to_string()
+    };
+    world.apply(&apps.iter().map(git_sync).collect::<Vec<_>>().join("\n"));
     let selector = format!("world={}", world.namespace);
     let daemon =
         Daemon::start(world.command(&["run", "--no-dashboard", "-l", &selector]).env("KUBECONFIG", &proxy.kubeconfig));
@@ -98,6 +95,18 @@ fn new_apps_share_the_search_for_their_ledgers_and_read_nothing_that_they_create
     assert_eq!(once_each.map(count), [apps.len(); 4], "{spent:?}");
     assert!(count("GET ledgers") < apps.len() && count("GET commitrecords") < apps.len(), "{spent:?}");
     assert_eq!(spent.iter().find(|it| it.ends_with("deployments")).unwrap(), "CHECK deployments");
+}
+
+#[test]
+fn an_app_that_is_done_is_recorded_while_others_have_yet_to_begin() {
+    let (world, apps) = (World::new(), (0..64).map(|i| format!("app-{i}")).collect::<Vec<_>>());
+    let files: Vec<_> = apps.iter().map(|app| (format!("{app}/a.yaml"), config(app, 0))).collect();
+    let start = world.push("Start", &files.iter().map(|(path, text)| (&**path, &**text)).collect::<Vec<_>>());
+    let proxy = Proxy::start(&world);
+    let _daemon = serve_apps(&world, &proxy, &apps.iter().map(|it| &**it).collect::<Vec<_>>(), &start);
+    let spent = spent(&proxy);
+    let until_a_record = spent.iter().take_while(|it| *it != "POST commitrecords");
+    assert!(until_a_record.filter(|it| *it == "CHECK configmaps").count() <= 48, "{spent:?}");
 }
 
 #[test]

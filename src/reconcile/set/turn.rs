@@ -200,6 +200,7 @@ fn show(conductor: &Conductor, overview: Overview, survey: Option<&Survey>) {
     publisher.show(
         status,
         asked.filter(|id| head.handled.contains(id) && ledger.is_saved()).cloned().collect(),
+        set.metadata.resource_version.clone(),
         set.status.as_ref(),
         None,
     );
