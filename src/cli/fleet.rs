@@ -154,7 +154,7 @@ pub async fn sync(
                 Ok(())
             };
             follow(session, &name, note).await?;
-            if !reporters.catch_up(&mut progress).await {
+            if !Box::pin(reporters.catch_up(&mut progress)).await {
                 return Ok(());
             }
             // The command may be for a member, which the set has yet to hear of.
@@ -167,7 +167,7 @@ pub async fn sync(
             Ok(Err(error)) = &mut writer => Err(error.into()),
         }
     };
-    let ended = cut_short(work, timeout, &interrupted).await;
+    let ended = cut_short(Box::pin(work), timeout, &interrupted).await;
     stop.cancel();
     if !writer.is_finished() {
         drop(writer.await);

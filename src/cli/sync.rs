@@ -49,7 +49,7 @@ pub async fn sync(
         tokio::select! {
             followed = async {
                 follow(session, &roster, &declared, recorded, &mut seen, &mut progress, output).await?;
-                while reporters.catch_up(&mut progress).await {
+                while Box::pin(reporters.catch_up(&mut progress)).await {
                     follow(session, &roster, &declared, seen.status.records, &mut seen, &mut progress, output).await?;
                 }
                 follow_children(session, &roster, &declared, &earlier, &mut children, &mut progress, output).await
@@ -57,9 +57,9 @@ pub async fn sync(
             Ok(Err(error)) = serving => Err(error.into()),
         }
     };
-    let ended = cut_short(work, timeout, &interrupted).await;
+    let ended = cut_short(Box::pin(work), timeout, &interrupted).await;
     if matches!(ended, Ok(Some(_))) && !interrupted.is_cancelled() {
-        reporters.catch_up(&mut progress).await;
+        Box::pin(reporters.catch_up(&mut progress)).await;
     }
     stop.cancel();
     if let Some(writer) = writer.filter(|writer| !writer.is_finished()) {

@@ -41,7 +41,7 @@ impl Newcomers {
 
 impl Newcomer {
     /// False in any doubt. The answer may lag, which is safe: a second head cannot be stored, and nothing acts before that.
-    pub async fn is_unknown(mut self, cluster: &Cluster) -> bool {
+    pub async fn proves_unknown(mut self, cluster: &Cluster) -> bool {
         let _asking = self.line.asking.lock().await;
         loop {
             match self.told.try_recv() {

@@ -8,14 +8,14 @@ use crate::model::{Flaw, GROUP, Key, Object, Objects, Problem, pod, volume};
 use crate::plan::{self, Facts, Means, Plan, Step};
 use crate::source::Result;
 use crate::steps::{Component, samples};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Checked {
     pub problems: Vec<Problem>,
     /// An object that is missing here has its dry run just before its turn.
-    pub examined: HashMap<Key, Examined>,
+    pub examined: BTreeMap<Key, Examined>,
 }
 
 pub struct Checker<'a> {
@@ -67,7 +67,7 @@ impl Checker<'_> {
         Ok(checked)
     }
 
-    async fn guard(&self, plan: &mut Plan, examined: &mut HashMap<Key, Examined>) -> Result<()> {
+    async fn guard(&self, plan: &mut Plan, examined: &mut BTreeMap<Key, Examined>) -> Result<()> {
         let mut deletions = plan.deletions.clone();
         for step in plan.steps.iter_mut().filter(|step| !matches!(step, Step::Hooks { .. })) {
             for object in step.writes().to_vec() {

@@ -11,7 +11,7 @@ use crate::queue::{Attempt, Event, Fix};
 use crate::source::{Result, git};
 use crate::state::Stance;
 use serde_json::Value;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// How soon to look again whether a dependency still has a writer.
@@ -69,7 +69,7 @@ fn neighbours(reconciler: &Reconciler, commit: CommitId) -> Neighbours<'_> {
 /// Runs the dry runs and, if they pass, stores what is about to be written. Returns whether they did.
 async fn try_out(reconciler: &mut Reconciler, commit: CommitId, mut problems: Vec<Problem>) -> Result<bool> {
     let Some(Attempt { planned, .. }) = reconciler.queue().attempt() else { return Ok(false) };
-    let (destination, mut plan, mut dry_runs) = (&reconciler.destination, planned.plan.clone(), HashMap::new());
+    let (destination, mut plan, mut dry_runs) = (&reconciler.destination, planned.plan.clone(), BTreeMap::new());
     problems.extend(plan.problems.clone());
     if problems.is_empty() {
         let pending: Objects = plan.objects().map(|object| (object.key.clone(), object.clone())).collect();

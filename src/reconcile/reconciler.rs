@@ -16,7 +16,7 @@ use crate::source::{Result, Source};
 use crate::state::{Config, Stopwatch};
 use crate::steps::{self, Runner, Scratch};
 use kube::ResourceExt;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
@@ -51,7 +51,7 @@ pub struct Reconciler {
 pub struct StepRoom {
     pub stopwatch: Stopwatch,
     pub runner: Runner,
-    pub dry_runs: HashMap<Key, Examined>,
+    pub dry_runs: BTreeMap<Key, Examined>,
     pub scratch: Scratch,
 }
 
@@ -96,7 +96,7 @@ impl Reconciler {
         Ok(Box::new(Self {
             branch: Branch::new(&source, &sync),
             vetting: Vetting::new(host.outside.clone()),
-            steps: StepRoom { stopwatch, runner, dry_runs: HashMap::new(), scratch: Scratch::default() },
+            steps: StepRoom { stopwatch, runner, dry_runs: BTreeMap::new(), scratch: Scratch::default() },
             maintenance: Maintenance::default(),
             publisher,
             clearances: None,
@@ -148,7 +148,7 @@ impl Reconciler {
             let Maintenance { drift, modules, .. } = &mut self.maintenance;
             match effect {
                 Effect::Entry(..) => {}
-                Effect::DropDryRuns => self.steps.dry_runs = HashMap::new(),
+                Effect::DropDryRuns => self.steps.dry_runs = BTreeMap::new(),
                 Effect::DropScratch => self.steps.scratch = Scratch::default(),
                 Effect::Reread => {
                     self.source.forget();

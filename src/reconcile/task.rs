@@ -95,7 +95,7 @@ async fn take_over(
     let is_new = may_be_new && site.link.is_none() && {
         // It could not begin before there is a place, and by then more have joined the search.
         let newcomer = site.newcomers.join(&namespace, &name);
-        site.turnstile.pass(|| newcomer.is_unknown(&site.cluster)).await
+        site.turnstile.pass(|| newcomer.proves_unknown(&site.cluster)).await
     };
     let stored =
         if is_new { Stored::default() } else { Stored::read_to_continue(&site.cluster, &namespace, &name).await? };

@@ -11,7 +11,7 @@ use crate::queue::{Event, Gate, Progress, Queue, Report, Wait};
 use crate::source::network::Network;
 use crate::state::{Head, Moves, Stopwatch};
 use serde_json::Value;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
 use tokio::time::Instant;
 
@@ -23,7 +23,7 @@ pub struct Context<'a> {
     pub stopwatch: &'a Stopwatch,
     pub runner: &'a mut Runner,
     /// Those of the checks, for as long as nothing has used them.
-    pub dry_runs: &'a mut HashMap<Key, Examined>,
+    pub dry_runs: &'a mut BTreeMap<Key, Examined>,
     pub scratch: &'a mut Scratch,
 }
 

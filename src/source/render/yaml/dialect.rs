@@ -1,10 +1,8 @@
 //! What kubectl takes and a YAML 1.2 parser does not is respelt. Lines keep their numbers.
 
-use regex::Regex;
 use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle};
 use std::borrow::Cow;
-use std::sync::LazyLock;
 
 /// JSON values one after another become documents. `None` unless the text is such JSON, and this changes it.
 pub fn from_json_stream(text: &str) -> Option<String> {
@@ -44,13 +42,8 @@ pub fn with_space_before_comment(text: &str, (line, column): (u64, u64)) -> Opti
 
 /// kubectl reads a number that it cannot hold as text, and prints such text without quotes: the commit `12e4567`, say.
 pub fn with_huge_numbers_respelt(text: &str) -> Cow<'_, str> {
-    static SUSPECT: LazyLock<Option<Regex>> = LazyLock::new(|| {
-        Regex::new(
-            r"(?-u)(?:^|[\s\[{,])[-+]?(?:[0-9.]+[eE]\+?[0-9]{3,}|[0-9]{19,}|0[xb][0-9a-fA-F]{16,})(?:$|[\s\]},])",
-        )
-        .ok()
-    });
-    if SUSPECT.as_ref().is_none_or(|suspect| !suspect.is_match(text)) {
+    let mut words = text.split(|c: char| c.is_ascii_whitespace() || matches!(c, '[' | ']' | '{' | '}' | ','));
+    if words.all(|word| huge_number(word).is_none()) {
         return text.into();
     }
     let (mut respelt, mut end) = (String::new(), 0);
