@@ -44,15 +44,15 @@ async fn serve_dashboard(session: &Session, settings: &Settings, flags: &Daemon)
         bound => bound?,
     };
     let secret = flags.dashboard_secret.as_ref().map(|name| Resource::SECRET.at(&session.namespace, name));
-    let identity = tls::Identity::follow(session.cluster.clone(), secret);
+    let listener = tls::Listener::new(socket, session.cluster.clone(), secret);
     let dashboard = Dashboard {
         here: session.home.clone(),
         namespace: session.namespace.clone(),
         serving: settings.serving.clone(),
         roster: settings.roster.clone(),
-        gate: Gate::with_sign_in(session.anonymous()?, identity.clone()),
+        gate: Gate::with_sign_in(session.anonymous()?, listener.identity.clone()),
     };
-    tokio::spawn(axum::serve(tls::Listener::new(socket, identity), dashboard.routes()).into_future());
+    tokio::spawn(axum::serve(listener, dashboard.routes()).into_future());
     tracing::info!("the dashboard is at https://{address}/");
     Ok(())
 }

@@ -21,6 +21,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_native_tls::{TlsAcceptor, TlsStream, native_tls};
+use tokio_util::sync::CancellationToken;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// How soon a certificate that was renewed is taken up.
@@ -83,10 +84,14 @@ impl Identity {
         Self::new(certificate, key)
     }
 
-    /// With no Secret, there is a self-signed certificate that lasts as long as the process. Trouble here stops no queue.
-    pub fn follow(cluster: Cluster, secret: Option<Place>) -> Current {
+    /// With no Secret, a self-signed certificate is made for the first visitor, and lasts as long as the process.
+    /// Trouble here stops no queue.
+    fn follow(cluster: Cluster, secret: Option<Place>, first_visit: CancellationToken) -> Current {
         let (sender, receiver) = watch::channel(None);
         tokio::spawn(async move {
+            if secret.is_none() {
+                first_visit.cancelled().await;
+            }
             while secret.is_some() || sender.borrow().is_none() {
                 match Self::read(&cluster, secret.as_ref()).await {
                     Ok(identity) => drop(sender.send_replace(Some(Arc::new(identity)))),
@@ -102,14 +107,18 @@ impl Identity {
 
 pub struct Listener {
     socket: TcpListener,
-    identity: Current,
+    pub identity: Current,
+    first_visit: CancellationToken,
     /// They run side by side, so that a silent client holds up no other.
     handshakes: JoinSet<Option<(TlsStream<TcpStream>, SocketAddr)>>,
 }
 
 impl Listener {
-    pub fn new(socket: TcpListener, identity: Current) -> Self {
-        Self { socket, identity, handshakes: JoinSet::new() }
+    /// `secret` is where the certificate is kept.
+    pub fn new(socket: TcpListener, cluster: Cluster, secret: Option<Place>) -> Self {
+        let first_visit = CancellationToken::new();
+        let identity = Identity::follow(cluster, secret, first_visit.clone());
+        Self { socket, identity, first_visit, handshakes: JoinSet::new() }
     }
 }
 
@@ -121,6 +130,7 @@ impl axum::serve::Listener for Listener {
         loop {
             tokio::select! {
                 (stream, peer) = axum::serve::Listener::accept(&mut self.socket) => {
+                    self.first_visit.cancel();
                     let mut current = self.identity.clone();
                     let greet = async move {
                         let identity = current.wait_for(Option::is_some).await.ok()?.clone()?;
