@@ -95,7 +95,8 @@ async fn take_over(
     let is_new = may_be_new && site.link.is_none() && {
         // It could not begin before there is a place, and by then more have joined the search.
         let newcomer = site.newcomers.join(&namespace, &name);
-        site.turnstile.pass(|| newcomer.proves_unknown(&site.cluster)).await
+        site.turnstile.pass(|| async {}).await;
+        newcomer.proves_unknown(&site.cluster).await
     };
     let stored =
         if is_new { Stored::default() } else { Stored::read_to_continue(&site.cluster, &namespace, &name).await? };
@@ -142,15 +143,7 @@ async fn take_turns(reconciler: &mut Reconciler, syncs: &mut Syncs) {
             Some(since) => reconciler.steps.stopwatch.excuse(since..began),
             None => {}
         }
-        let (site, queue) = (reconciler.site.clone(), reconciler.queue());
-        // The end of the last commit has yet to be stored and shown, which must not wait for others to begin.
-        let is_finishing = !has_rested && queue.line().waiting().len() == 0;
-        let is_under_way = queue.open().is_some() || is_finishing || failures > 0;
-        // Boxed, so that a task at rest does not keep the room of its deepest step.
-        let result = match is_under_way {
-            true => Box::pin(take_turn(reconciler)).await,
-            false => site.turnstile.pass(|| take_turn(reconciler)).await,
-        };
+        let result = take_turn_when_due(reconciler, has_rested, failures > 0).await;
         failures = if result.is_ok() { 0 } else { failures + 1 };
         let wake = match result {
             Ok(wake) => {
@@ -183,6 +176,20 @@ async fn take_turns(reconciler: &mut Reconciler, syncs: &mut Syncs) {
             rest(reconciler, syncs, pause.unwrap_or(Duration::from_secs(3600))).await;
         }
     }
+}
+
+/// Only new work waits for a place. Turns are boxed, so that a task at rest does not keep the room of its deepest step.
+async fn take_turn_when_due(reconciler: &mut Reconciler, has_rested: bool, has_failed: bool) -> Result<Wake> {
+    let (site, queue) = (reconciler.site.clone(), reconciler.queue());
+    let is_finishing = !has_rested && queue.line().waiting().len() == 0;
+    if queue.open().is_some() || is_finishing || has_failed {
+        return Box::pin(take_turn(reconciler)).await;
+    }
+    if !has_rested {
+        // The commit that has just ended is recorded before the next one waits.
+        Box::pin(reconciler.ledger.save()).await?;
+    }
+    site.turnstile.pass(|| take_turn(reconciler)).await
 }
 
 async fn rest(reconciler: &mut Reconciler, syncs: &mut Syncs, pause: Duration) {

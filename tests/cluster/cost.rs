@@ -100,13 +100,22 @@ fn new_apps_share_the_search_for_their_ledgers_and_read_nothing_that_they_create
 #[test]
 fn an_app_that_is_done_is_recorded_while_others_have_yet_to_begin() {
     let (world, apps) = (World::new(), (0..64).map(|i| format!("app-{i}")).collect::<Vec<_>>());
-    let files: Vec<_> = apps.iter().map(|app| (format!("{app}/a.yaml"), config(app, 0))).collect();
-    let start = world.push("Start", &files.iter().map(|(path, text)| (&**path, &**text)).collect::<Vec<_>>());
-    let proxy = Proxy::start(&world);
+    let push = |value: u32| {
+        let files: Vec<_> = apps.iter().map(|app| (format!("{app}/a.yaml"), config(app, value))).collect();
+        world.commit("All", &files.iter().map(|(path, text)| (&**path, &**text)).collect::<Vec<_>>());
+        world.push("None", &[("README.md", &value.to_string())])
+    };
+    let (proxy, start) = (Proxy::start(&world), push(0));
+    let assert_recorded_early = || {
+        let spent = spent(&proxy);
+        let until_a_record = spent.iter().take_while(|it| *it != "POST commitrecords");
+        assert!(until_a_record.filter(|it| *it == "CHECK configmaps").count() <= 48, "{spent:?}");
+    };
     let _daemon = serve_apps(&world, &proxy, &apps.iter().map(|it| &**it).collect::<Vec<_>>(), &start);
-    let spent = spent(&proxy);
-    let until_a_record = spent.iter().take_while(|it| *it != "POST commitrecords");
-    assert!(until_a_record.filter(|it| *it == "CHECK configmaps").count() <= 48, "{spent:?}");
+    assert_recorded_early();
+    push(1);
+    until("all apps", || world.list("gitsyncs").iter().all(|it| it["status"]["records"] == 2));
+    assert_recorded_early();
 }
 
 #[test]

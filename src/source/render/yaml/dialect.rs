@@ -42,7 +42,7 @@ pub fn with_space_before_comment(text: &str, (line, column): (u64, u64)) -> Opti
 
 /// kubectl reads a number that it cannot hold as text, and prints such text without quotes: the commit `12e4567`, say.
 pub fn with_huge_numbers_respelt(text: &str) -> Cow<'_, str> {
-    let mut words = text.split(|c: char| c.is_ascii_whitespace() || matches!(c, '[' | ']' | '{' | '}' | ','));
+    let mut words = text.split(|c: char| c.is_ascii_whitespace() || matches!(c, '[' | ']' | '{' | '}' | ',' | ':'));
     if words.all(|word| huge_number(word).is_none()) {
         return text.into();
     }
@@ -72,4 +72,19 @@ fn huge_number(plain: &str) -> Option<String> {
         return Some(format!("\"{plain}\""));
     }
     (overflows("", 10) && !digits.starts_with('0')).then(|| format!("{plain}.0"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_huge_number_is_found_wherever_a_value_can_stand() {
+        for place in ["a: N", "a: [1,N]", "- N\r\n", "{a: N}", r#"{"a":N}"#] {
+            let respelt = place.replace('N', "\"12e4567\"");
+            assert_eq!(with_huge_numbers_respelt(&place.replace('N', "12e4567")), respelt);
+        }
+        let harmless = "a: 1e100\nb: at 12e4567\nc: '12e4567'";
+        assert_eq!(with_huge_numbers_respelt(harmless), harmless);
+    }
 }
