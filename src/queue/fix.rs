@@ -18,7 +18,7 @@ pub struct Lift {
     pub objects: BTreeMap<Key, bool>,
     pub files: BTreeSet<String>,
     /// The files that hold the objects.
-    origins: BTreeSet<String>,
+    pub(super) origins: BTreeSet<String>,
     /// A request that is gone, and the one that takes its place.
     pub replaced: Vec<(Key, Key)>,
 }

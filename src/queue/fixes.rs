@@ -9,7 +9,7 @@ use super::policy::Provenance;
 use crate::api::{Move, MoveCause, RequiredFix};
 use crate::model::{Commit, CommitId, GROUP, Key, Objects, Time, of_kind};
 use crate::plan::{self, Step};
-use crate::state::{Content, Head, HookState, Operation, Pin, Run, Stage, Timing, Until};
+use crate::state::{Content, Head, HookState, Operation, Pin, Pins, Run, Stage, Timing, Until};
 use std::collections::BTreeSet;
 
 static NO_OBJECTS: Objects = Objects::new();
@@ -171,12 +171,8 @@ pub(super) fn move_up(queue: &mut Queue, promotion: Promotion, now: Time) {
     for object in lift.in_files(&fix.delta) {
         head.pins.objects.retain(|key, pin| *key != object.key || !is_forward(pin));
     }
-    // A workload that comes back does not do so without the batches that an earlier fix dropped with it.
-    let tree = queue.attempt.as_ref().map(|attempt| attempt.planned.desired.tree.clone()).unwrap_or_default();
-    for (key, rollout) in of_kind(&tree.objects, GROUP, "BatchRollout") {
-        if plan::references(rollout).iter().any(|workload| lift.objects.get(workload) == Some(&true)) {
-            head.pins.objects.retain(|pinned, pin| pinned != key || pin.content != Content::Absent);
-        }
+    if let Some(attempt) = &queue.attempt {
+        bring_back_batches(&mut head.pins, &attempt.planned.desired.tree.objects, &lift);
     }
     lift.pin(&mut head.pins, commit);
     head.pins.objects.extend(not_yet_due);
@@ -251,4 +247,13 @@ pub(super) fn try_again(queue: &mut Queue, by_person: bool, now: Time) {
         rolling.release.abandoned.is_none()
     });
     queue.move_on();
+}
+
+/// A workload that comes back does not do so without the batches that an earlier fix dropped with it.
+pub(super) fn bring_back_batches(pins: &mut Pins, tree: &Objects, lift: &Lift) {
+    for (key, rollout) in of_kind(tree, GROUP, "BatchRollout") {
+        if plan::references(rollout).iter().any(|workload| lift.objects.get(workload) == Some(&true)) {
+            pins.objects.retain(|pinned, pin| pinned != key || pin.content != Content::Absent);
+        }
+    }
 }

@@ -22,6 +22,8 @@ mod schedules;
 mod standing;
 mod steps;
 mod suspects;
+#[cfg(test)]
+mod tests;
 pub mod windows;
 
 pub use asked::{Act, Skip};

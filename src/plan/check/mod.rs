@@ -66,7 +66,12 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
     for object in changed.iter().filter(|object| !facts.is_finished(&object.key)) {
         let definition = facts.definitions.get(&object.key);
         check_object(&mut found, object, definition, wanted, input.inventory);
-        found.flaws(object, absent_reference(object, definition, wanted));
+        // Were a skipped workload's BatchRollout given up too, its next change would have no batches.
+        let is_skipped =
+            |key: Key| input.wanted.untouched.contains(&key) && !input.wanted.tree.ignored.contains_key(&key);
+        if !rollout_target(object).is_some_and(is_skipped) {
+            found.flaws(object, absent_reference(object, definition, wanted));
+        }
         found.flaws(object, check_preparation(object, facts.preparations.get(&object.key), wanted));
         if let Some(live) = facts.sizes.get(&object.key) {
             found.flaws(object, growth::shrinkings(object, input.previous.get(&object.key).map(Arc::as_ref), live));

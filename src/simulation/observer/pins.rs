@@ -54,6 +54,10 @@ impl Observer {
             return Ok(());
         }
         let before = Head { open: Some(open), pins: self.pins_at(open), ..Head::default() }.wanted(story);
+        // A workload that a skip has left alone follows nothing.
+        let is_followed = story.style.has_second_day && name == FOLLOWED && matches!(before.get("db"), Some(Some(_)));
+        let moves_pods =
+            (is_followed && story.commits[fix].tree.contains_key(name)) || kind_of(name).is_some_and(Kind::is_workload);
         // What `db` follows may be what is wrong with it. And its volumes may be too small, which is no item's flaw.
         let name = if story.style.has_second_day
             && name == FOLLOWED
@@ -77,9 +81,6 @@ impl Observer {
         let adds_operation = |commit: &&usize| {
             changes(commit).iter().any(|it| is_new(it) && story.commits[**commit].tree.contains_key(it))
         };
-        let is_followed = story.style.has_second_day && name == FOLLOWED && before.contains_key("db");
-        let moves_pods =
-            (is_followed && story.commits[fix].tree.contains_key(name)) || kind_of(name).is_some_and(Kind::is_workload);
         let passed = between.iter().find(adds_operation).filter(|_| moves_pods);
         require(passed.is_none(), || format!("order: {name} of #{fix} passes the operation of {passed:?}"))
     }

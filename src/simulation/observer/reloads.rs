@@ -34,7 +34,7 @@ impl Observer {
     pub(super) fn check_reloaded(&self, wanted: &Wanted) -> Verdict {
         let is_forgotten = self.objects.get(FOLLOWED).is_some_and(|it| it.may_be_forgotten);
         let wanted = match wanted.get(FOLLOWED) {
-            _ if self.had_last.is_some() => return Ok(()),
+            _ if self.had_last.is_some() || matches!(wanted.get("db"), Some(None)) => return Ok(()),
             Some(Some(item)) => Some(item.stamp),
             None if !is_forgotten => None,
             _ => return Ok(()),
