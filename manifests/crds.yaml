@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 8c82f388e9
+    lockstep.dev/written-by: 0.2.0 8c82f388e9
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncs.lockstep.dev
@@ -1218,7 +1218,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 655d2aa117
+    lockstep.dev/written-by: 0.2.0 655d2aa117
   labels:
     app.kubernetes.io/part-of: lockstep
   name: gitsyncsets.lockstep.dev
@@ -2221,7 +2221,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 af74a2bb87
+    lockstep.dev/written-by: 0.2.0 af74a2bb87
   labels:
     app.kubernetes.io/part-of: lockstep
   name: commitrecords.lockstep.dev
@@ -2556,7 +2556,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 73be95faf4
+    lockstep.dev/written-by: 0.2.0 73be95faf4
   labels:
     app.kubernetes.io/part-of: lockstep
   name: ledgers.lockstep.dev
@@ -2641,7 +2641,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 68e399ca49
+    lockstep.dev/written-by: 0.2.0 68e399ca49
   labels:
     app.kubernetes.io/part-of: lockstep
   name: opsdefinitions.lockstep.dev
@@ -3007,7 +3007,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 37eb0c0b18
+    lockstep.dev/written-by: 0.2.0 37eb0c0b18
   labels:
     app.kubernetes.io/part-of: lockstep
   name: opsrequests.lockstep.dev
@@ -3354,7 +3354,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 a68c7cd9f5
+    lockstep.dev/written-by: 0.2.0 a68c7cd9f5
   labels:
     app.kubernetes.io/part-of: lockstep
   name: opsschedules.lockstep.dev
@@ -3636,7 +3636,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 6778d3131a
+    lockstep.dev/written-by: 0.2.0 6778d3131a
   labels:
     app.kubernetes.io/part-of: lockstep
   name: batchrollouts.lockstep.dev
@@ -4057,7 +4057,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 1728ef414c
+    lockstep.dev/written-by: 0.2.0 1728ef414c
   labels:
     app.kubernetes.io/part-of: lockstep
   name: moduledeployments.lockstep.dev
@@ -4476,7 +4476,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 67ea9b87fb
+    lockstep.dev/written-by: 0.2.0 67ea9b87fb
   labels:
     app.kubernetes.io/part-of: lockstep
   name: modulereplicasets.lockstep.dev
@@ -4559,7 +4559,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 90dea52036
+    lockstep.dev/written-by: 0.2.0 90dea52036
   labels:
     app.kubernetes.io/part-of: lockstep
   name: modules.lockstep.dev
@@ -4649,7 +4649,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 3553f4eb39
+    lockstep.dev/written-by: 0.2.0 3553f4eb39
   labels:
     app.kubernetes.io/part-of: lockstep
   name: componentdefinitions.lockstep.dev
@@ -4830,7 +4830,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 0787635403
+    lockstep.dev/written-by: 0.2.0 0787635403
   labels:
     app.kubernetes.io/part-of: lockstep
   name: componentversions.lockstep.dev
@@ -4919,7 +4919,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 321775044f
+    lockstep.dev/written-by: 0.2.0 321775044f
   labels:
     app.kubernetes.io/part-of: lockstep
   name: lockstep-interventions
@@ -4964,7 +4964,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   annotations:
-    lockstep.dev/written-by: 0.1.0 bc3ca5bfe1
+    lockstep.dev/written-by: 0.2.0 bc3ca5bfe1
   labels:
     app.kubernetes.io/part-of: lockstep
   name: lockstep-interventions

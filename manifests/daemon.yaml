@@ -55,7 +55,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: lockstep}
       containers:
         - name: lockstep
-          image: lockstep:0.1.0
+          image: lockstep:0.2.0
           command: [lockstep]
           args: [run, --listen=0.0.0.0:8080, --log-format=json, --cache-dir=/tmp/clones, --dashboard=0.0.0.0:8443, --dashboard-secret=lockstep-dashboard]
           ports: [{name: http, containerPort: 8080}, {name: dashboard, containerPort: 8443}]

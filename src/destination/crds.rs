@@ -67,3 +67,16 @@ pub async fn apply(cluster: &Cluster, crds: &[Value]) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn an_earlier_releases_object_is_replaced_and_a_later_ones_stays() {
+        let stamp = |it: &str| json!({"metadata": {"name": "a", "annotations": {WRITTEN_BY: it}}});
+        let stays = ["0.1.0 old", "0.2.0 other", "0.2.0 own", "0.10.0 new", ""];
+        assert_eq!(stays.map(|it| is_current(&stamp(it), &stamp("0.2.0 own"))), [false, false, true, true, false]);
+    }
+}

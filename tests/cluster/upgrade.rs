@@ -46,6 +46,18 @@ fn freeze(world: &World, name: &str) {
 }
 
 #[test]
+fn the_last_release_leaves_the_newer_crds_in_place() {
+    let world = World::new();
+    let generation = || {
+        world.kubectl(&["get", "crd", "gitsyncs.lockstep.dev", "-o=jsonpath={.metadata.generation}"], "").ok().stdout
+    };
+    let before = generation();
+    world.push("Start", &[("a.yaml", &config("a", 1))]);
+    sync_released(&world).ok();
+    assert_eq!((world.value("a"), generation()), ("1".into(), before));
+}
+
+#[test]
 fn a_rollout_at_its_gate_keeps_its_members_and_goes_on() {
     let world = with_db(3, &[("rollout.yaml", &batches("StatefulSet", "db", "batchCount: 3, needConfirm: true", ""))]);
     world.push("Upgrade", &[("db.yaml", &db_at(3, V2))]);
