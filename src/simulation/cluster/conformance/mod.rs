@@ -59,18 +59,14 @@ impl Pair {
         self.model.answer(Actor::Other, &request, 0).map(|it| Value::clone(&it)).map_err(|it| it.code())
     }
 
-    async fn text_from_real(&self, call: &Call) -> Result<String, u16> {
+    async fn ask_real(&self, call: &Call) -> Answer {
         let request =
             http::Request::builder().method(&call.method).uri(&call.path).header("Content-Type", call.content_type);
         let body = if call.body.is_null() { Vec::new() } else { call.body.to_string().into_bytes() };
         match self.real.request_text(request.body(body).unwrap()).await {
             Err(kube::Error::Api(status)) => Err(status.code),
-            answer => Ok(answer.unwrap()),
+            answer => Ok(answer.unwrap().parse().unwrap()),
         }
-    }
-
-    async fn ask_real(&self, call: &Call) -> Answer {
-        self.text_from_real(call).await.map(|text| text.parse().unwrap())
     }
 
     /// Waits until the real cluster's answer looks as it is expected to.

@@ -5,6 +5,7 @@ use crate::simulation::cast::Item;
 use crate::simulation::cluster::{Kind, Request, Watch, fields, is_terminating, items, name, text};
 use crate::simulation::manifests;
 use fastrand::Rng;
+use futures::{AsyncBufReadExt, StreamExt};
 use http::Method;
 use serde_json::{Value, json};
 
@@ -125,9 +126,15 @@ async fn compare(pair: &mut Pair, (kind, name): (Kind, &str), dice: Rng) -> Answ
     modelled
 }
 
-fn events(lines: &str) -> Vec<String> {
-    let event = |line: &str| line.parse::<Value>().map(|it| format!("{} {}", it["type"], name(&it["object"]))).unwrap();
-    lines.lines().map(event).collect()
+fn event(line: &str) -> String {
+    line.parse::<Value>().map(|it| format!("{} {}", text(&it["type"]), name(&it["object"]))).unwrap()
+}
+
+/// The real server forgets events after about a minute, so they are read as they come.
+async fn events_until_the_last(real: kube::Client, path: String) -> Vec<String> {
+    let watch = real.request_stream(http::Request::get(path).body(Vec::new()).unwrap()).await.unwrap();
+    let events = watch.lines().map(|line| event(&line.unwrap()));
+    events.take_while(|event| std::future::ready(event != "ADDED last")).collect().await
 }
 
 #[tokio::test]
@@ -138,21 +145,21 @@ async fn the_model_answers_as_the_api_server_does() {
     assert!(matches!(pair.ask_real(&Call { method: Method::POST, body: crd, ..crds }).await, Ok(_) | Err(409)));
     pair.await_real(pair.path(Kind::BatchRollout, ""), true, |it| it.is_ok(), "making the CRD").await;
     let list = Call::get(pair.path(Kind::ConfigMap, "?labelSelector=watched"));
-    let watches = [pair.ask_real(&list).await, pair.ask_model(&list)].map(|listed| {
-        format!(
-            "{}&watch=true&timeoutSeconds=3&resourceVersion={}",
-            list.path,
-            text(&listed.unwrap()["metadata"]["resourceVersion"])
-        )
+    let [real_watch, model_watch] = [pair.ask_real(&list).await, pair.ask_model(&list)].map(|listed| {
+        format!("{}&watch=true&resourceVersion={}", list.path, text(&listed.unwrap()["metadata"]["resourceVersion"]))
     });
+    let real_events = tokio::spawn(events_until_the_last(pair.real.clone(), real_watch));
 
     let mut answers = std::collections::BTreeSet::new();
     for _ in 0..600 {
         answers.insert(compare(&mut pair, dice.choice(KINDS).unwrap(), dice.fork()).await.err());
     }
     assert_eq!(answers, [None, Some(404), Some(409), Some(422)].into());
-    let modelled = events(&Watch::new(Request::new(Method::GET, &watches[1], JSON, Value::Null)).news(&pair.model));
-    assert_eq!(events(&pair.text_from_real(&Call::get(watches[0].clone())).await.unwrap()), modelled);
+    let body = json!({"metadata": {"name": "last", "labels": {"watched": "x"}}});
+    pair.ask_real(&Call { method: Method::POST, body, ..Call::get(pair.path(Kind::ConfigMap, "")) }).await.unwrap();
+    let news = Watch::new(Request::new(Method::GET, &model_watch, JSON, Value::Null)).news(&pair.model);
+    let modelled: Vec<_> = news.lines().map(event).collect();
+    assert_eq!(real_events.await.unwrap(), modelled);
     assert!(modelled.len() > 10);
     for name in ["a", "b"] {
         let (path, body) = (pair.path(Kind::ConfigMap, &format!("/{name}")), json!({"metadata": {"finalizers": null}}));
