@@ -328,6 +328,20 @@ impl GitSyncStatus {
         (!objects.is_empty() && !has_failed).then(|| text::list(objects))
     }
 
+    /// The steps that run once a person has done this, or that then wait.
+    pub fn steps_after(&self, verb: Verb) -> impl Iterator<Item = &Step> {
+        self.steps.iter().filter(move |step| match verb {
+            Verb::Retry => matches!(step.state, StepState::Failed | StepState::Pending),
+            Verb::Skip => step.state == StepState::Pending,
+            _ => matches!(step.state, StepState::Running | StepState::Pending),
+        })
+    }
+
+    /// The listed commits behind the open one.
+    pub fn later_commits(&self) -> impl Iterator<Item = &QueuedCommit> {
+        self.queue.iter().filter(|it| Some(&it.commit) != self.open_commit.as_ref())
+    }
+
     /// The message without its cause, for where the problems follow in full.
     pub fn headline(&self) -> &str {
         let cause =

@@ -154,7 +154,7 @@ pub async fn sync(
                 Ok(())
             };
             follow(session, &name, note).await?;
-            if !Box::pin(reporters.catch_up(&mut progress)).await {
+            if !reporters.catch_up(&mut progress).await {
                 return Ok(());
             }
             // The command may be for a member, which the set has yet to hear of.

@@ -3,7 +3,7 @@
 use super::args::Target;
 use super::session::Session;
 use super::{Exit, Result, Stop, print};
-use crate::api::{GitSyncStatus, Intervention, OnTheWay, Request, StepState, Verb};
+use crate::api::{GitSyncStatus, Intervention, OnTheWay, Request, Verb};
 use crate::destination::{Ambient, Lease};
 use crate::model::text;
 use futures::StreamExt;
@@ -113,10 +113,9 @@ pub async fn ask(
 }
 
 fn what_runs_next(status: &GitSyncStatus) -> Vec<String> {
-    let steps =
-        status.steps.iter().filter(|step| step.state == StepState::Pending).flat_map(|step| print::step(step, false));
-    let behind = status.queue.iter().filter(|it| Some(&it.commit) != status.open_commit.as_ref());
-    let next: Vec<_> = steps.chain(behind.map(|it| format!("  {}", print::commit(&it.commit, &it.subject)))).collect();
+    let steps = status.steps_after(Verb::Skip).flat_map(|step| print::step(step, false));
+    let behind = status.later_commits().map(|it| format!("  {}", print::commit(&it.commit, &it.subject)));
+    let next: Vec<_> = steps.chain(behind).collect();
     if next.is_empty() {
         vec!["Nothing else waits.".into()]
     } else {

@@ -39,7 +39,7 @@ impl Reporters {
     pub async fn catch_up(&self, progress: &mut Progress) -> bool {
         let (all, mut has_asked) = (std::mem::take(&mut *self.0.lock()), false);
         for (name, mut reporter) in all {
-            match tokio::time::timeout(PATIENCE, reporter.catch_up()).await {
+            match tokio::time::timeout(PATIENCE, Box::pin(reporter.catch_up())).await {
                 Ok(Ok(asked)) => has_asked |= asked,
                 Ok(Err(error)) => progress.warn(&format!("cannot report to the forge: {error}")),
                 Err(_) => progress.warn("cannot report to the forge: it does not answer"),

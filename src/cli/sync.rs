@@ -49,7 +49,7 @@ pub async fn sync(
         tokio::select! {
             followed = async {
                 follow(session, &roster, &declared, recorded, &mut seen, &mut progress, output).await?;
-                while Box::pin(reporters.catch_up(&mut progress)).await {
+                while reporters.catch_up(&mut progress).await {
                     follow(session, &roster, &declared, seen.status.records, &mut seen, &mut progress, output).await?;
                 }
                 follow_children(session, &roster, &declared, &earlier, &mut children, &mut progress, output).await
@@ -59,7 +59,7 @@ pub async fn sync(
     };
     let ended = cut_short(Box::pin(work), timeout, &interrupted).await;
     if matches!(ended, Ok(Some(_))) && !interrupted.is_cancelled() {
-        Box::pin(reporters.catch_up(&mut progress)).await;
+        reporters.catch_up(&mut progress).await;
     }
     stop.cancel();
     if let Some(writer) = writer.filter(|writer| !writer.is_finished()) {

@@ -116,6 +116,11 @@ impl Ledger {
         !self.unsaved && *self.head() == self.root.head
     }
 
+    /// The requests that were taken up. It names none while anything is unsaved.
+    pub fn handled(&self) -> &[String] {
+        if self.is_saved() { &self.head().handled } else { &[] }
+    }
+
     /// Whether the stored head lacks nothing but which steps of the open commit are done.
     pub fn lacks_only_steps(&self) -> bool {
         let mut head = self.head().clone();

@@ -58,6 +58,11 @@ impl Desired {
         desired
     }
 
+    /// Whether a person gave it up while it was new.
+    pub fn is_skipped(&self, key: &Key) -> bool {
+        self.untouched.contains(key) && !self.tree.ignored.contains_key(key)
+    }
+
     /// Whether one of its objects stays when Git drops it, although the live object may not say so.
     pub fn outlasts(&self, key: &Key, with_its_application: bool) -> bool {
         let is_spared = |object: &Object| {

@@ -46,6 +46,14 @@ pub struct Shown {
     overwritten_at: Option<String>,
 }
 
+/// A GitSync or a set, as the watch last showed it.
+pub struct Observed<'a> {
+    pub metadata: &'a ObjectMeta,
+    pub status: Option<&'a GitSyncStatus>,
+    /// A set has none.
+    pub spec: Option<&'a GitSyncSpec>,
+}
+
 struct Subject {
     place: Place,
     uid: Option<String>,
@@ -106,17 +114,14 @@ impl Publisher {
         self.shown.borrow().status.clone()
     }
 
-    /// `seen` is the status that the cluster had at `version`, and `spec` a GitSync's.
-    pub fn show(
-        &self,
-        status: GitSyncStatus,
-        handled: Vec<String>,
-        version: Option<String>,
-        seen: Option<&GitSyncStatus>,
-        spec: Option<&GitSyncSpec>,
-    ) {
+    /// `handled` names the requests whose answers are stored.
+    pub fn show(&self, status: GitSyncStatus, handled: &[String], observed: Observed) {
+        let Observed { metadata, status: seen, spec } = observed;
+        let asked = seen.iter().flat_map(|seen| seen.requests.keys());
+        let handled = asked.filter(|id| handled.contains(id)).cloned().collect();
         // A writer that was deposed may have had the last word. One write answers that, however late the watch shows it.
-        let overwritten_at = version.filter(|_| seen.is_none_or(|seen| seen.holder != status.holder));
+        let is_overwritten = seen.is_none_or(|seen| seen.holder != status.holder);
+        let overwritten_at = metadata.resource_version.clone().filter(|_| is_overwritten);
         let mut ended = Vec::new();
         if let Some((spec, seen)) = spec.zip(seen) {
             let parts = [
@@ -276,8 +281,9 @@ mod tests {
         let (own, other) = (held_by("own"), held_by("deposed"));
         let turns = [("1", None), ("1", None), ("2", Some(&own)), ("3", Some(&other)), ("3", Some(&other))];
         let mut totals = Vec::new();
-        for (version, seen) in turns {
-            publisher.show(own.clone(), Vec::new(), Some(version.into()), seen, None);
+        for (version, status) in turns {
+            let metadata = &ObjectMeta { resource_version: Some(version.into()), ..ObjectMeta::default() };
+            publisher.show(own.clone(), &[], Observed { metadata, status, spec: None });
             // The paused clock moves only once the publisher has nothing left to do.
             tokio::time::sleep(PROGRESS_PERIOD).await;
             totals.push(writes.load(SeqCst));

@@ -1,6 +1,6 @@
 //! Puts a GitSync's status together.
 
-use super::publish::UNREACHABLE;
+use super::publish::{Observed, UNREACHABLE};
 use super::reconciler::Reconciler;
 use crate::api::{
     Condition, GitSyncStatus, MemberHealth, MemberStatus, OpsPhase, Phase, QueuedCommit, ScheduleStanding,
@@ -103,14 +103,8 @@ pub fn show(reconciler: &Reconciler, at_rest: bool) {
             fleet: None,
         }
     };
-    let asked = sync.status.iter().flat_map(|status| status.requests.keys());
-    publisher.show(
-        status,
-        asked.filter(|id| head.handled.contains(id) && ledger.is_saved()).cloned().collect(),
-        sync.metadata.resource_version.clone(),
-        sync.status.as_ref(),
-        Some(&sync.spec),
-    );
+    let observed = Observed { metadata: &sync.metadata, status: sync.status.as_ref(), spec: Some(&sync.spec) };
+    publisher.show(status, ledger.handled(), observed);
 }
 
 fn standing(reconciler: &Reconciler) -> Standing {

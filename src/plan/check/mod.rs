@@ -67,9 +67,7 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
         let definition = facts.definitions.get(&object.key);
         check_object(&mut found, object, definition, wanted, input.inventory);
         // Were a skipped workload's BatchRollout given up too, its next change would have no batches.
-        let is_skipped =
-            |key: Key| input.wanted.untouched.contains(&key) && !input.wanted.tree.ignored.contains_key(&key);
-        if !rollout_target(object).is_some_and(is_skipped) {
+        if !rollout_target(object).is_some_and(|workload| input.wanted.is_skipped(&workload)) {
             found.flaws(object, absent_reference(object, definition, wanted));
         }
         found.flaws(object, check_preparation(object, facts.preparations.get(&object.key), wanted));

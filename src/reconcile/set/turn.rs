@@ -9,6 +9,7 @@ use crate::model::{Digest, Problem, text};
 use crate::plan::stage_variables;
 use crate::queue::fleet::{News, Overview, Survey};
 use crate::queue::{Event, Standing};
+use crate::reconcile::publish::Observed;
 use crate::reconcile::status::{LISTED_COMMITS, conditions, queued};
 use crate::source::members::Unknown;
 use crate::source::{Error, Result};
@@ -196,12 +197,9 @@ fn show(conductor: &Conductor, overview: Overview, survey: Option<&Survey>) {
         status.queue = waiting.iter().filter_map(|id| order.commit(*id)).take(LISTED_COMMITS).map(queued).collect();
         (status.applied_commit, status.queued) = (order.at(everywhere).map(String::from), waiting.len());
     }
-    let asked = set.status.iter().flat_map(|status| status.requests.keys());
     publisher.show(
         status,
-        asked.filter(|id| head.handled.contains(id) && ledger.is_saved()).cloned().collect(),
-        set.metadata.resource_version.clone(),
-        set.status.as_ref(),
-        None,
+        ledger.handled(),
+        Observed { metadata: &set.metadata, status: set.status.as_ref(), spec: None },
     );
 }

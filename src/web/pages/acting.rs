@@ -1,7 +1,7 @@
 //! What a person can do from here, and the form that shows what will follow.
 
 use super::parts;
-use crate::api::{GitSyncStatus, Phase, StepState, Verb, WayOn};
+use crate::api::{GitSyncStatus, Phase, Verb, WayOn};
 use crate::destination::Place;
 use crate::model::text;
 use maud::{Markup, html};
@@ -47,13 +47,8 @@ pub fn buttons(status: &GitSyncStatus, path: &str) -> Markup {
 
 pub fn confirmation(place: &Place, status: &GitSyncStatus, way: &WayOn, seen: &str, viewer: &str) -> Markup {
     let stops = matches!(way.action, Verb::Suspend | Verb::Cancel);
-    let runs_next = |state| match way.action {
-        Verb::Retry => matches!(state, StepState::Failed | StepState::Pending),
-        Verb::Skip => state == StepState::Pending,
-        _ => matches!(state, StepState::Running | StepState::Pending),
-    };
-    let steps: Vec<_> = status.steps.iter().filter(|it| runs_next(it.state)).cloned().collect();
-    let behind: Vec<_> = status.queue.iter().filter(|it| Some(&it.commit) != status.open_commit.as_ref()).collect();
+    let steps: Vec<_> = status.steps_after(way.action).cloned().collect();
+    let behind: Vec<_> = status.later_commits().collect();
     html! {
         nav.crumbs aria-label="Breadcrumb" { a href="/" { "GitSyncs" } " / " (place.namespace) " / " a href=(path_of(place)) { (place.name) } }
         form.ask method="post" {
