@@ -42,7 +42,8 @@ impl Person {
         is_stormy: bool,
     ) {
         let (now, known, sync) = (cluster.now, story.tip(), cluster.get(Kind::GitSync, GIT_SYNC).unwrap());
-        if is_stormy && now >= self.next_push && observer.has_begun() {
+        // A daemon at rest meets a restored ledger only when it has something to store.
+        if (is_stormy || observer.is_restore_unnoticed) && now >= self.next_push && observer.has_begun() {
             story.go_on(&mut self.dice);
             let longest = self.dice.choice([500, 8000, 24_000]).unwrap();
             self.next_push = now + Duration::from_millis(self.dice.u64(..longest));

@@ -29,6 +29,8 @@ fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Verdict {
 pub struct Observer {
     pub is_git_away: bool,
     pub is_webhook_down: bool,
+    /// No daemon has written the head since it was restored.
+    pub is_restore_unnoticed: bool,
     /// How many writes it has judged.
     read: usize,
     /// As last stored.

@@ -16,7 +16,8 @@ impl Observer {
     pub(super) fn see_head(&mut self, write: &Write, scene: &mut Scene) -> Verdict {
         let Some(object) = &write.after else { return Ok(()) };
         let new = Head::read(object, scene.story);
-        if write.by == Actor::Other {
+        self.is_restore_unnoticed = write.by == Actor::Other;
+        if self.is_restore_unnoticed {
             self.had_last = self.head.applied;
             self.records.forget_unrecorded();
             self.members.settled.clear();
