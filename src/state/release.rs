@@ -108,6 +108,13 @@ impl Release {
         (targets.get(self.batch as usize - 1).copied().unwrap_or(replicas), targets.len() as u32)
     }
 
+    /// How many members the current batch adds to those before.
+    pub fn batch_size(&self, rules: &Rules, replicas: u32) -> u32 {
+        let ends = batch_ends(rules.strategy, replicas);
+        let mut from_last = ends.iter().take(self.batch as usize).rev();
+        from_last.next().map_or(0, |end| end - from_last.next().unwrap_or(&0))
+    }
+
     pub fn next(&mut self, rules: &Rules, census: &Census, stopwatch: &Stopwatch, now: Time) -> Next {
         let (target, count) = self.target(rules, census.replicas);
         let complete = census.has_reached(census.replicas);

@@ -49,6 +49,7 @@ pub async fn engage_workload<'a, 'cx: 'a>(
     if release.stage != Stage::Done {
         workload.renew_hold(&mut cx.scratch.moves).await?;
     }
+    workload.batch_size = release.batch_size(&course.rules(), pod::replicas(&workload.live));
     let census = workload.census(hold.min_ready_seconds(&workload.live, edit.manifest())).await?;
     Ok(Engaged::With(Target::Workload(Box::new(workload), hold), census))
 }

@@ -16,7 +16,8 @@ impl<'a> Workload<'a> {
         let running = || pods.iter().filter(|pod| is_running_on(pod));
         let primaries = running().filter(|pod| pod::is_primary(pod)).map(|pod| pod.name().into()).collect();
         let (updated, old, leaving, superseded, moves) = Default::default();
-        let mut workload = Self { primaries, cluster, key, place, live, updated, old, leaving, superseded, moves };
+        let mut workload =
+            Self { primaries, cluster, key, place, live, updated, old, leaving, superseded, moves, batch_size: 1 };
         match key.kind() {
             "StatefulSet" => stateful_set::sort(&mut workload, pods),
             _ => deployment::sort(&mut workload, running().cloned().collect()).await?,

@@ -20,6 +20,7 @@ pub struct Line<'a> {
     pub leaving: &'a [Value],
     pub primaries: &'a [String],
     pub moves: &'a Moves,
+    pub batch_size: u32,
 }
 
 pub fn revision(pod: &Value) -> &str {
@@ -87,6 +88,12 @@ impl<'a> Line<'a> {
         (target as usize).saturating_sub(self.moved().len())
     }
 
+    /// How many more may be down at once. A member of an earlier batch that came back old makes no batch larger.
+    fn spare(&self) -> usize {
+        let ready = self.updated.iter().chain(self.old).filter(|pod| pod::is_ready(pod)).count();
+        (self.batch_size as usize + ready).saturating_sub(pod::ordinals(self.set).len())
+    }
+
     /// The old pods to replace now: broken ones, then followers from the highest ordinal down, and the primary last,
     /// alone. No ready one goes while another member is down.
     pub fn due(&self, census: &Census, target: u32, now: Time) -> Vec<&'a Value> {
@@ -108,7 +115,7 @@ impl<'a> Line<'a> {
             () if others_are_ready => primaries.into_iter().take(1).collect(),
             () => followers,
         };
-        broken.into_iter().chain(healthy).take(self.room(target)).collect()
+        broken.into_iter().chain(healthy.into_iter().take(self.spare())).take(self.room(target)).collect()
     }
 }
 
@@ -138,7 +145,7 @@ mod tests {
         let census =
             Census { replicas: members.len() as u32, ready: members.matches('n').count() as u32, ..Census::default() };
         let (updated, old, leaving, primaries) = (&pods("nN"), &pods("oOx"), &pods("lm"), &[primary.into()]);
-        look(&Line { set: &set, updated, old, leaving, primaries, moves: &Moves::default() }, &census)
+        look(&Line { set: &set, updated, old, leaving, primaries, moves: &Moves::default(), batch_size: 2 }, &census)
     }
 
     #[test]
@@ -154,6 +161,8 @@ mod tests {
             ("xxoo", 4, 1, "db-6"),
             ("Nnno", 4, 4, ""),
             ("nnno", 4, 4, "db-8"),
+            ("oooo", 4, 4, "db-7 db-6"),
+            ("oxoo", 4, 4, "db-6 db-7"),
         ] {
             let names = |line: &Line, census: &Census| {
                 line.due(census, target, Ambient::system().now())

@@ -27,14 +27,16 @@ pub struct Workload<'a> {
     /// A StatefulSet's members that are on their way out.
     pub(super) leaving: Vec<Value>,
     pub moves: Moves,
+    /// How many members the current batch may have down at once.
+    pub batch_size: u32,
     /// A Deployment's ReplicaSets of earlier templates.
     pub(super) superseded: Vec<Value>,
 }
 
 impl Workload<'_> {
     pub(super) fn line(&self) -> Line<'_> {
-        let Self { live: set, updated, old, leaving, primaries, moves, .. } = self;
-        Line { set, updated, old, leaving, primaries, moves }
+        let Self { live: set, updated, old, leaving, primaries, moves, batch_size, .. } = self;
+        Line { set, updated, old, leaving, primaries, moves, batch_size: *batch_size }
     }
 
     pub async fn census(&self, min_ready_seconds: u64) -> Result<Census> {
