@@ -91,5 +91,8 @@ pub async fn declare(
             cluster.replace(&place, &object).await
         }
     };
-    Ok(Some((serde_json::from_value(patiently(&mut say, write).await?)?, head.sequence)))
+    let declared: GitSync = serde_json::from_value(patiently(&mut say, write).await?)?;
+    // A restored head is behind the records that earlier runs have shown.
+    let shown = declared.status.as_ref().filter(|_| head.restored.is_some()).map_or(0, |it| it.records);
+    Ok(Some((declared, head.sequence.max(shown))))
 }

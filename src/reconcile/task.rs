@@ -152,7 +152,10 @@ async fn take_turns(reconciler: &mut Reconciler, syncs: &mut Syncs) {
                 wake
             }
             Err(Error::Cluster(destination::Error::Deposed)) => {
-                return tracing::warn!(gitsync = reconciler.destination.config.name, "another process has taken over");
+                return tracing::warn!(
+                    gitsync = reconciler.destination.config.name,
+                    "another process has taken over, or the ledger was replaced"
+                );
             }
             // Someone changed an object between our read and our write.
             Err(Error::Cluster(error)) if error.is_conflict() && failures <= QUIET_CONFLICTS => {

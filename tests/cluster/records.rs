@@ -1,6 +1,7 @@
 //! No record is lost, and a ledger from a backup repeats nothing.
 
 use crate::audit::{back_up, wipe};
+use crate::components;
 use crate::support::manifests::*;
 use crate::support::{Json, World, until};
 use serde_json::json;
@@ -119,4 +120,32 @@ fn an_operation_that_was_expedited_since_a_backup_is_not_repeated_unasked() {
     world.ask("skip", &[]).ok();
     world.sync().exits(1).says("runs again only by retry");
     assert_eq!(world.journal(), ["op"]);
+}
+
+#[test]
+fn a_restored_ledger_takes_no_second_backup_of_a_half_upgraded_workload() {
+    let backup = "  beforeRollout: {opsDefinitionName: note-exec, parameters: [{name: text, value: backup}]}\n";
+    let rollout = batches("StatefulSet", "db", "batchCount: 2, needConfirm: true", backup);
+    let world = World::with_db(2, &[("rollout.yaml", &rollout)]);
+    let (ledgers, upgrade) = (back_up(&world, "ledgers"), world.push("Upgrade", &[("db.yaml", &db_at(2, V2))]));
+    world.sync().exits(3).says("batch 1 of 2");
+    restore(&world, &ledgers);
+    world.sync().exits(1).says("an operation or an action for StatefulSet");
+    world.ask("resume", &["--at", &upgrade, "--skip-ops"]).ok();
+    world.sync().exits(3).says("batch 1 of 2");
+    assert_eq!(["db-0", "db-1"].map(|pod| world.image("pods", pod)), [V1, V2]);
+    world.ask("approve", &[]).ok();
+    world.sync().ok();
+    assert_eq!((world.image("pods", "db-0"), world.journal()), (V2.into(), vec!["backup".into()]));
+}
+
+#[test]
+fn a_restored_ledger_asks_before_a_member_could_leave_again() {
+    let world = components::start(2, json!({"lifecycleActions": {"memberLeave": components::exec("true")}}), &[]);
+    let ledgers = back_up(&world, "ledgers");
+    world.push("Scale in", &[("db.yaml", &components::member_set(1, ""))]);
+    world.sync().ok();
+    wipe(&world, "ledgers");
+    world.kubectl(&["create", "-f", "-"], &ledgers).ok();
+    world.sync().exits(1).says("an operation or an action for StatefulSet").hides("Applied");
 }

@@ -1,15 +1,17 @@
 //! The operations of a rollout: one before its first batch, and one after each.
 
 use super::course::Course;
+use super::workload::Workload;
 use crate::api::{self, CustomComponent, CustomOps, OpsPhase, OpsRequestSpec, Parameter, StepState};
 use crate::destination::{Resource, Result};
-use crate::model::{GROUP, Key, Object, Suspect, pod};
+use crate::model::{GROUP, Key, Object, Suspect, View, pod};
 use crate::plan::Definition;
 use crate::queue::{Progress, Report, Wait};
-use crate::state::{Census, Rolling, Run, Stage};
+use crate::state::{Census, Rolling, Run, Stage, Stance};
 use crate::steps::context::Context;
 use crate::steps::lifecycle::label_roles_for;
 use crate::steps::operation::{Advance, Driver, await_run, stop_run};
+use serde_json::Value;
 
 /// One of them. Its run is the release's `check`.
 struct Errand<'a> {
@@ -82,6 +84,13 @@ pub async fn stop_stale_check(cx: &mut Context<'_>, key: &Key, current: &Rolling
     Ok(())
 }
 
+/// Whether pods run this template already, which a restored ledger may not know.
+async fn has_begun(cx: &Context<'_>, object: &Object) -> Result<bool> {
+    let Some(workload) = Workload::look(cx.cluster(), &object.key).await? else { return Ok(false) };
+    let is_written = |result: &Value| result.as_workload().template() == workload.live.as_workload().template();
+    Ok(!workload.updated.is_empty() && cx.destination.dry_run(object, true).await?.is_some_and(|it| is_written(&it.1)))
+}
+
 /// Runs `beforeRollout`. `None` once the release has moved on.
 pub async fn prepare(cx: &mut Context<'_>, course: &Course<'_>, rolling: &mut Rolling) -> Result<Option<Report>> {
     let key = course.key;
@@ -116,6 +125,11 @@ pub async fn prepare(cx: &mut Context<'_>, course: &Course<'_>, rolling: &mut Ro
         .filter(|_| rolling.check.is_none() && before.unless_within_seconds > 0);
     if let Some(at) = last.filter(|at| at.left_of(before.unless_within_seconds, cx.now()).is_some()) {
         rolling.release.say(format!("{name} succeeded at {at}, so it does not run again"));
+        return begin_batches(cx, key, rolling).await;
+    }
+    let skips_operations = cx.head().open.as_ref().is_some_and(|open| open.stance == Stance::Skip);
+    if skips_operations && rolling.check.is_none() && has_begun(cx, subject).await? {
+        rolling.release.say(format!("pods have been updated already, so {name} does not run again"));
         return begin_batches(cx, key, rolling).await;
     }
     let errand = Errand {
