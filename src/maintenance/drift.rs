@@ -132,7 +132,8 @@ impl Drift {
         let inventory = cx.ledger.inventory();
         news.extend(cx.feeds.newly_listed(inventory));
         self.suspects.extend(news.iter().cloned());
-        self.unrepaired.retain(|key, _| inventory.contains_key(key));
+        let was_pruned = |key: &Key| cx.ledger.head().pruned.iter().any(|(pruned, ..)| pruned == key);
+        self.unrepaired.retain(|key, _| inventory.contains_key(key) || was_pruned(key));
         self.remarks.retain(|key, _| inventory.contains_key(key));
         self.rivals.retain(|_, rivalry| rivalry.next.elapsed() < CALM);
         self.suspects.retain(|key| {

@@ -115,6 +115,8 @@ const FOUND: &[(u64, &str)] = &[
     (615, "a-late-write-outlives-an-apply-that-changes-nothing"),
     (1189, "followed-configuration-corrects-a-volume-size"),
     (1757, "a-skipped-workload-loses-its-batches"),
+    (1822, "a-batch-takes-down-more-than-its-size"),
+    (3823, "a-late-arrival-that-stays-is-not-shown"),
 ];
 
 #[test]

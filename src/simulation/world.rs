@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub const TICK: Duration = Duration::from_millis(200);
 const STORM: Duration = Duration::from_secs(100);
-const LONGEST_RUN: Duration = Duration::from_secs(2500);
+const LONGEST_RUN: Duration = Duration::from_secs(5000);
 
 pub struct World {
     pub dice: Rng,

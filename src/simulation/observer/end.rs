@@ -4,7 +4,7 @@ use super::members::is_held;
 use super::objects::stamp_of;
 use super::{Observer, Verdict, require};
 use crate::simulation::cast::kind_of;
-use crate::simulation::cluster::{Cluster, Kind, name};
+use crate::simulation::cluster::{Cluster, Kind, items, name, text};
 use crate::simulation::manifests::{MEMBERS, object};
 use crate::simulation::story::Story;
 
@@ -40,11 +40,16 @@ impl Observer {
             self.check_second_day(cluster, db)?;
             self.check_reloaded(&wanted)?;
         }
+        // What a late write has made again is not deleted past the gate.
+        let is_shown_as_left = |name: &str| {
+            items(&self.records.status["drift"])
+                .iter()
+                .any(|it| text(it).contains(&format!("/{name}: Git has dropped it")))
+        };
         for kind in [Kind::ConfigMap, Kind::Deployment, Kind::Database, Kind::Claim] {
             for live in cluster.all(kind).iter().filter(|it| kind_of(name(it)) == Some(kind)) {
-                require(wanted.contains_key(name(live)) || self.objects[name(live)].may_be_forgotten, || {
-                    format!("{} is not pruned", name(live))
-                })?;
+                let is_excused = || self.objects[name(live)].may_be_forgotten || is_shown_as_left(name(live));
+                require(wanted.contains_key(name(live)) || is_excused(), || format!("{} is not pruned", name(live)))?;
             }
         }
         Ok(())

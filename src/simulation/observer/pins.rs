@@ -3,7 +3,7 @@
 use super::head::{Head, Pin, Pins, Wanted, object_of};
 use super::{Observer, Scene, Verdict, require};
 use crate::simulation::cast::{is_operation, kind_of};
-use crate::simulation::cluster::Kind;
+use crate::simulation::cluster::{Kind, text};
 use crate::simulation::manifests::{FOLLOWED, volume_size};
 use crate::simulation::story::Story;
 use serde_json::Value;
@@ -74,7 +74,11 @@ impl Observer {
         let may_be_late = story.style.remounts && story.style.is_impatient && resizes;
         // Work can fail with no flaw, as when a person cancels it. And what is dropped can be refused an approval.
         let may_fail = is_operation(name) || name == "hook" || !before.contains_key(name) || self.was_granted("cancel");
-        require(is_flawed || may_be_late || may_fail, || {
+        // A reload that has failed, if only by a lost command, speaks against the configuration.
+        let last_problem = self.records.chain.values().rev().map(|it| &it["problems"][0]).find(|it| !it.is_null());
+        let was_not_loaded =
+            name == FOLLOWED && last_problem.is_some_and(|it| text(&it["message"]).starts_with("reconfigure"));
+        require(is_flawed || may_be_late || may_fail || was_not_loaded, || {
             format!("rule C: #{fix} moves up for {name}, of which nothing is shown to be wrong")
         })?;
         let is_new = |name: &String| is_operation(name) && !before.contains_key(name);

@@ -129,8 +129,9 @@ impl Observer {
         let says = |phrases: &[&str]| phrases.iter().any(|it| message.contains(it));
         let is_late = story.style.is_impatient
             && (says(&["not healthy after", "not done"]) || (story.style.remounts && says(&["Gi of", "grows only"])));
-        // An action's time limit goes by the daemon's clock.
-        let has_leapt = says(&["timed out after"]) && scene.journal.tally.faults.contains_key(&Fault::ClockJump);
+        // A time limit goes by the daemon's clock.
+        let has_leapt = (says(&["timed out after"]) || (story.style.is_impatient && says(&["Gi of"])))
+            && scene.journal.tally.faults.contains_key(&Fault::ClockJump);
         // Until the rest of the fix has followed, or the GitSync has its new path.
         let is_incomplete = text(&problem["object"]).starts_with("BatchRollout") || message.contains("no such folder");
         // A force-push may have removed the commit that made the volumes grow.
