@@ -321,11 +321,13 @@ impl GitSyncStatus {
         self.open_commit.clone().filter(|_| !self.problems.is_empty()).or(of_stages.map(String::from))
     }
 
-    /// What `skip` would give up of a rejected commit. No step has failed then, so those to come still name it.
-    pub fn rejected_objects(&self) -> Option<String> {
+    /// For a rejected commit, whose steps were planned with what `skip` gives up.
+    pub fn skip_caveat(&self) -> Option<String> {
         let objects: BTreeSet<_> = self.problems.iter().filter_map(|it| it.object.as_ref()).collect();
         let has_failed = self.steps.iter().any(|it| it.state == StepState::Failed);
-        (!objects.is_empty() && !has_failed).then(|| text::list(objects))
+        (!objects.is_empty() && !has_failed).then(|| {
+            format!("The commit is checked and planned again without {}, so its steps may change.", text::list(objects))
+        })
     }
 
     /// The steps that run once a person has done this, or that then wait.

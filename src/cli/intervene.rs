@@ -119,7 +119,6 @@ fn what_runs_next(status: &GitSyncStatus) -> Vec<String> {
     if next.is_empty() {
         vec!["Nothing else waits.".into()]
     } else {
-        let without = status.rejected_objects().map(|it| format!(", without {it}")).unwrap_or_default();
-        [format!("Next{without}:")].into_iter().chain(next).collect()
+        ["Next:".into()].into_iter().chain(next).chain(status.skip_caveat()).collect()
     }
 }

@@ -38,7 +38,7 @@ pub use hooks::hooks_of_phase;
 pub use images::{action_image, bind_components};
 pub use merge::BranchOrder;
 pub use order::tier;
-pub use references::{acts_on, defines, definition_name, preparation_name, references, rollout_for};
+pub use references::{acts_on, defines, definition_name, preparation_name, references, rollout_for, rollout_target};
 pub use step::{Definition, Step};
 
 use crate::api::{self, BatchRolloutSpec, Change, ModuleDeploymentSpec, OpsRequestSpec, Remembered};

@@ -188,6 +188,15 @@ impl Situation<'_> {
         let needy = self.keys_at_fault.iter().filter(|key| self.suspects.get(key) == Some(&Suspect::Needs));
         let rollouts = needy.filter_map(|key| plan::rollout_for(self.wanted, key));
         concerned.extend(rollouts.filter(|(_, spec)| spec.before_rollout.is_some()).map(|(it, _)| it.key.clone()));
+        // A workload is rejected while its BatchRollout is skipped.
+        let is_skipped = |key: &Key| self.pins.objects.get(key).is_some_and(|pin| pin.content == Content::Untouched);
+        let is_missed = |rollout: &Object| {
+            let target = plan::rollout_target(rollout).filter(|_| self.in_checks && is_skipped(&rollout.key));
+            target.is_some_and(|it| self.keys_at_fault.contains(&it))
+        };
+        concerned.extend(
+            delta.objects.values().flat_map(|(old, _)| old).filter(|it| is_missed(it)).map(|it| it.key.clone()),
+        );
         // Twice, for the objects that a request's definition refers to.
         for _ in 0..2 {
             let after = |key: &Key| delta.objects.get(key).and_then(|(_, new)| new.as_ref());
@@ -212,7 +221,7 @@ impl Situation<'_> {
             let matters = match (old, new) {
                 (Some(old), Some(new)) => self.in_checks || old.differs_in_substance(new),
                 // Dropping what the faulty object refers to corrects nothing, unless that object goes with it.
-                (_, None) => self.keys_at_fault.contains(key),
+                (_, None) => self.keys_at_fault.contains(key) || old.as_deref().is_some_and(is_missed),
                 (None, Some(_)) => true,
             };
             if matters {

@@ -180,7 +180,7 @@ fn a_refused_object_can_be_skipped_and_a_wait_cancelled() {
     let rejected = world
         .push("Rejected", &[("a.yaml", &config("a", 2).replace("value", "not a key")), ("b.yaml", &config("b", 1))]);
     world.await_phase("Halted", "a.yaml");
-    world.ask("skip", &[]).ok().says("Next, without ConfigMap ").says("/a:");
+    world.ask("skip", &[]).ok().says("planned again without ConfigMap ").says("/a, so");
     world.await_synced(&rejected);
     assert_eq!((world.value("a"), world.value("b")), ("1".into(), "1".into()));
 
@@ -246,4 +246,57 @@ fn a_finished_request_never_runs_again() {
     world.lockstep(&["sync", "other"]).ok().says("nothing runs");
     world.sync().ok();
     assert_eq!((world.journal(), world.list("opsrequests").len()), (vec!["named".into(), "made".into()], 2));
+}
+
+#[test]
+fn removing_an_unknown_field_is_a_correction_and_ends_a_skip() {
+    let rollout = |more| batches("StatefulSet", "db", "batchCount: 1", more);
+    let world = World::with_db(1, &[]);
+    world.push("Typo", &[("rollout.yaml", &rollout("  bogus: 1\n"))]);
+    world.sync().exits(1).says("unknown field");
+    world.push("Correct it", &[("rollout.yaml", &rollout(""))]);
+    world.sync().ok();
+
+    world.push("Another", &[("rollout.yaml", &rollout("  bogus: 2\n"))]);
+    world.sync().exits(1).says("unknown field");
+    world.ask("skip", &[]).ok();
+    world.sync().ok().says("Pinned");
+    world.push("Correct that", &[("rollout.yaml", &rollout(""))]);
+    world.sync().ok().hides("Pinned");
+}
+
+#[test]
+fn no_workload_changes_without_the_batches_or_the_actions_that_were_skipped() {
+    let rollout = |field: &str| {
+        let backup =
+            format!("  {field}: {{opsDefinitionName: note-exec, parameters: [{{name: text, value: backup}}]}}\n");
+        batches("StatefulSet", "db", "batchCount: 1", &backup)
+    };
+    let world = World::with_db(1, &[]);
+    let skip = |words: &str| {
+        world.sync().exits(1).says("unknown field");
+        world.ask("skip", &[]).ok();
+        world.sync().exits(1).says(&format!("was skipped, so this change would be made without its {words}"));
+    };
+    world.push("Upgrade", &[("db.yaml", &db_at(1, V2)), ("rollout.yaml", &rollout("beforeRolout"))]);
+    skip("batches");
+    assert_eq!(world.image("statefulsets", "db"), V1);
+    world.push("Do without", &[("rollout.yaml", "")]);
+    world.sync().ok();
+    assert_eq!((world.image("pods", "db-0"), world.journal().len()), (V2.into(), 0));
+
+    world.push("Again", &[("db.yaml", &db_at(1, V3)), ("rollout.yaml", &rollout("beforeRolout"))]);
+    skip("batches");
+    world.push("Correct it", &[("rollout.yaml", &rollout("beforeRollout"))]);
+    world.sync().ok();
+    assert_eq!((world.image("pods", "db-0"), world.journal()), (V3.into(), vec!["backup".into()]));
+
+    let definition =
+        "{apiVersion: lockstep.dev/v1alpha1, kind: ComponentDefinition, metadata: {name: kv}, spec: {bogus: 1}}";
+    let db = annotated(&db_at(2, V3), "lockstep.dev/component-definition: kv");
+    world.push("A component", &[("db.yaml", &db), ("kv.yaml", definition)]);
+    skip("lifecycle actions");
+    world.ask("skip", &[]).ok();
+    world.sync().ok();
+    assert_eq!(world.get("statefulsets", "db")["spec"]["replicas"], 1);
 }

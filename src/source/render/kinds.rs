@@ -5,7 +5,7 @@ use crate::model::{Digest, Flaw, GROUP, Json, Object, Origin, View, entries_mut,
 use crate::plan::check_request_type;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::sync::Arc;
 
 /// The kinds of our group that Git may hold.
@@ -32,7 +32,7 @@ pub fn interpret(mut body: Value, namespace: &str, origin: Origin) -> Object {
         upstream::adopt(&mut body);
     }
 
-    let (mut flaws, mut warnings) = (Vec::new(), Vec::new());
+    let (mut flaws, mut warnings, mut unknown_fields) = (Vec::new(), Vec::new(), Vec::new());
     match normalise(&group, &kind, &mut body) {
         Err(flaw) => flaws.push(flaw),
         Ok(unknown) if unknown.is_empty() => {}
@@ -40,7 +40,8 @@ pub fn interpret(mut body: Value, namespace: &str, origin: Origin) -> Object {
             warnings.push(format!("lockstep does not use {}", without_indices(&unused)))
         }
         Ok(unknown) => {
-            flaws.extend(unknown.into_iter().map(|field| Flaw::new(field, "unknown field", "Correct or remove it.")));
+            flaws.extend(unknown.iter().map(|field| Flaw::new(field, "unknown field", "Correct or remove it.")));
+            unknown_fields = unknown;
         }
     }
     if kind == "OpsRequest" && body.name().is_empty() && !body.meta().generate_name().is_empty() {
@@ -50,7 +51,12 @@ pub fn interpret(mut body: Value, namespace: &str, origin: Origin) -> Object {
         }
     }
     let upstream = original.map(|original| Arc::new(Object::new(original, namespace, origin.clone())));
-    Object { flaws, warnings, upstream, ..Object::new(body, namespace, origin) }
+    let mut object = Object { flaws, warnings, upstream, ..Object::new(body, namespace, origin) };
+    if !unknown_fields.is_empty() {
+        // The body has lost them, and a commit that only removes them must still count as a change.
+        object.digest = Digest::of(&json!([object.digest, unknown_fields]));
+    }
+    object
 }
 
 /// Each field once, however many entries of a list have it.

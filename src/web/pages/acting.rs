@@ -55,10 +55,8 @@ pub fn confirmation(place: &Place, status: &GitSyncStatus, way: &WayOn, seen: &s
             h1 { (label(way.action)) " " (place.name) "?" }
             section.notice.(parts::phase_tone(status.phase)) { p.lead { (status.headline()) } (parts::problems(&status.problems, "")) }
             p { "This " (way.effect) "." }
-            h2 {
-                @if stops { "What will then wait" } @else { "What runs next" }
-                @if let Some(objects) = status.rejected_objects().filter(|_| way.action == Verb::Skip) { ", without " (objects) }
-            }
+            h2 { @if stops { "What will then wait" } @else { "What runs next" } }
+            @if let Some(caveat) = status.skip_caveat().filter(|_| way.action == Verb::Skip) { p { (caveat) } }
             (parts::steps(&steps, false))
             @if !behind.is_empty() { ol { @for it in &behind { li { code { (text::short(&it.commit)) } " " (it.subject) } } } }
             @if status.queued > status.queue.len() { p.quiet { "And " (text::count(status.queued - status.queue.len(), "later commit")) "." } }
