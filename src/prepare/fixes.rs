@@ -101,6 +101,11 @@ async fn promote(
     if later[index].delta.is_unknown {
         return Ok(Err("it cannot be built just now, or lacks the GitSync's path".into()));
     }
+    let tree = reader.source.tree(later[index].commit.id).await?;
+    let lift = match reader.queue.situation() {
+        Some(situation) => situation.with_batches(lift, &tree.objects, later, index),
+        None => lift,
+    };
     let provenance = match allow_move(reader, index, &lift).await? {
         Ok(provenance) => provenance,
         Err(objection) => return Ok(Err(objection)),

@@ -117,6 +117,7 @@ const FOUND: &[(u64, &str)] = &[
     (1757, "a-skipped-workload-loses-its-batches"),
     (1822, "a-batch-takes-down-more-than-its-size"),
     (3823, "a-late-arrival-that-stays-is-not-shown"),
+    (4792, "a-workload-moves-up-without-its-batches"),
 ];
 
 #[test]

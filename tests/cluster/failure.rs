@@ -300,3 +300,13 @@ fn no_workload_changes_without_the_batches_or_the_actions_that_were_skipped() {
     world.sync().ok();
     assert_eq!(world.get("statefulsets", "db")["spec"]["replicas"], 1);
 }
+
+#[test]
+fn a_workload_that_moves_up_takes_the_batches_that_it_has_been_given_since() {
+    let world = World::with_db(2, &[]);
+    let broken = world.commit("Broken", &[("a.yaml", "kind: [")]);
+    world.commit("Batches", &[("rollout.yaml", &batches("StatefulSet", "db", "batchCount: 2, needConfirm: true", ""))]);
+    world.push(&format!("Fix\n\nLockstep-Fixes: {broken}"), &[("a.yaml", ""), ("db.yaml", &db_at(2, V2))]);
+    world.sync().exits(3).says("batch 1 of 2");
+    assert_eq!(["db-0", "db-1"].map(|pod| world.image("pods", pod)), [V1, V2]);
+}
