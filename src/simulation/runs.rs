@@ -101,10 +101,11 @@ fn the_fleet_keeps_its_order() {
 /// Each has shown the bug that `tests/bugs` has under this name.
 const FOUND: &[(u64, &str)] = &[
     (0, "a-resource-with-no-status-is-healthy-at-once"),
+    (41, "a-successor-forgets-a-refusal"),
     (112, "a-followed-config-map-passes-a-backup"),
     (121, "a-workload-with-nothing-to-follow-keeps-a-trace"),
     (134, "a-folder-move-in-the-first-sync-breaks-the-order"),
-    (135, "a-successor-forgets-a-refusal"),
+    (135, "a-version-that-only-waits-is-passed-over"),
     (136, "a-broken-member-holds-up-the-remount-before-its-fix"),
     (214, "the-same-content-counts-as-a-correction"),
     (234, "a-file-at-fault-has-one-name-only"),
@@ -112,10 +113,10 @@ const FOUND: &[(u64, &str)] = &[
     (262, "a-member-that-has-recovered-is-deleted"),
     (313, "a-jump-reloads-nothing"),
     (577, "a-slot-runs-beside-a-cancelled-operation"),
-    (615, "a-late-write-outlives-an-apply-that-changes-nothing"),
-    (1189, "followed-configuration-corrects-a-volume-size"),
     (1757, "a-skipped-workload-loses-its-batches"),
     (1822, "a-batch-takes-down-more-than-its-size"),
+    (2296, "followed-configuration-corrects-a-volume-size"),
+    (3153, "a-late-write-outlives-an-apply-that-changes-nothing"),
     (3823, "a-late-arrival-that-stays-is-not-shown"),
     (4792, "a-workload-moves-up-without-its-batches"),
 ];
