@@ -1,5 +1,6 @@
 //! A commit with its pins.
 
+use super::references::{rollout_for, rollouts_for};
 use crate::api::foreign;
 use crate::model::directives::has_option;
 use crate::model::{CommitId, Key, Object, Objects, Problem, Rendered, Role};
@@ -61,6 +62,12 @@ impl Desired {
     /// Whether a person gave it up while it was new.
     pub fn is_skipped(&self, key: &Key) -> bool {
         self.untouched.contains(key) && !self.tree.ignored.contains_key(key)
+    }
+
+    /// The BatchRollout that Git gives a workload, if it is skipped and the workload has no other.
+    pub fn skipped_rollout(&self, workload: &Key) -> Option<&Key> {
+        let skipped = rollouts_for(&self.tree.objects, workload).map(|it| &it.key).find(|key| self.is_skipped(key));
+        skipped.filter(|_| rollout_for(&self.objects, workload).is_none())
     }
 
     /// Whether one of its objects stays when Git drops it, although the live object may not say so.

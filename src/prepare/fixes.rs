@@ -103,7 +103,7 @@ async fn promote(
     }
     let tree = reader.source.tree(later[index].commit.id).await?;
     let lift = match reader.queue.situation() {
-        Some(situation) => situation.with_batches(lift, &tree.objects, later, index),
+        Some(situation) => situation.with_safeguards(lift, &tree.objects, later, index),
         None => lift,
     };
     let provenance = match allow_move(reader, index, &lift).await? {

@@ -54,7 +54,9 @@ pub async fn survey(neighbours: &Neighbours<'_>, input: &Input<'_>, head: &Head)
         let (key, wanted) = (&object.key, &input.wanted.objects);
         let rollout = plan::rollout_for(wanted, key).map(|(rollout, _)| rollout);
         let entry = input.inventory.get(key);
-        let is_new = entry.is_none_or(|entry| entry.adopted) && (rollout.is_some() || object.component.is_some());
+        let has_batches =
+            rollout.is_some() || object.component.is_some() || input.wanted.skipped_rollout(key).is_some();
+        let is_new = entry.is_none_or(|entry| entry.adopted) && has_batches;
         let is_uncounted =
             object.component.is_some() && entry.is_none_or(|entry| entry.members.is_none() && entry.digest.is_some());
         if (is_new || is_uncounted)

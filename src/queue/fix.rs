@@ -116,16 +116,6 @@ impl Situation<'_> {
         self.without_regress(lift, queue, index)
     }
 
-    /// A workload does not move up past the commit that gave it batches. `tree` is that of the commit at `index`.
-    pub fn with_batches(&self, mut lift: Lift, tree: &Objects, queue: &[Later], index: usize) -> Lift {
-        let taken = lift.objects.keys().chain(lift.in_files(&queue[index].delta).map(|it| &it.key));
-        let unbatched = taken.filter(|key| plan::rollout_for(self.wanted, key).is_none());
-        let rollouts = unbatched.filter_map(|key| Some(plan::rollout_for(tree, key)?.0.key.clone()));
-        let rollouts: Vec<_> = rollouts.filter(|key| !self.is_left_alone(key)).collect();
-        lift.objects.extend(rollouts.into_iter().map(|key| (key, true)));
-        self.without_regress(lift, queue, index)
-    }
-
     /// Whether it was skipped while it was new.
     fn is_left_alone(&self, key: &Key) -> bool {
         self.pins.objects.get(key).is_some_and(|pin| pin.content == Content::Untouched)

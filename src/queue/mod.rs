@@ -18,6 +18,7 @@ mod member;
 mod next;
 pub mod policy;
 mod records;
+mod safeguards;
 mod schedules;
 mod standing;
 mod steps;

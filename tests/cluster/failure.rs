@@ -310,3 +310,41 @@ fn a_workload_that_moves_up_takes_the_batches_that_it_has_been_given_since() {
     world.sync().exits(3).says("batch 1 of 2");
     assert_eq!(["db-0", "db-1"].map(|pod| world.image("pods", pod)), [V1, V2]);
 }
+
+fn with_backup() -> String {
+    let backup = "  beforeRollout: {opsDefinitionName: note-exec, parameters: [{name: text, value: backup}]}\n";
+    batches("StatefulSet", "db", "batchCount: 1", backup)
+}
+
+#[test]
+fn a_workload_that_moves_up_takes_the_backup_that_it_has_been_given_since() {
+    let world = World::with_db(1, &[("rollout.yaml", &batches("StatefulSet", "db", "batchCount: 1", ""))]);
+    let broken = world.commit("Broken", &[("a.yaml", "kind: [")]);
+    world.commit("Backup", &[("rollout.yaml", &with_backup()), ("note.yaml", &NOTE.replace("echo ", "echo new "))]);
+    world.push(&format!("Fix\n\nLockstep-Fixes: {broken}"), &[("a.yaml", ""), ("db.yaml", &db_at(1, V2))]);
+    world.sync().ok();
+    assert_eq!((world.image("pods", "db-0"), world.journal()), (V2.into(), vec!["new backup".into()]));
+}
+
+#[test]
+fn no_later_backup_keeps_the_fix_of_a_broken_pod_out() {
+    let world = World::with_db(1, &[]);
+    world.commit("Broken", &[("db.yaml", &db_at(1, BAD))]);
+    world.commit("Backup", &[("rollout.yaml", &with_backup())]);
+    world.push("Fix", &[("db.yaml", &db_at(1, V2))]);
+    world.sync().ok();
+    assert_eq!((world.image("pods", "db-0"), world.journal().len()), (V2.into(), 0));
+}
+
+#[test]
+fn a_new_workload_needs_no_batches_even_if_they_were_skipped() {
+    let world = World::with(&[("a.yaml", &config("a", 1))]);
+    let rollout = batches("Deployment", "web", "batchCount: 1", "  bogus: 1\n");
+    world.push("New", &[("web.yaml", &web(V1)), ("rollout.yaml", &rollout)]);
+    world.sync().exits(1).says("unknown field");
+    world.ask("skip", &[]).ok();
+    world.sync().ok();
+    world.push("Upgrade", &[("web.yaml", &web(V2))]);
+    world.sync().exits(1).says("without its batches");
+    assert_eq!(world.image("deployments", "web"), V1);
+}

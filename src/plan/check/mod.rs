@@ -70,7 +70,7 @@ pub(super) fn check(input: &Input, facts: &Facts, changed: &[Arc<Object>]) -> (V
         if !rollout_target(object).is_some_and(|workload| input.wanted.is_skipped(&workload)) {
             found.flaws(object, absent_reference(object, definition, wanted));
         }
-        found.flaws(object, skipped_safeguard(object, input));
+        found.flaws(object, skipped_safeguard(object, input, facts));
         found.flaws(object, check_preparation(object, facts.preparations.get(&object.key), wanted));
         if let Some(live) = facts.sizes.get(&object.key) {
             found.flaws(object, growth::shrinkings(object, input.previous.get(&object.key).map(Arc::as_ref), live));

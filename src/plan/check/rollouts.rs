@@ -2,12 +2,10 @@
 
 use super::metrics::{batch_variables, check_checks};
 use crate::api::{ModuleDeploymentSpec, OperationStrategy};
-use crate::model::{Flaw, Json, Object, Strategy, View};
-use crate::plan::Input;
-use crate::plan::references::{references, rollout_for, rollouts_for};
+use crate::model::{Flaw, Json, Key, Object, Strategy, View};
+use crate::plan::{Facts, Input, references};
 use crate::state::MAX_BATCHES;
 use serde_json::Value;
-use std::sync::Arc;
 
 pub fn check_strategy(strategy: &OperationStrategy) -> Vec<Flaw> {
     let mut flaws = Vec::new();
@@ -65,15 +63,18 @@ pub fn check_modules(spec: &ModuleDeploymentSpec) -> Vec<Flaw> {
 }
 
 /// Git gives the workload a BatchRollout or a ComponentDefinition, and a person has skipped that while it was new.
-pub(super) fn skipped_safeguard(workload: &Object, input: &Input) -> Option<Flaw> {
-    let Input { wanted, previous, .. } = input;
-    let is_same = |it: &Arc<Object>| it.template_digest() == workload.template_digest();
-    let replaces_pods = !previous.get(&workload.key).is_some_and(is_same);
-    let is_unbatched = replaces_pods && rollout_for(&wanted.objects, &workload.key).is_none();
-    let rollouts = rollouts_for(&wanted.tree.objects, &workload.key).filter(|_| is_unbatched).map(|it| it.key.clone());
-    let definitions = references(workload).into_iter().filter(|key| key.is_ours("ComponentDefinition"));
-    let skipped = rollouts.chain(definitions).find(|key| wanted.is_skipped(key))?;
-    let lacking = if skipped.is_ours("BatchRollout") { "batches" } else { "lifecycle actions" };
-    let message = format!("{skipped} was skipped, so this change would be made without its {lacking}");
-    Some(Flaw::new("", message, format!("Change or remove {skipped} in a new commit, or skip this change too.")))
+pub(super) fn skipped_safeguard(workload: &Object, input: &Input, facts: &Facts) -> Option<Flaw> {
+    let (Input { wanted, previous, inventory, .. }, key) = (input, &workload.key);
+    let has_pods = facts.adopted.contains(key) || inventory.get(key).is_some_and(|entry| entry.template.is_some());
+    let keeps_template = previous.get(key).is_some_and(|it| it.template_digest() == workload.template_digest());
+    let flaw = |skipped: &Key, lacking: &str, way_out: &str| {
+        let message = format!("{skipped} was skipped, so this change would be made without its {lacking}");
+        Flaw::new("", message, format!("Change {skipped} in a new commit, {way_out}, or skip this change too."))
+    };
+    if let Some(rollout) = wanted.skipped_rollout(key).filter(|_| has_pods && !keeps_template) {
+        return Some(flaw(rollout, "batches", "remove it"));
+    }
+    let definition =
+        references(workload).into_iter().find(|it| it.is_ours("ComponentDefinition") && wanted.is_skipped(it));
+    definition.map(|it| flaw(&it, "lifecycle actions", "take its name off the workload"))
 }
