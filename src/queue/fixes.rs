@@ -6,10 +6,11 @@ use super::delta::Later;
 use super::fix::{self, Lift, Situation};
 use super::machine::Queue;
 use super::policy::Provenance;
+use super::safeguards::bring_back_batches;
 use crate::api::{Move, MoveCause, RequiredFix};
-use crate::model::{Commit, CommitId, GROUP, Key, Objects, Time, of_kind};
-use crate::plan::{self, Step};
-use crate::state::{Content, Head, HookState, Operation, Pin, Pins, Run, Stage, Timing, Until};
+use crate::model::{Commit, CommitId, Key, Objects, Time};
+use crate::plan::Step;
+use crate::state::{Head, HookState, Operation, Pin, Run, Stage, Timing, Until};
 use std::collections::BTreeSet;
 
 static NO_OBJECTS: Objects = Objects::new();
@@ -247,13 +248,4 @@ pub(super) fn try_again(queue: &mut Queue, by_person: bool, now: Time) {
         rolling.release.abandoned.is_none()
     });
     queue.move_on();
-}
-
-/// A workload that comes back does not do so without the batches that an earlier fix dropped with it.
-pub(super) fn bring_back_batches(pins: &mut Pins, tree: &Objects, lift: &Lift) {
-    for (key, rollout) in of_kind(tree, GROUP, "BatchRollout") {
-        if plan::references(rollout).iter().any(|workload| lift.objects.get(workload) == Some(&true)) {
-            pins.objects.retain(|pinned, pin| pinned != key || pin.content != Content::Absent);
-        }
-    }
 }

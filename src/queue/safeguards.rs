@@ -3,8 +3,9 @@
 use super::delta::Later;
 use super::fix::{Lift, Situation};
 use crate::api::BatchRolloutSpec;
-use crate::model::{Key, Objects};
+use crate::model::{GROUP, Key, Objects, of_kind};
 use crate::plan::{references, rollout_for};
+use crate::state::{Content, Pins};
 
 impl Situation<'_> {
     /// `tree` is that of the commit at `index`.
@@ -38,5 +39,14 @@ impl Situation<'_> {
         let is_in_use = |key: &Key| self.operations.iter().any(|request| references(request).contains(key));
         let definitions = references(rollout).into_iter().filter(|key| key.is_ours("OpsDefinition"));
         definitions.filter(|key| differs(key) && !is_in_use(key)).chain([rollout.key.clone()]).collect()
+    }
+}
+
+/// A workload that comes back does not do so without the batches that an earlier fix dropped with it.
+pub(super) fn bring_back_batches(pins: &mut Pins, tree: &Objects, lift: &Lift) {
+    for (key, rollout) in of_kind(tree, GROUP, "BatchRollout") {
+        if references(rollout).iter().any(|workload| lift.objects.get(workload) == Some(&true)) {
+            pins.objects.retain(|pinned, pin| pinned != key || pin.content != Content::Absent);
+        }
     }
 }

@@ -62,7 +62,7 @@ fn a_workload_comes_back_with_its_batches() {
         let mut pins = Pins::default();
         pins.objects.insert(rollout.key.clone(), Pin { content: Content::Absent, until: Until::Reached(commit(1).id) });
         let objects = [(Key::new("apps", "StatefulSet", "shop", workload), is_held)].into();
-        fixes::bring_back_batches(&mut pins, &tree, &Lift { objects, ..Lift::default() });
+        safeguards::bring_back_batches(&mut pins, &tree, &Lift { objects, ..Lift::default() });
         pins.objects.is_empty()
     };
     assert_eq!([("db", true), ("db", false), ("other", true)].map(has_batches_after), [true, false, false]);
