@@ -267,11 +267,7 @@ fn removing_an_unknown_field_is_a_correction_and_ends_a_skip() {
 
 #[test]
 fn no_workload_changes_without_the_batches_or_the_actions_that_were_skipped() {
-    let rollout = |field: &str| {
-        let backup =
-            format!("  {field}: {{opsDefinitionName: note-exec, parameters: [{{name: text, value: backup}}]}}\n");
-        batches("StatefulSet", "db", "batchCount: 1", &backup)
-    };
+    let rollout = |field| with_backup("batchCount: 1", "backup").replace("beforeRollout", field);
     let world = World::with_db(1, &[]);
     let skip = |words: &str| {
         world.sync().exits(1).says("unknown field");
@@ -311,16 +307,17 @@ fn a_workload_that_moves_up_takes_the_batches_that_it_has_been_given_since() {
     assert_eq!(["db-0", "db-1"].map(|pod| world.image("pods", pod)), [V1, V2]);
 }
 
-fn with_backup() -> String {
-    let backup = "  beforeRollout: {opsDefinitionName: note-exec, parameters: [{name: text, value: backup}]}\n";
-    batches("StatefulSet", "db", "batchCount: 1", backup)
-}
-
 #[test]
 fn a_workload_that_moves_up_takes_the_backup_that_it_has_been_given_since() {
     let world = World::with_db(1, &[("rollout.yaml", &batches("StatefulSet", "db", "batchCount: 1", ""))]);
     let broken = world.commit("Broken", &[("a.yaml", "kind: [")]);
-    world.commit("Backup", &[("rollout.yaml", &with_backup()), ("note.yaml", &NOTE.replace("echo ", "echo new "))]);
+    world.commit(
+        "Backup",
+        &[
+            ("rollout.yaml", &with_backup("batchCount: 1", "backup")),
+            ("note.yaml", &NOTE.replace("echo ", "echo new ")),
+        ],
+    );
     world.push(&format!("Fix\n\nLockstep-Fixes: {broken}"), &[("a.yaml", ""), ("db.yaml", &db_at(1, V2))]);
     world.sync().ok();
     assert_eq!((world.image("pods", "db-0"), world.journal()), (V2.into(), vec!["new backup".into()]));
@@ -330,7 +327,7 @@ fn a_workload_that_moves_up_takes_the_backup_that_it_has_been_given_since() {
 fn no_later_backup_keeps_the_fix_of_a_broken_pod_out() {
     let world = World::with_db(1, &[]);
     world.commit("Broken", &[("db.yaml", &db_at(1, BAD))]);
-    world.commit("Backup", &[("rollout.yaml", &with_backup())]);
+    world.commit("Backup", &[("rollout.yaml", &with_backup("batchCount: 1", "backup"))]);
     world.push("Fix", &[("db.yaml", &db_at(1, V2))]);
     world.sync().ok();
     assert_eq!((world.image("pods", "db-0"), world.journal().len()), (V2.into(), 0));

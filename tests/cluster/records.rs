@@ -124,8 +124,7 @@ fn an_operation_that_was_expedited_since_a_backup_is_not_repeated_unasked() {
 
 #[test]
 fn a_restored_ledger_takes_no_second_backup_of_a_half_upgraded_workload() {
-    let backup = "  beforeRollout: {opsDefinitionName: note-exec, parameters: [{name: text, value: backup}]}\n";
-    let rollout = batches("StatefulSet", "db", "batchCount: 2, needConfirm: true", backup);
+    let rollout = with_backup("batchCount: 2, needConfirm: true", "backup");
     let world = World::with_db(2, &[("rollout.yaml", &rollout)]);
     let (ledgers, upgrade) = (back_up(&world, "ledgers"), world.push("Upgrade", &[("db.yaml", &db_at(2, V2))]));
     world.sync().exits(3).says("batch 1 of 2");

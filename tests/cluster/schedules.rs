@@ -146,8 +146,7 @@ fn no_member_moves_without_a_fresh_backup() {
 
 #[test]
 fn skipping_a_failed_backup_gives_up_the_upgrade_on_record() {
-    let before = "  beforeRollout: {opsDefinitionName: note-exec, parameters: [{name: text, value: bad}]}\n";
-    let world = World::with_db(1, &[("rollout.yaml", &batches("StatefulSet", "db", "batchCount: 1", before))]);
+    let world = World::with_db(1, &[("rollout.yaml", &with_backup("batchCount: 1", "bad"))]);
     let commit = world.push("Upgrade", &[("db.yaml", &db_at(1, V2))]);
     world.sync().exits(1).says("note-exec failed before the first batch");
     world.ask("skip", &["--reason", "made by hand"]).ok();

@@ -162,3 +162,10 @@ pub fn set(repo: &str, envs: &[&str], more: serde_json::Value) -> String {
     json!({"apiVersion": "lockstep.dev/v1alpha1", "kind": "GitSyncSet", "metadata": {"name": "app"}, "spec": spec})
         .to_string()
 }
+
+/// A BatchRollout for `db`, which first writes this text to the journal.
+pub fn with_backup(strategy: &str, text: &str) -> String {
+    let backup =
+        format!("  beforeRollout: {{opsDefinitionName: note-exec, parameters: [{{name: text, value: {text}}}]}}\n");
+    batches("StatefulSet", "db", strategy, &backup)
+}
